@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/comm/world.h"
+#include "lib/report/log.h"
+#include "lib/train/family_entry.h"
+
+namespace lockstep {
+
+struct Flag {
+  std::string name;
+  std::string value;  ///< What the help calls it; empty for a switch.
+  std::string help;
+  char letter = 0;
+};
+
+struct Arguments {
+  std::map<std::string, std::string> flags;  ///< Those that were given, by long name.
+  std::vector<std::string> words;            ///< The rest, in order.
+
+  bool has(const std::string& flag) const { return flags.contains(flag); }
+  std::optional<std::string> get(const std::string& flag) const;
+  /// Throws an InputError if the flag is missing.
+  const std::string& require(const std::string& flag) const;
+};
+
+struct Context {
+  Families families;
+  World& world;
+  Log& log;
+};
+
+struct Command {
+  std::string name;
+  std::string summary;
+  std::string usage;    ///< After "trainer NAME".
+  std::string details;  ///< For its help, with an example.
+  std::vector<Flag> flags;
+  /// On every rank.
+  ExitStatus (*run)(const Arguments&, const Context&);
+
+  /// Long flags take '-' or '_', and are never guessed from a prefix. --help is always known.
+  Arguments parse(const std::vector<std::string>& arguments) const;
+  std::string help() const;
+};
+
+Command train_command();
+Command pack_command(Families families);
+Command eval_command();
+Command inspect_command();
+Command bench_command();
+Command settings_command();
+
+}  // namespace lockstep

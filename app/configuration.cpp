@@ -1,0 +1,28 @@
+#include "app/configuration.h"
+
+namespace lockstep {
+
+Configuration::Configuration(const Arguments& arguments, const std::vector<std::string>& assignments,
+                             Communicator& comm) {
+  constexpr int64_t kMaxFileBytes = 1 << 20;
+  if (const auto path = arguments.get("config")) {
+    job = parse_config(
+        broadcast_bytes(comm, comm.is_root() ? read_file(*path, kMaxFileBytes) : "", {"reading the recipe"}), *path);
+  }
+  const Config overrides = parse_overrides(assignments);
+  // Steps replace epochs, but those of the file must not silence epochs that the user has just typed.
+  if (overrides.contains("train.epochs")) job.erase("train.steps");
+  if (overrides.contains("schedule.warmup_epochs")) job.erase("schedule.warmup_steps");
+  job = overlay(job, overrides);
+
+  Config of_bench;
+  for (const auto& [key, value] : job) {
+    if (key == "bench" || key.starts_with("bench.")) of_bench[key] = value;
+  }
+  std::erase_if(job, [&](const auto& entry) { return of_bench.contains(entry.first); });
+  Schema schema;
+  bench.declare(schema);
+  schema.apply(of_bench);
+}
+
+}  // namespace lockstep

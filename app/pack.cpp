@@ -1,0 +1,118 @@
+#include "lib/data/pack.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "app/configuration.h"
+#include "data_hdf5/format.h"
+#include "lib/core/text.h"
+#include "lib/train/job.h"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* kGenerated = "generated";
+
+std::vector<Flag> own_flags() {
+  return {{"output-dir", "DATA", "Where the splits' folders go", 'o'},
+          {"split", "NAME", "Pack all that is found as this one split"},
+          {"shard-samples", "N", "Samples a shard (default: about 256 MiB, at most 4096)"}};
+}
+
+const Importer& find_importer(const std::string& kind, Families families) {
+  std::vector<std::string> kinds{kGenerated};
+  for (const FamilyEntry& family : families) {
+    for (const Importer& importer : family.importers) {
+      if (importer.kind == kind) return importer;
+      kinds.push_back(importer.kind);
+    }
+  }
+  bad_input("cannot pack '{}'; the kinds are {}{}", kind, fmt::join(kinds, ", "), suggestion(kind, kinds));
+}
+
+/// The flags that were given and are not the driver's; all must be among `accepted`.
+std::map<std::string, std::string> importer_options(const Arguments& arguments,
+                                                    const std::map<std::string, std::string>& accepted) {
+  std::map<std::string, std::string> options = arguments.flags;
+  for (const Flag& flag : own_flags()) options.erase(flag.name);
+  for (const auto& [name, value] : options) {
+    if (!accepted.contains(name)) bad_input("trainer pack {} has no flag '--{}'", arguments.words[0], name);
+  }
+  return options;
+}
+
+Splits generate(const Arguments& arguments, Families families) {
+  importer_options(arguments, {});
+  std::vector<std::string> assignments(arguments.words.begin() + 1, arguments.words.end());
+  assignments.front().insert(0, "family=");
+  const Job job(parse_overrides(assignments), families);
+  Splits splits;
+  for (const char* name : {"train", "val"}) splits[name] = job.family->generate(name);
+  return splits;
+}
+
+Splits import(const Arguments& arguments, const Path& output, const Context& context) {
+  const Importer& importer = find_importer(arguments.words[0], context.families);
+  const Path source = arguments.words[1];
+  if (arguments.words.size() > 2)
+    bad_input("unexpected argument '{}'; trainer pack takes one SOURCE", arguments.words[2]);
+  if (!exists(source)) bad_input("{} does not exist; expected {}", source.string(), importer.summary);
+
+  ImportRequest request{source, importer_options(arguments, importer.flags), std::nullopt, context.log};
+  if (const Path manifest = output / "train" / kManifestName; exists(manifest)) {
+    request.packed_train = Manifest::parse(read_file(manifest), manifest).description;
+  }
+  return importer.list(request);
+}
+
+ExitStatus run_pack(const Arguments& arguments, const Context& context) {
+  if (arguments.words.size() < 2) bad_input("trainer pack needs KIND and SOURCE; --help lists the kinds");
+  const bool is_generated = arguments.words[0] == kGenerated;
+  PackRequest request{
+      .output = arguments.require("output-dir"),
+      .source = is_generated
+                    ? fmt::format("{}", fmt::join(arguments.words, " "))
+                    : arguments.words[0] + " " + (std::filesystem::weakly_canonical(arguments.words[1]) / "").string()};
+  if (const auto text = arguments.get("shard-samples")) {
+    request.shard_samples = parse_integer(*text).value_or(0);
+    if (request.shard_samples < 1) bad_input("--shard-samples is '{}', but must be a whole number above 0", *text);
+  }
+  const auto only = arguments.get("split");
+  if (only && (only->starts_with('.') || only->find('/') != std::string::npos)) {
+    bad_input("--split is '{}', but must be a plain name such as val", *only);
+  }
+
+  Splits splits = is_generated ? generate(arguments, context.families) : import(arguments, request.output, context);
+  if (only) {
+    if (splits.size() > 1) context.log.info("joining the {} splits of the source as '{}'", splits.size(), *only);
+    std::unique_ptr<Items> everything = join_splits(std::exchange(splits, {}));
+    splits[*only] = std::move(everything);
+  }
+  pack(splits, request, context.world, context.log);
+  return ExitStatus::finished;
+}
+
+}  // namespace
+
+Command pack_command(Families families) {
+  std::vector<Flag> flags = own_flags();
+  std::string kinds = "KIND, and what its SOURCE is:\n";
+  for (const FamilyEntry& family : families) {
+    for (const Importer& importer : family.importers) {
+      kinds += fmt::format("  {:12} {}\n", importer.kind, importer.summary);
+      for (const auto& [name, help] : importer.flags) {
+        if (std::ranges::count(flags, name, &Flag::name) == 0) flags.push_back({name, "VALUE", help});
+      }
+    }
+  }
+  kinds += fmt::format("  {:12} a family's name, followed by any data.generated.KEY=VALUE\n", kGenerated);
+  return {"pack",
+          "Turn files into HDF5 shards, or continue doing so",
+          "KIND SOURCE -o DATA [--split NAME]",
+          kinds + "\nExample: mpirun -np 4 trainer pack imagefolder photos -o data/photos",
+          flags,
+          run_pack};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,65 @@
+#include "app/run.h"
+
+#include <torch/version.h>
+
+#include <algorithm>
+
+#include "app/command.h"
+#include "lib/core/text.h"
+#include "lib/core/version.h"
+
+namespace lockstep {
+namespace {
+
+std::string overview(const std::vector<Command>& commands) {
+  std::string text = "usage: [mpirun -np N] trainer [COMMAND] ...\n\n";
+  for (const Command& command : commands) text += fmt::format("  {:9} {}\n", command.name, command.summary);
+  return text +
+         "\nWithout a command it trains: trainer -f CONFIG [-o RUN] [KEY=VALUE ...]\n"
+         "`trainer COMMAND --help` says more, and `trainer --version` names the build.";
+}
+
+/// Removes the command's name from `arguments`, if it is there.
+const Command& choose_command(const std::vector<Command>& commands, std::vector<std::string>& arguments) {
+  const std::string first = arguments.front();
+  if (first.starts_with('-') || first.find('=') != std::string::npos) return commands.front();
+  arguments.erase(arguments.begin());
+  std::vector<std::string> names;
+  for (const Command& command : commands) {
+    if (command.name == first) return command;
+    names.push_back(command.name);
+  }
+  const std::string hint = suggestion(first, names);
+  bad_input("unknown command '{}'{}", first,
+            hint.empty() ? "; to train, write trainer -f CONFIG, and see --help for the rest" : hint);
+}
+
+ExitStatus dispatch(std::vector<std::string> arguments, const Context& context) {
+  const std::vector<Command> commands{train_command(), pack_command(context.families),
+                                      eval_command(),  inspect_command(),
+                                      bench_command(), settings_command()};
+  if (arguments.empty() || arguments.front() == "--help" || arguments.front() == "-h") {
+    context.log.info("{}", overview(commands));
+    return arguments.empty() ? ExitStatus::bad_input : ExitStatus::finished;
+  }
+  if (arguments.front() == "--version") {
+    context.log.info("Lockstep {} ({}), LibTorch {}", version(), commit(), TORCH_VERSION);
+    return ExitStatus::finished;
+  }
+  const Command& command = choose_command(commands, arguments);
+  const Arguments parsed = command.parse(arguments);
+  if (!parsed.has("help")) return command.run(parsed, context);
+  context.log.info("{}", command.help());
+  return ExitStatus::finished;
+}
+
+}  // namespace
+
+int run(int argc, char** argv, Families families) {
+  return run_on_all_ranks([&](World& world) {
+    Log log(world.comm.is_root());
+    return dispatch({argv + 1, argv + argc}, {families, world, log});
+  });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "lib/train/family_entry.h"
+
+namespace lockstep {
+
+/// The whole program for these families, from starting MPI to its exit status. The first family is the default.
+int run(int argc, char** argv, Families families);
+
+}  // namespace lockstep

@@ -1,0 +1,41 @@
+#include <fmt/ranges.h>
+
+#include "app/configuration.h"
+#include "lib/train/job.h"
+
+namespace lockstep {
+namespace {
+
+void print(const Schema& schema, Log& log) {
+  for (const Setting& setting : schema.settings()) {
+    const Json value = setting.value();
+    const bool is_unset = value.empty() || value == "";
+    const std::string choices =
+        setting.choices().empty() ? "" : fmt::format(": {}", fmt::join(setting.choices(), ", "));
+    log.info("{:32} {:14} {}{}{}", setting.key(), is_unset ? "-" : to_text(value), setting.meaning(), choices,
+             setting.is_fixed_for_run() ? "" : " *");
+  }
+}
+
+ExitStatus run_settings(const Arguments& arguments, const Context& context) {
+  Configuration given(arguments, arguments.words, context.world.comm);
+  print(Job(given.job, context.families).schema(), context.log);
+  Schema of_bench;
+  given.bench.declare(of_bench);
+  print(of_bench, context.log);
+  context.log.info("\n* may change when a run is resumed");
+  return ExitStatus::finished;
+}
+
+}  // namespace
+
+Command settings_command() {
+  return {"settings",
+          "List every setting with its value and meaning",
+          "[-f CONFIG] [KEY=VALUE ...]",
+          "Example: trainer settings family=classification",
+          {config_flag()},
+          run_settings};
+}
+
+}  // namespace lockstep

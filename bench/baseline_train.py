@@ -1,0 +1,146 @@
+"""Times PyTorch DDP under torchrun: baseline_train.py VARIANT SETTINGS.json RESULT.json
+
+stock     As the reference script runs: channels first, default DDP and SGD, a DataLoader with torchvision's
+          transforms, and statistics all-reduced and read back at every step.
+eager     Channels last, fused SGD, bucket views, no buffer broadcasts, each rank pinned, all data in memory.
+          bench/compare adds the allocator settings.
+compiled  The same under torch.compile.
+"""
+
+import itertools
+import json
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from models import make_model
+from PIL import Image
+from shards import read_images
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
+from torchvision import transforms
+
+Settings = dict[str, Any]
+Batches = Iterator[tuple[Tensor, Tensor]]
+
+
+class GreyImages(Dataset[tuple[Tensor, int]]):
+    """Does for each sample what torchvision's FashionMNIST does."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.images, self.labels = read_images(Path(settings["data.path"]) / "train")
+        normalise = transforms.Normalize(settings["data.mean"], settings["data.std"])
+        self.transform = transforms.Compose([transforms.ToTensor(), normalise])
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        return self.transform(Image.fromarray(self.images[index][:, :, 0])), self.labels[index]
+
+
+def from_data_loader(settings: Settings) -> Batches:
+    data = GreyImages(settings)
+    sampler: DistributedSampler[tuple[Tensor, int]] = DistributedSampler(data)
+    # One worker, as the trainer has; the script's four would only crowd a small machine.
+    loader = DataLoader(data, settings["train.micro_batch"], sampler=sampler, num_workers=1, drop_last=True)
+    for epoch in itertools.count():
+        sampler.set_epoch(epoch)
+        yield from loader
+
+
+def from_memory(settings: Settings) -> Batches:
+    arrays, numbers = read_images(Path(settings["data.path"]) / "train")
+    images, labels = torch.stack([torch.from_numpy(array) for array in arrays]), torch.tensor(numbers)
+    scale, shift = 1 / (255 * settings["data.std"][0]), settings["data.mean"][0] / settings["data.std"][0]
+    while True:
+        for chosen in torch.randperm(len(labels)).split(settings["train.micro_batch"])[:-1]:
+            yield images[chosen].permute(0, 3, 1, 2).float().mul_(scale).sub_(shift), labels[chosen]
+
+
+def synthetic(settings: Settings, layout: torch.memory_format) -> Batches:
+    batch, side = settings["train.micro_batch"], settings["data.train.random_resized_crop"]
+    images = torch.randn(batch, settings["model.channels"], side, side).contiguous(memory_format=layout)
+    while True:
+        yield images, torch.randint(settings["model.classes"], (batch,))
+
+
+def pin_to_own_cores() -> None:
+    cpus = sorted(os.sched_getaffinity(0))
+    rank, share = int(os.environ["LOCAL_RANK"]), len(cpus) // int(os.environ["LOCAL_WORLD_SIZE"])
+    if share:
+        os.sched_setaffinity(0, cpus[rank * share : (rank + 1) * share])
+
+
+def report_statistics(loss: Tensor, logits: Tensor, labels: Tensor) -> None:
+    hits = logits.topk(5).indices.eq(labels[:, None]).float()
+    statistics = torch.stack([loss.detach(), hits[:, 0].mean(), hits.sum(1).mean()])
+    dist.all_reduce(statistics)
+    statistics.tolist()
+
+
+def peak_memory_bytes() -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def measure(variant: str, settings: Settings) -> dict[str, float]:
+    tuned = variant != "stock"
+    layout = torch.channels_last if tuned else torch.contiguous_format
+    network = make_model(settings).to(memory_format=layout)  # type: ignore[call-overload]
+    if variant == "compiled":
+        # Inside DDP rather than around it: one whole graph is faster on CPUs than one for each bucket.
+        torch._dynamo.config.optimize_ddp = False
+        network = torch.compile(network)
+    model = DistributedDataParallel(network, gradient_as_bucket_view=tuned, broadcast_buffers=not tuned)
+    options = {key: settings[f"optimizer.{key}"] for key in ("momentum", "nesterov", "weight_decay")}
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, fused=tuned or None, **options)
+    if settings["data.path"] == "synthetic":
+        batches = synthetic(settings, layout)
+    else:
+        batches = from_memory(settings) if tuned else from_data_loader(settings)
+
+    def take_steps(count: int) -> None:
+        for images, labels in itertools.islice(batches, count):
+            logits = model(images)
+            loss = torch.nn.functional.cross_entropy(logits, labels, label_smoothing=settings["loss.label_smoothing"])
+            if not tuned:
+                report_statistics(loss, logits, labels)
+            optimizer.zero_grad()
+            loss.backward()  # type: ignore[no-untyped-call]
+            optimizer.step()
+        dist.barrier()
+
+    first_step_start = time.time()
+    take_steps(max(2, settings["bench.warmup_steps"]))  # DDP rebuilds its buckets in the second step.
+    start = time.perf_counter()
+    take_steps(settings["bench.steps"])
+    largest = torch.tensor([time.perf_counter() - start, peak_memory_bytes(), first_step_start], dtype=torch.float64)
+    dist.all_reduce(largest, dist.ReduceOp.MAX)
+    seconds, memory, first_step_start = largest.tolist()
+    samples = settings["bench.steps"] * settings["train.micro_batch"] * dist.get_world_size()
+    return {
+        "samples_per_second": samples / seconds,
+        "peak_memory_bytes": memory,
+        "first_step_start_unix": first_step_start,
+    }
+
+
+def main(variant: str, settings_file: str, result_file: str) -> None:
+    if variant != "stock":
+        pin_to_own_cores()
+    dist.init_process_group("gloo")
+    result = measure(variant, json.loads(Path(settings_file).read_text()))
+    if dist.get_rank() == 0:
+        Path(result_file).write_text(json.dumps(result))
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

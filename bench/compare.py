@@ -1,0 +1,167 @@
+"""Alternates `trainer bench` with PyTorch on the same work, on this machine, and prints median ratios.
+
+For training, "tuned" is whichever of the eager and the compiled variant has the higher median.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from workloads import WORKLOADS, Workload
+
+HERE = Path(__file__).resolve().parent
+VARIANTS = {"train": ("stock", "eager", "compiled"), "data": ("pillow", "tensor")}
+
+Result = dict[str, Any]
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def allocator_environment(name: str) -> dict[str, str]:
+    """Both keep freed tensors for the next step."""
+    if name == "tcmalloc":
+        return {"LD_PRELOAD": str(Path(sys.prefix) / "lib/libtcmalloc_minimal.so"), "TCMALLOC_RELEASE_RATE": "0"}
+    return {"GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={1 << 40}"}
+
+
+@dataclass
+class Runner:
+    workload: Workload
+    options: argparse.Namespace
+    scratch: Path
+
+    def run(self, command: list[str], environment: dict[str, str]) -> Result:
+        """The command ends in a flag or argument that takes the result file."""
+        output = self.scratch / "result.json"
+        output.unlink(missing_ok=True)
+        launched = time.time()
+        done = subprocess.run(
+            [*command, str(output)], env=os.environ | environment, capture_output=True, text=True, check=False
+        )
+        if done.returncode != 0:
+            sys.exit(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
+        return {"launched": launched, **json.loads(output.read_text())}
+
+    def trainer(self) -> Result:
+        ranks = self.options.ranks if self.workload.kind == "train" else 1
+        cores = max(1, len(os.sched_getaffinity(0)) // ranks)
+        binding = ["--bind-to", "core"] if cores == 1 else ["--bind-to", "none"]
+        arguments = [*self.workload.arguments(self.options.data), *self.options.set]
+        file = self.run(["mpirun", "-np", str(ranks), *binding, "trainer", "bench", *arguments, "--output"], {})
+        launched = file.pop("launched")
+        (section,) = file.values()
+        return {"launched": launched, **section[f"details{ranks}"]}
+
+    def baseline(self, variant: str, ours: Result) -> Result:
+        settings = self.scratch / "settings.json"
+        steps = {"bench.steps": ours["steps"], "bench.warmup_steps": ours.get("warmup_steps", 0)}
+        settings.write_text(json.dumps(ours["settings"] | steps))
+        script = [str(HERE / f"baseline_{self.workload.kind}.py"), variant, str(settings)]
+        if self.workload.kind == "data":
+            return self.run([sys.executable, *script], {"OMP_NUM_THREADS": "1"})
+        environment = {"OMP_NUM_THREADS": str(ours["threads"]), "GLOO_SOCKET_IFNAME": "lo"}
+        if variant != "stock":
+            environment |= allocator_environment(self.options.allocator) | {"CXX": shutil.which("g++") or "clang++"}
+        meeting = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+        return self.run(["torchrun", f"--nproc-per-node={self.options.ranks}", *meeting, *script], environment)
+
+
+def summarise(runs: list[Result], ours: list[Result]) -> Result:
+    """Ratios are taken within a round, where the machine is most alike."""
+    ratios = [a["samples_per_second"] / b["samples_per_second"] for a, b in zip(ours, runs, strict=True)]
+    summary = {
+        "samples_per_second": median(run["samples_per_second"] for run in runs),
+        "ratio": median(ratios),
+        "least_ratio": min(ratios),
+        "most_ratio": max(ratios),
+    }
+    if "first_step_start_unix" in runs[0]:
+        summary["peak_mib"] = median(run["peak_memory_bytes"] for run in runs) / 2**20
+        summary["launch_seconds"] = median(run["first_step_start_unix"] - run["launched"] for run in runs)
+    return summary
+
+
+def compare(runner: Runner) -> dict[str, Result]:
+    variants = [name for name in VARIANTS[runner.workload.kind] if name not in runner.options.skip]
+    runs: dict[str, list[Result]] = {name: [] for name in ("lockstep", *variants)}
+    for round_number in range(runner.options.rounds):
+        runs["lockstep"].append(runner.trainer())
+        # Each baseline is next to the trainer as often as the others.
+        for variant in variants[:: -1 if round_number % 2 else 1]:
+            runs[variant].append(runner.baseline(variant, runs["lockstep"][-1]))
+        rates = ", ".join(f"{name} {results[-1]['samples_per_second']:.2f}" for name, results in runs.items())
+        print(f"  round {round_number + 1}: {rates}", flush=True)
+    table = {name: summarise(results, runs["lockstep"]) for name, results in runs.items()}
+    if "eager" in table and "compiled" in table:
+        table["tuned"] = max(table["eager"], table["compiled"], key=lambda row: float(row["samples_per_second"]))
+    return table
+
+
+def print_table(table: dict[str, Result]) -> None:
+    print(f"  {'':9} {'samples/s':>10}  {'Lockstep is':<24} {'peak MiB':>8}  {'to first step':>13}")
+    for name, row in table.items():
+        ratio = (
+            "" if name == "lockstep" else f"{row['ratio']:.2f}x ({row['least_ratio']:.2f} to {row['most_ratio']:.2f})"
+        )
+        costs = f"{row['peak_mib']:8.0f}  {row['launch_seconds']:11.1f} s" if "peak_mib" in row else ""
+        print(f"  {name:9} {row['samples_per_second']:10.2f}  {ratio:<24} {costs}".rstrip())
+
+
+def parse_options() -> argparse.Namespace:
+    listing = "\n".join(f"  {name:12} {workload.summary}" for name, workload in WORKLOADS.items())
+    parser = argparse.ArgumentParser(
+        "bench/compare",
+        description=__doc__,
+        epilog=f"workloads:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("workload", choices=WORKLOADS, nargs="?", default="resnet50")
+    parser.add_argument("--data", type=Path, help="a packed data set, for the workloads that read one")
+    parser.add_argument("--ranks", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting on both sides"
+    )
+    parser.add_argument(
+        "--skip", action="append", default=[], choices=sum(VARIANTS.values(), ()), help="leave out a baseline"
+    )
+    parser.add_argument("--allocator", choices=("glibc", "tcmalloc"), default="glibc", help="of the tuned baselines")
+    parser.add_argument("--json", type=Path, help="also write the table there")
+    options = parser.parse_args()
+    if (needed := WORKLOADS[options.workload].needs_data) and options.data is None:
+        parser.error(f"{options.workload} needs --data: {needed}")
+    if options.rounds < 1 or options.ranks < 1:
+        parser.error("--rounds and --ranks must be at least 1")
+    if shutil.which("trainer") is None:
+        parser.error("trainer is not built; run jobs/setup.sh")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    workload = WORKLOADS[options.workload]
+    print(workload.summary, flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        table = compare(Runner(workload, options, Path(scratch)))
+    print_table(table)
+    if options.json:
+        options.json.write_text(json.dumps(table, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()

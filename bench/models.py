@@ -1,0 +1,40 @@
+"""The trainer's models in Python, for the baselines and as the tests' oracle."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torchvision
+from torch import Tensor, nn
+from torchvision.models.resnet import BasicBlock
+
+
+class SmallResNet(nn.Module):
+    def __init__(self, channels: int, classes: int, widths: Sequence[int], blocks: Sequence[int], stride: int) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(channels, widths[0], 3, stride, padding=1, bias=False)
+        self.bn1 = nn.BatchNorm2d(widths[0])
+        self.stages: list[nn.Module] = []
+        inputs = widths[0]
+        for stage, (width, count) in enumerate(zip(widths, blocks or [1] * len(widths), strict=True)):
+            shortcut = nn.Sequential(nn.Conv2d(inputs, width, 1, 2, bias=False), nn.BatchNorm2d(width))
+            first = BasicBlock(inputs, width, 2, shortcut) if stage else BasicBlock(inputs, width)
+            self.stages.append(nn.Sequential(first, *(BasicBlock(width, width) for _ in range(count - 1))))
+            self.add_module(f"layer{stage + 1}", self.stages[-1])
+            inputs = width
+        self.fc = nn.Linear(inputs, classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = self.bn1(self.conv1(images)).relu_()
+        for stage in self.stages:
+            features = stage(features)
+        logits: Tensor = self.fc(features.mean((2, 3)))
+        return logits
+
+
+def make_model(settings: Mapping[str, Any]) -> nn.Module:
+    """`settings` are the trainer's resolved ones, by dotted key."""
+    if settings["model.arch"] == "resnet_small":
+        keys = ("channels", "classes", "widths", "blocks", "stem_stride")
+        return SmallResNet(*(settings[f"model.{key}"] for key in keys))
+    model: nn.Module = torchvision.models.get_model(settings["model.arch"], num_classes=settings["model.classes"])
+    return model

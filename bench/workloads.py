@@ -1,0 +1,53 @@
+"""What bench/compare can measure. The baselines take their settings from the trainer's result, so the work is equal."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+RECIPES = Path(__file__).resolve().parent.parent / "config"
+
+
+@dataclass(frozen=True)
+class Workload:
+    summary: str
+    recipe: str
+    settings: tuple[str, ...]
+    needs_data: str = ""  # What --data must be; empty for synthetic data.
+    kind: str = "train"
+
+    def arguments(self, data: Path | None) -> list[str]:
+        path = data if self.needs_data else "synthetic"
+        # An empty global batch is one micro-batch a rank, which is how DDP divides the work.
+        return [self.kind, "-f", str(RECIPES / self.recipe), f"data.path={path}", "train.global_batch=", *self.settings]
+
+
+# The baselines get synthetic tensors ready-made, so the trainer does not augment them either.
+UNAUGMENTED = ("data.train.flip=false", "data.train.color_jitter=[]")
+ONE_CORE_LOADER = ("data.workers=0", "train.micro_batch=25", "bench.steps=60")
+
+WORKLOADS = {
+    "resnet50": Workload(
+        "ResNet-50, 224 x 224, 8 a rank, synthetic",
+        "classification/resnet50.yaml",
+        (*UNAUGMENTED, "train.micro_batch=8", "bench.steps=8", "bench.warmup_steps=2"),
+    ),
+    "quickstart": Workload(
+        "The quickstart, loading included",
+        "classification/fashion.yaml",
+        ("bench.steps=300", "bench.warmup_steps=20"),
+        needs_data="packed Fashion-MNIST",
+    ),
+    "jpeg": Workload(
+        "JPEG loader on one core: crop to 224, flip",
+        "classification/resnet50.yaml",
+        (*ONE_CORE_LOADER, "data.train.color_jitter=[]"),
+        needs_data="packed photographs",
+        kind="data",
+    ),
+    "jpeg-jitter": Workload(
+        "JPEG loader on one core: crop to 224, flip, colour jitter",
+        "classification/resnet50.yaml",
+        ONE_CORE_LOADER,
+        needs_data="packed photographs",
+        kind="data",
+    ),
+}

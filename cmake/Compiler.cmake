@@ -1,0 +1,33 @@
+# Language level, optimisation and ccache.
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# One code model for libraries and programs, so that they can share precompiled headers.
+set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  # The hot loops are explicit SIMD; -O3 only makes the build slower.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Release flags" FORCE)
+endif()
+
+set(LOCKSTEP_COMPILE_OPTIONS -Wall -Wextra -Wno-missing-field-initializers)
+if(LOCKSTEP_WARNINGS_AS_ERRORS)
+  list(APPEND LOCKSTEP_COMPILE_OPTIONS -Werror)
+endif()
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18)
+  # LibTorch is built with GCC, and newer Clangs give templates such as const_data_ptr<T>() other symbols.
+  list(APPEND LOCKSTEP_COMPILE_OPTIONS -fclang-abi-compat=17)
+endif()
+
+find_program(LOCKSTEP_CCACHE ccache)
+if(LOCKSTEP_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      ${LOCKSTEP_CCACHE} base_dir=${PROJECT_SOURCE_DIR} hash_dir=false depend_mode=true
+      sloppiness=pch_defines,time_macros,include_file_mtime,include_file_ctime)
+  list(APPEND LOCKSTEP_COMPILE_OPTIONS "SHELL:-Xclang -fno-pch-timestamp")
+endif()

@@ -1,0 +1,31 @@
+# Finds the libraries, in a conda environment or wherever the site keeps them (CMAKE_PREFIX_PATH).
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+set(kineto_LIBRARY torch) # LibTorch warns if it misses this static library, which a shared build does not need
+find_package(Torch 2.10 REQUIRED)
+find_package(MPI REQUIRED COMPONENTS C)
+find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
+find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
+find_package(fmt 9 CONFIG REQUIRED)
+find_package(nlohmann_json 3.11 CONFIG REQUIRED)
+find_package(yaml-cpp CONFIG REQUIRED)
+find_package(hwy 1.0.3 CONFIG REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(doctest CONFIG QUIET)
+
+find_package(dnnl 3 CONFIG QUIET)
+if(NOT dnnl_FOUND)
+  message(STATUS "oneDNN 3 not found: some CPU convolutions will take LibTorch's slower path")
+endif()
+
+if(NOT TARGET yaml-cpp::yaml-cpp) # named so only since 0.8
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
+
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
+add_library(xxHash::xxhash UNKNOWN IMPORTED)
+set_target_properties(xxHash::xxhash PROPERTIES IMPORTED_LOCATION ${XXHASH_LIBRARY}
+                                                INTERFACE_INCLUDE_DIRECTORIES ${XXHASH_INCLUDE_DIR})

@@ -1,0 +1,87 @@
+#pragma once
+
+// The stored form of a split: a manifest and HDF5 shards. docs/formats.md describes it.
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data_hdf5/record.h"
+
+namespace lockstep {
+
+constexpr int64_t kDataFormatVersion = 1;
+constexpr const char* kManifestName = "manifest.json";
+
+/// Where each field stands in a row of a shard's table `/samples`. A row is a run of 64-bit words: a scalar field
+/// is its value; an array is its offset, checksum, first chunk (if chunked) and shape. The row's checksum is last.
+class RowLayout {
+ public:
+  struct Columns {
+    size_t value = 0;  ///< Or the array's offset, in elements.
+    size_t checksum = 0;
+    size_t first_chunk = 0;
+    size_t shape = 0;
+  };
+
+  explicit RowLayout(const std::vector<Field>& fields);
+
+  const Columns& columns(size_t field) const { return columns_[field]; }
+  size_t words() const { return words_; }
+  int64_t row_bytes() const { return static_cast<int64_t>(words_ * sizeof(uint64_t)); }
+
+ private:
+  std::vector<Columns> columns_;
+  size_t words_ = 0;
+};
+
+/// Seeded with the shard's content, so that a shard in another's place fails at its first row.
+uint64_t row_checksum(std::span<const uint64_t> row, uint64_t shard_content, int64_t row_number);
+
+/// Byte offsets of a shard's HDF5 data sets. With them the reader needs only pread, and never HDF5's global lock.
+struct ShardOffsets {
+  int64_t table = 0;
+  std::vector<int64_t> data;             ///< By field; 0 where there is none.
+  std::vector<int64_t> chunk_checksums;  ///< Likewise.
+  bool operator==(const ShardOffsets&) const = default;
+};
+
+struct ShardInfo {
+  std::string file;
+  int64_t samples = 0;
+  int64_t bytes = 0;
+  uint64_t content = 0;  ///< The sum of its samples' hashes, each seeded with its index in the split.
+  uint64_t source = 0;   ///< Tells the packer whether the files that it was made from have changed.
+  ShardOffsets offsets;
+
+  Json to_json() const;
+  static ShardInfo from_json(const Json& json);
+  bool operator==(const ShardInfo&) const = default;
+};
+
+/// Written last: a split without one is unfinished.
+struct Manifest {
+  Description description;
+  std::vector<ShardInfo> shards;
+
+  int64_t samples() const;
+  int64_t bytes() const;
+  /// Covers the description and every sample in order, but not how they are divided into shards.
+  std::string content_hash() const;
+
+  std::string to_text() const;
+  /// `where` names the file in errors.
+  static Manifest parse(std::string_view text, const std::string& where);
+};
+
+/// The folders in `data` that hold a split, finished or not, sorted.
+std::vector<std::string> list_splits(const Path& data);
+
+/// Marks a split's folder while it is being packed.
+constexpr const char* kUnfinishedName = "unfinished.json";
+
+/// The manifest's text. Explains a missing data set, a missing split and an unfinished one.
+std::string read_manifest_text(const Path& data, const std::string& split);
+
+}  // namespace lockstep

@@ -1,0 +1,65 @@
+#pragma once
+
+// What a data set holds, whatever stores it.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/core/bytes.h"
+#include "lib/core/json.h"
+
+namespace lockstep {
+
+enum class DType { uint8, int8, uint16, int16, int32, int64, float32, float64 };
+
+int64_t size_of(DType type);
+std::string_view name_of(DType type);
+
+using Shape = std::vector<int64_t>;
+
+int64_t count_elements(const Shape& shape);
+
+/// An N-dimensional array in C order.
+struct Array {
+  DType type = DType::uint8;
+  Shape shape;
+  std::vector<uint8_t> bytes;
+
+  static Array zeros(DType type, Shape shape);
+  /// A scalar int64.
+  static Array of_integer(int64_t value);
+  /// A list of uint8.
+  static Array of_text(std::string_view text);
+
+  int64_t integer() const;
+  std::string text() const { return {bytes.begin(), bytes.end()}; }
+};
+
+/// Copies a box of `size` elements between two arrays of one type.
+void copy_box(const Array& from, const Shape& from_corner, Array& to, const Shape& to_corner, const Shape& size);
+
+struct Field {
+  std::string name;
+  DType type = DType::uint8;
+  int dimensions = 0;  ///< Fixed; the extents may vary by sample. A scalar (0) is int64 or float64.
+  Shape chunk;         ///< If given, arrays are stored in chunks of this shape, so that a box costs only its chunks.
+};
+
+/// One sample: an array for each field, in the fields' order.
+using Record = std::vector<Array>;
+
+struct Description {
+  std::string family;
+  std::vector<Field> fields;
+  Json attributes = Json::object();  ///< The family's own, such as class names.
+
+  /// Throws an InputError if there is no such field.
+  size_t field_index(std::string_view name) const;
+
+  Json to_json() const;
+  static Description from_json(const Json& json);
+};
+
+}  // namespace lockstep

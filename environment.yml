@@ -1,0 +1,43 @@
+# All that builds, runs and tests Lockstep on CPUs. jobs/setup.sh installs it.
+name: lockstep
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Libraries
+  - libtorch=2.10.0=cpu_mkl*
+  - onednn=3.13.*=omp*
+  - openmpi=5.0
+  - hdf5=2.2.*=nompi*
+  - libboost-devel=1.91
+  - fmt=12.1
+  - yaml-cpp=0.8
+  - nlohmann_json=3.12
+  - libjpeg-turbo=3.2
+  - libpng=1.6
+  - zlib=1.3
+  - xxhash=0.8
+  - libhwy=1.4
+  # Building
+  - clangxx=22.1
+  - lld=22.1
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  # Tests and baselines; the trainer itself needs no Python
+  - doctest=2.5
+  - python=3.12
+  - pytorch=2.10.0=cpu_mkl*
+  - torchvision=0.25.*=cpu*
+  - h5py=3.16
+  - safetensors=0.8
+  - tensorboard=2.20
+  - pyyaml=6.0
+  - pytest=9.1
+  - gperftools=2.18
+  # Linters
+  - clang-tools=22.1
+  - shellcheck=0.11
+  - ruff=0.16
+  - mypy=1.20
+  - types-pyyaml=6.0

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "lib/core/json.h"
+#include "lib/train/job.h"
+
+namespace lockstep {
+
+/// One entry of a JSON file that gathers benchmark results: {SECTION: {"perfN": rate, "detailsN": {...}}} for N
+/// ranks. The file's other contents are kept.
+class ResultEntry {
+ public:
+  ResultEntry(Path path, std::string section, int ranks);
+
+  /// Throws an InputError if the file cannot be read or written, or, unless `force`, if the entry is there and was
+  /// measured with other settings.
+  void check(const Job& job, bool force) const;
+
+  void write(const Job& job, Json measurements) const;
+
+ private:
+  Json read() const;
+
+  Path path_;
+  std::string section_;
+  std::string rate_key_;
+  std::string details_key_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+
+#include "lib/bench/settings.h"
+#include "lib/report/log.h"
+#include "lib/train/job.h"
+
+namespace lockstep {
+
+// Both are collective and return the same measurements on every rank. They call `before_timing` once the job's
+// settings are resolved.
+
+/// Real training steps, loading included, without validation, logs or checkpoints.
+Json bench_training(Job& job, const BenchSettings& settings, World& world, Log& log,
+                    const std::function<void()>& before_timing);
+
+/// The loader alone, with the family's training transforms.
+Json bench_data(Job& job, const BenchSettings& settings, World& world, Log& log,
+                const std::function<void()>& before_timing);
+
+}  // namespace lockstep

@@ -1,0 +1,93 @@
+#include "lib/comm/alarm.h"
+
+#include <condition_variable>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+
+#include "lib/comm/mpi_support.h"
+#include "lib/core/process.h"
+
+namespace lockstep {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kPollInterval = 50ms;
+constexpr auto kPatienceWithRoot = 10s;
+
+}  // namespace
+
+struct Alarm::State {
+  MPI_Comm comm = duplicate_world();
+  int rank = 0;
+  int size = 1;
+  std::mutex mutex;  // Whoever reports keeps it, so there is one report.
+  Witness witness;
+  std::jthread listener;
+
+  [[noreturn]] void report_and_abort(ExitStatus status, const std::string& message) {
+    mutex.lock();
+    std::fflush(stdout);
+    std::fputs(fmt::format("error: {}\n", message).c_str(), stderr);
+    try {
+      if (witness) witness(status, message);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a full disk must not hide the first error.
+    }
+    if (size > 1) MPI_Abort(MPI_COMM_WORLD, static_cast<int>(status));
+    MPI_Finalize();
+    std::_Exit(static_cast<int>(status));
+  }
+
+  // The tag is the exit status. Polling, because a blocking receive would spin on a core.
+  void listen(const std::stop_token& stop) {
+    std::mutex unshared;
+    std::unique_lock lock(unshared);
+    std::condition_variable_any sleeper;
+    while (!sleeper.wait_for(lock, stop, kPollInterval, [&] { return stop.stop_requested(); })) {
+      int arrived = 0;
+      MPI_Status envelope;
+      if (MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &arrived, &envelope) != MPI_SUCCESS || arrived == 0) continue;
+      int length = 0;
+      MPI_Get_count(&envelope, MPI_CHAR, &length);
+      std::string message(length, ' ');
+      MPI_Recv(message.data(), length, MPI_CHAR, envelope.MPI_SOURCE, envelope.MPI_TAG, comm, MPI_STATUS_IGNORE);
+      report_and_abort(static_cast<ExitStatus>(envelope.MPI_TAG), message);
+    }
+  }
+};
+
+Alarm::Alarm() : state_(std::make_unique<State>()) {
+  MPI_Comm_rank(state_->comm, &state_->rank);
+  MPI_Comm_size(state_->comm, &state_->size);
+  if (state_->rank == 0 && state_->size > 1) {
+    state_->listener = std::jthread([state = state_.get()](const std::stop_token& stop) { state->listen(stop); });
+  }
+}
+
+Alarm::~Alarm() = default;
+
+void Alarm::raise(ExitStatus status, const std::string& message) {
+  State& state = *state_;
+  const std::string located =
+      state.size > 1 ? fmt::format("{} [rank {} on {}]", message, state.rank, host_name()) : message;
+  if (state.rank != 0) {
+    // Not a blocking send: if rank 0 is gone or out of reach, this rank must still speak and end the job.
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Isend(located.data(), static_cast<int>(located.size()), MPI_CHAR, 0, static_cast<int>(status), state.comm,
+              &request);
+    for (auto waited = 0ms; waited < kPatienceWithRoot; waited += kPollInterval) {
+      int sent = 0;
+      MPI_Test(&request, &sent, MPI_STATUS_IGNORE);
+      std::this_thread::sleep_for(kPollInterval);
+    }
+  }
+  state.report_and_abort(status, located);
+}
+
+void Alarm::set_witness(Witness witness) {
+  const std::scoped_lock lock(state_->mutex);
+  state_->witness = std::move(witness);
+}
+
+}  // namespace lockstep

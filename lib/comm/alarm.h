@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "lib/core/error.h"
+
+namespace lockstep {
+
+/// Ends the whole job with one message, whichever and however many ranks fail, and whatever the others are doing.
+/// Errors go to rank 0, where a thread reports the first and aborts the job.
+class Alarm {
+ public:
+  using Witness = std::function<void(ExitStatus, const std::string& message)>;
+
+  /// Collective; MPI must be running.
+  Alarm();
+  ~Alarm();
+  Alarm(const Alarm&) = delete;
+  Alarm& operator=(const Alarm&) = delete;
+
+  /// Any thread of any rank may call it.
+  [[noreturn]] void raise(ExitStatus status, const std::string& message);
+
+  /// Rank 0 calls `witness`, on any thread, before the job ends. It must own all that it uses.
+  void set_witness(Witness witness);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace lockstep

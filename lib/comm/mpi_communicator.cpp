@@ -1,0 +1,126 @@
+#include "lib/comm/mpi_communicator.h"
+
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <mutex>
+
+#include "lib/comm/mpi_support.h"
+
+namespace lockstep {
+namespace {
+
+MPI_Datatype mpi_type(const at::Tensor& values) {
+  switch (values.scalar_type()) {
+    case at::kFloat:
+      return MPI_FLOAT;
+    case at::kDouble:
+      return MPI_DOUBLE;
+    case at::kLong:
+      return MPI_INT64_T;
+    default:
+      fail("MPI cannot sum tensors of {}", c10::toString(values.scalar_type()));
+  }
+}
+
+// MPI counts are int.
+constexpr int64_t kMaxCount = int64_t{1} << 30;
+
+template <class Call>
+int in_pieces(const at::Tensor& values, int64_t unit_bytes, const Call& call) {
+  const auto count = static_cast<int64_t>(values.nbytes()) / unit_bytes;
+  int status = MPI_SUCCESS;
+  for (int64_t done = 0; done < count && status == MPI_SUCCESS; done += kMaxCount) {
+    status = call(static_cast<char*>(values.data_ptr()) + done * unit_bytes,
+                  static_cast<int>(std::min(kMaxCount, count - done)));
+  }
+  return status;
+}
+
+void check_tensor(const at::Tensor& values) {
+  if (!values.is_cpu() || !values.is_contiguous()) fail("MPI collectives need contiguous CPU tensors");
+}
+
+class MpiCommunicator : public Communicator {
+ public:
+  MpiCommunicator() : comm_(duplicate_world()) {
+    MPI_Comm_rank(comm_, &rank_);
+    MPI_Comm_size(comm_, &size_);
+    if (size_ > 1) thread_ = std::jthread([this](const std::stop_token& stop) { serve(stop); });
+  }
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+
+  Pending all_reduce(const at::Tensor& values, Label label) override {
+    check_tensor(values);
+    return submit(label, [this, values, type = mpi_type(values)] {
+      return in_pieces(values, values.element_size(), [&](void* data, int count) {
+        return MPI_Allreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, comm_);
+      });
+    });
+  }
+
+  Pending broadcast(const at::Tensor& values, Label label) override {
+    check_tensor(values);
+    return submit(label, [this, values] {
+      return in_pieces(values, 1, [&](void* data, int count) { return MPI_Bcast(data, count, MPI_BYTE, 0, comm_); });
+    });
+  }
+
+  Pending all_gather(const at::Tensor& mine, const at::Tensor& all, Label label) override {
+    check_tensor(mine);
+    check_tensor(all);
+    if (all.nbytes() != mine.nbytes() * size_ || mine.nbytes() > kMaxCount) {
+      fail("cannot gather {} bytes a rank into {}", mine.nbytes(), all.nbytes());
+    }
+    return submit(label, [this, mine, all] {
+      const auto count = static_cast<int>(mine.nbytes());
+      if (count == 0) return MPI_SUCCESS;
+      return MPI_Allgather(mine.data_ptr(), count, MPI_BYTE, all.data_ptr(), count, MPI_BYTE, comm_);
+    });
+  }
+
+ private:
+  Pending submit(Label label, std::function<int()> call) {
+    std::packaged_task<void()> task([label, call = std::move(call)] {
+      if (const int status = call(); status != MPI_SUCCESS) {
+        check_mpi(status, fmt::format("{} at step {}", label.phase, label.step));
+      }
+    });
+    Pending pending([done = task.get_future().share()] { done.get(); });
+    if (size_ == 1) {
+      task();
+      return pending;
+    }
+    const std::scoped_lock lock(mutex_);
+    queue_.push_back(std::move(task));
+    queued_.notify_one();
+    return pending;
+  }
+
+  void serve(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    while (queued_.wait(lock, stop, [&] { return !queue_.empty(); })) {
+      std::packaged_task<void()> task = std::move(queue_.front());
+      queue_.pop_front();
+      lock.unlock();
+      task();
+      lock.lock();
+    }
+  }
+
+  MPI_Comm comm_;  // MPI_Finalize frees it: freeing is collective, and destructors never communicate.
+  int rank_ = 0;
+  int size_ = 1;
+  std::mutex mutex_;
+  std::condition_variable_any queued_;
+  std::deque<std::packaged_task<void()>> queue_;
+  std::jthread thread_;
+};
+
+}  // namespace
+
+std::unique_ptr<Communicator> make_mpi_communicator() { return std::make_unique<MpiCommunicator>(); }
+
+}  // namespace lockstep

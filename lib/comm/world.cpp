@@ -1,0 +1,70 @@
+#include "lib/comm/world.h"
+
+#include <c10/util/Exception.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+
+#include "lib/comm/mpi_communicator.h"
+#include "lib/comm/mpi_support.h"
+#include "lib/core/files.h"
+
+namespace lockstep {
+namespace {
+
+void start_mpi() {
+  // The communication thread shares its cores with compute threads; waiting for a peer, it must let them run.
+  setenv("OMPI_MCA_mpi_yield_when_idle", "1", /*replace=*/0);
+  int granted = 0;
+  check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &granted), "start-up");
+  int size = 1;
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  if (size > 1 && granted < MPI_THREAD_MULTIPLE) {
+    int rank = 0;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (rank == 0) std::fputs("error: this MPI does not grant MPI_THREAD_MULTIPLE; use a build that does\n", stderr);
+    MPI_Finalize();
+    std::exit(static_cast<int>(ExitStatus::failed));
+  }
+}
+
+Topology gather_topology(Communicator& comm) {
+  std::vector<Placement> placements;
+  for (const std::string& text : gather_bytes(comm, Placement::of_this_process().serialize(), {"start-up"})) {
+    placements.push_back(Placement::parse(text));
+  }
+  return Topology(std::move(placements));
+}
+
+ExitStatus run_guarded(const std::function<ExitStatus(World&)>& job) {
+  Alarm alarm;
+  const std::unique_ptr<Communicator> comm = make_mpi_communicator();
+  try {
+    World world{*comm, alarm, gather_topology(*comm)};
+    const ExitStatus status = job(world);
+    // Launchers kill the others at the first exit with a status, so no rank leaves before all outputs are durable.
+    barrier(*comm, {"shutting down"});
+    return status;
+  } catch (const InputError& error) {
+    alarm.raise(ExitStatus::bad_input, error.what());
+  } catch (const std::filesystem::filesystem_error& error) {
+    const std::string message = fmt::format("cannot use {}: {}", error.path1().string(), error.code().message());
+    alarm.raise(is_users_fault(error.code().value()) ? ExitStatus::bad_input : ExitStatus::failed, message);
+  } catch (const c10::Error& error) {
+    alarm.raise(ExitStatus::failed, error.what_without_backtrace());
+  } catch (const std::exception& error) {
+    alarm.raise(ExitStatus::failed, error.what());
+  }
+}
+
+}  // namespace
+
+int run_on_all_ranks(const std::function<ExitStatus(World&)>& job) {
+  start_mpi();
+  const ExitStatus status = run_guarded(job);
+  MPI_Finalize();
+  return static_cast<int>(status);
+}
+
+}  // namespace lockstep

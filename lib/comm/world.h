@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "lib/comm/alarm.h"
+#include "lib/comm/communicator.h"
+#include "lib/comm/topology.h"
+
+namespace lockstep {
+
+/// This process among the ranks of its job. Without a launcher it is the only one.
+struct World {
+  Communicator& comm;  ///< For CPU tensors and for agreeing on things.
+  Alarm& alarm;
+  Topology topology;
+
+  /// The threads that this rank can keep busy.
+  int cores() const { return topology.cores_for(comm.rank()); }
+};
+
+/// Starts MPI, runs `job`, and shuts MPI down once every rank is through. If `job` throws on any rank, the whole job
+/// ends with that one message. Once a process, on the main thread. Returns the exit status.
+int run_on_all_ranks(const std::function<ExitStatus(World&)>& job);
+
+}  // namespace lockstep

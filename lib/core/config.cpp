@@ -1,0 +1,87 @@
+#include "lib/core/config.h"
+
+#include <yaml-cpp/yaml.h>
+
+#include "lib/core/error.h"
+#include "lib/core/text.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int kMaxDepth = 8;
+constexpr size_t kMaxKeys = 4096;  // Aliases can make a small file unfold without end.
+
+ConfigValue to_value(const YAML::Node& node, const std::string& key, const std::string& origin) {
+  ConfigValue value{.is_list = node.IsSequence(), .origin = origin};
+  if (node.IsScalar()) value.items.push_back(node.Scalar());
+  if (!value.is_list) return value;
+  for (const YAML::Node& item : node) {
+    if (!item.IsScalar()) bad_input("{}: the list '{}' may hold only plain values", origin, key);
+    value.items.push_back(item.Scalar());
+  }
+  return value;
+}
+
+void flatten(const YAML::Node& section, const std::string& prefix, int depth, const std::string& file, Config& out) {
+  for (const auto& entry : section) {
+    const std::string origin = fmt::format("{}:{}", file, entry.first.Mark().line + 1);
+    const std::string key = prefix + entry.first.Scalar();
+    if (depth > kMaxDepth) bad_input("{}: '{}' is nested more than {} deep", origin, key, kMaxDepth);
+    if (out.size() >= kMaxKeys) bad_input("{}: more than {} settings", origin, kMaxKeys);
+    if (entry.second.IsMap() && entry.second.size() > 0) {
+      flatten(entry.second, key + ".", depth + 1, file, out);
+    } else if (const auto [earlier, added] = out.emplace(key, to_value(entry.second, key, origin)); !added) {
+      bad_input("{}: '{}' is set twice; the first is at {}", origin, key, earlier->second.origin);
+    }
+  }
+}
+
+}  // namespace
+
+Config parse_config(const std::string& yaml, const std::string& origin) {
+  Config config;
+  try {
+    for (const YAML::Node& document : YAML::LoadAll(yaml)) {
+      if (document.IsNull()) continue;
+      if (!document.IsMap()) bad_input("{}: expected YAML lines of the form 'key: value'", origin);
+      flatten(document, "", 1, origin, config);
+    }
+  } catch (const YAML::Exception& error) {
+    const bool has_tabs = yaml.find('\t') != std::string::npos;
+    bad_input("{}:{}: not valid YAML: {}{}", origin, error.mark.line + 1, error.msg,
+              has_tabs ? " (the file has tabs; YAML is indented with spaces)" : "");
+  }
+  return config;
+}
+
+Config parse_overrides(const std::vector<std::string>& assignments) {
+  const std::string origin = "command line";
+  Config config;
+  for (const std::string& assignment : assignments) {
+    const size_t equals = assignment.find('=');
+    if (equals == std::string::npos || equals == 0) {
+      bad_input("unexpected argument '{}': a setting is written KEY=VALUE, as in train.epochs=2", assignment);
+    }
+    const std::string key = assignment.substr(0, equals);
+    const std::string text(trim(std::string_view(assignment).substr(equals + 1)));
+    ConfigValue value{.origin = origin};
+    if (text.starts_with('[')) {
+      try {
+        value = to_value(YAML::Load(text), key, origin);
+      } catch (const YAML::Exception&) {
+        bad_input("{}: {} is '{}', but a list is written [1, 2, 3]", origin, key, text);
+      }
+    } else if (!text.empty() && text != "null") {
+      value.items.push_back(text);
+    }
+    config[key] = value;
+  }
+  return config;
+}
+
+Config overlay(Config base, const Config& changes) {
+  for (const auto& [key, value] : changes) base[key] = value;
+  return base;
+}
+
+}  // namespace lockstep

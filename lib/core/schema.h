@@ -1,0 +1,77 @@
+#pragma once
+
+// A settings struct holds the defaults in its members and lists them in a `declare(Schema&)`. The schema then
+// fills, checks, prints and compares them.
+
+#include <cstdint>
+#include <deque>
+#include <limits>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "lib/core/config.h"
+#include "lib/core/json.h"
+
+namespace lockstep {
+
+class Setting {
+ public:
+  using Target = std::variant<bool*, int64_t*, double*, std::string*, std::optional<int64_t>*, std::vector<int64_t>*,
+                              std::vector<double>*>;
+
+  Setting(std::string key, Target target, std::string meaning);
+
+  /// Limits, ends included; for a list, of each item.
+  Setting& within(double low, double high);
+  Setting& at_least(double low) { return within(low, high_); }
+  Setting& one_of(std::vector<std::string> choices);
+  /// How many items a list has, unless it is empty.
+  Setting& length(size_t items);
+  /// It leaves the mathematics of a run alone, so a resumed run may have another value.
+  Setting& may_change_on_resume();
+
+  const std::string& key() const { return key_; }
+  const std::string& meaning() const { return meaning_; }
+  const std::vector<std::string>& choices() const { return choices_; }
+  bool is_fixed_for_run() const { return !may_change_; }
+
+  void assign(const ConfigValue& value) const;
+  Json value() const;
+
+ private:
+  template <class Value>
+  Value parse(const std::string& text) const;
+
+  std::string key_;
+  Target target_;
+  std::string meaning_;
+  double low_ = -std::numeric_limits<double>::infinity();
+  double high_ = std::numeric_limits<double>::infinity();
+  std::vector<std::string> choices_;
+  size_t length_ = 0;
+  bool may_change_ = false;
+};
+
+class Schema {
+ public:
+  /// `target` must outlive the schema.
+  template <class Value>
+  Setting& add(std::string key, Value& target, std::string meaning) {
+    return settings_.emplace_back(std::move(key), &target, std::move(meaning));
+  }
+
+  /// Throws an InputError for an unknown key or a bad value. An empty value keeps the default.
+  void apply(const Config& config) const;
+
+  const std::deque<Setting>& settings() const { return settings_; }
+
+  /// Every current value, as YAML that `apply` reads back exactly.
+  std::string to_yaml() const;
+
+ private:
+  std::deque<Setting> settings_;
+};
+
+}  // namespace lockstep

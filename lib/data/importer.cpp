@@ -1,0 +1,88 @@
+#include "lib/data/importer.h"
+
+#include "lib/core/error.h"
+#include "lib/core/hash.h"
+
+namespace lockstep {
+namespace {
+
+class JoinedItems : public Items {
+ public:
+  explicit JoinedItems(Splits parts) : parts_(std::move(parts)) {
+    for (const auto& [name, part] : parts_) {
+      if (part->description().to_json() != first().description().to_json()) {
+        bad_input("the splits '{}' and '{}' are not alike, so --split cannot make one of them", parts_.begin()->first,
+                  name);
+      }
+      size_ += part->size();
+    }
+  }
+
+  const Description& description() const override { return first().description(); }
+  int64_t size() const override { return size_; }
+  int64_t typical_bytes() const override { return first().typical_bytes(); }
+  uint64_t stamp(int64_t item) const override { return ask(&Items::stamp, item); }
+  Record convert(int64_t item) const override { return ask(&Items::convert, item); }
+
+ private:
+  const Items& first() const { return *parts_.begin()->second; }
+
+  template <class Answer>
+  Answer ask(Answer (Items::*question)(int64_t) const, int64_t item) const {
+    auto part = parts_.begin();
+    for (; item >= part->second->size(); ++part) item -= part->second->size();
+    return (*part->second.*question)(item);
+  }
+
+  Splits parts_;
+  int64_t size_ = 0;
+};
+
+class UnpackedSample : public StoredSample {
+ public:
+  UnpackedSample(const Reader& reader, int64_t index, Record record)
+      : reader_(reader), index_(index), record_(std::move(record)) {}
+
+  Shape shape(std::string_view field) const override { return array(field).shape; }
+  Array read(std::string_view field) const override { return array(field); }
+  std::string where() const override { return fmt::format("{}, sample {}", reader_.name(), index_); }
+
+ private:
+  const Array& array(std::string_view field) const { return record_[reader_.description().field_index(field)]; }
+
+  const Reader& reader_;
+  int64_t index_;
+  Record record_;
+};
+
+class UnpackedReader : public Reader {
+ public:
+  UnpackedReader(std::unique_ptr<Items> items, std::string name) : items_(std::move(items)), name_(std::move(name)) {}
+
+  int64_t size() const override { return items_->size(); }
+  const Description& description() const override { return items_->description(); }
+  std::string name() const override { return name_; }
+
+  // A generator's last stamp depends on all its settings.
+  std::string content_hash() const override {
+    return to_hex(hash_text(to_text(description().to_json()), items_->stamp(size() - 1)));
+  }
+
+  std::unique_ptr<StoredSample> open(int64_t index) const override {
+    return std::make_unique<UnpackedSample>(*this, index, items_->convert(index));
+  }
+
+ private:
+  std::unique_ptr<Items> items_;
+  std::string name_;
+};
+
+}  // namespace
+
+std::unique_ptr<Items> join_splits(Splits splits) { return std::make_unique<JoinedItems>(std::move(splits)); }
+
+std::unique_ptr<Reader> read_unpacked(std::unique_ptr<Items> items, std::string name) {
+  return std::make_unique<UnpackedReader>(std::move(items), std::move(name));
+}
+
+}  // namespace lockstep

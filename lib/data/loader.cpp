@@ -1,0 +1,64 @@
+#include "lib/data/loader.h"
+
+#include "lib/device/cpu.h"
+
+namespace lockstep {
+
+Loader::Loader(Source source, Maker maker, int workers, int64_t ahead)
+    : source_(std::move(source)), maker_(std::move(maker)) {
+  for (int i = 0; i < workers; ++i) workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+  for (int64_t i = 0; workers > 0 && i < ahead; ++i) request_one();
+}
+
+std::optional<Batch> Loader::next() {
+  if (workers_.empty()) {
+    const std::optional<Draws> draws = source_();
+    return draws ? std::optional(make(*draws)) : std::nullopt;
+  }
+  if (in_order_.empty()) return std::nullopt;
+  Batch batch = in_order_.front().get();
+  in_order_.pop_front();
+  request_one();
+  return batch;
+}
+
+void Loader::request_one() {
+  std::optional<Draws> draws = source_();
+  if (!draws) return;
+  std::packaged_task<Batch()> task([this, draws = std::move(*draws)] { return make(draws); });
+  in_order_.push_back(task.get_future());
+  const std::scoped_lock lock(mutex_);
+  unclaimed_.push_back(std::move(task));
+  requested_.notify_one();
+}
+
+void Loader::work(const std::stop_token& stop) {
+  compute_serially_on_this_thread();
+  std::unique_lock lock(mutex_);
+  while (requested_.wait(lock, stop, [&] { return !unclaimed_.empty(); }) && !stop.stop_requested()) {
+    std::packaged_task<Batch()> task = std::move(unclaimed_.front());
+    unclaimed_.pop_front();
+    lock.unlock();
+    task();
+    lock.lock();
+  }
+}
+
+Batch Loader::make(const Draws& draws) const {
+  Batch batch = maker_(draws);
+  batch.samples = std::ssize(draws);
+  return batch;
+}
+
+Loader::Source training_source(const BatchPlan& plan, Span steps, int rank, int ranks) {
+  // A rank that is idle in full steps may still get work in a short one, so every step is looked at.
+  return [&plan, steps, rank, ranks, taken = int64_t{0}]() mutable -> std::optional<Draws> {
+    for (; steps.begin < steps.end; ++steps.begin, taken = 0) {
+      const Span mine = share_of(plan.micro_batches_in(steps.begin), rank, ranks);
+      if (taken < mine.size()) return plan.draws(steps.begin, mine.begin + taken++);
+    }
+    return std::nullopt;
+  };
+}
+
+}  // namespace lockstep

@@ -1,0 +1,180 @@
+#include "lib/data/pack.h"
+
+#include <algorithm>
+
+#include "data_hdf5/container.h"
+#include "data_hdf5/shard_reader.h"
+#include "data_hdf5/writer.h"
+#include "lib/core/clock.h"
+#include "lib/core/hash.h"
+#include "lib/core/parallel.h"
+#include "lib/core/random.h"
+#include "lib/core/text.h"
+#include "lib/data/pack_folder.h"
+#include "lib/report/progress.h"
+
+namespace lockstep {
+namespace {
+
+constexpr Label kPacking{"packing"};
+
+// A rank holds one shard in memory.
+int64_t choose_shard_samples(const Items& items) {
+  constexpr int64_t kShardBytes = 256 << 20;
+  constexpr int64_t kMostSamples = 4096;  // So that small data too is spread over the ranks.
+  return std::clamp<int64_t>(kShardBytes / std::max<int64_t>(items.typical_bytes(), 1), 1, kMostSamples);
+}
+
+/// Packs one split. What goes into which shard depends on neither ranks nor threads.
+class SplitPacker {
+ public:
+  SplitPacker(const Items& items, Path folder, int64_t shard_samples, World& world)
+      : items_(items),
+        folder_(std::move(folder)),
+        shard_samples_(shard_samples > 0 ? shard_samples : choose_shard_samples(items)),
+        shuffle_(items.size(), make_key(items.size())),
+        world_(world) {}
+
+  int64_t shards() const { return divide_up(items_.size(), shard_samples_); }
+
+  /// Collective. Whether `packed` was made from these very items.
+  bool made(const Manifest& packed) const {
+    bool same = packed.samples() == items_.size();
+    int64_t first = 0;
+    for (int64_t shard = 0; same && shard < std::ssize(packed.shards); first += packed.shards[shard++].samples) {
+      if (is_mine(shard)) same = stamp(first, packed.shards[shard].samples) == packed.shards[shard].source;
+    }
+    return std::ranges::count(gather_bytes(world_.comm, same ? "same" : "other", kPacking), "other") == 0;
+  }
+
+  /// Collective. Rank 0 shows its own progress as that of all, which is near enough and needs no messages.
+  Manifest write_shards(Log& log) const {
+    Progress progress(log, "packing " + folder_.filename().string(), items_.size());
+    const int64_t my_shards = divide_up(shards() - world_.comm.rank(), world_.comm.size());
+    Json written = Json::array();
+    for (int64_t shard = 0; shard < shards(); ++shard) {
+      if (!is_mine(shard)) continue;
+      const int64_t first = shard * shard_samples_;
+      const int64_t count = std::min(shard_samples_, items_.size() - first);
+      const auto show = [&](int64_t done) {
+        progress.update((items_.size() * std::ssize(written) + items_.size() * done / count) / my_shards);
+      };
+      const Path path = folder_ / shard_name(shard);
+      const uint64_t source = stamp(first, count);
+      const std::optional<ShardInfo> kept = keep(path, source);
+      const ShardInfo info =
+          kept ? *kept : write_shard(path, items_.description(), convert(first, count, show), first, source);
+      written.push_back({{"number", shard}, {"kept", kept.has_value()}, {"info", info.to_json()}});
+    }
+
+    Manifest manifest{items_.description(), std::vector<ShardInfo>(shards())};
+    int64_t kept = 0;
+    for (const std::string& text : gather_bytes(world_.comm, to_text(written), kPacking)) {
+      for (const Json& entry : parse_json_or_null(text)) {
+        manifest.shards.at(entry["number"]) = ShardInfo::from_json(entry["info"]);
+        kept += entry["kept"] ? 1 : 0;
+      }
+    }
+    if (kept > 0) log.info("{}: kept {} from the interrupted attempt", folder_.string(), format_count(kept, "shard"));
+    return manifest;
+  }
+
+ private:
+  bool is_mine(int64_t shard) const { return shard % world_.comm.size() == world_.comm.rank(); }
+
+  uint64_t stamp(int64_t first, int64_t count) const {
+    std::vector<uint64_t> stamps(count);
+    for_each_index(count, world_.cores(), [&](int64_t i) { stamps[i] = items_.stamp(shuffle_(first + i)); });
+    return hash_bytes(bytes_of(stamps), hash_text(to_text(items_.description().to_json()), first));
+  }
+
+  std::optional<ShardInfo> keep(const Path& path, uint64_t source) const {
+    if (!exists(path)) return std::nullopt;
+    try {
+      const ShardInfo info = describe_container(path, items_.description().fields);
+      return info.source == source ? std::optional(info) : std::nullopt;
+    } catch (const InputError&) {
+      return std::nullopt;
+    }
+  }
+
+  std::vector<Record> convert(int64_t first, int64_t count, const std::function<void(int64_t)>& show) const {
+    std::vector<Record> records(count);
+    for_each_index(count, world_.cores(), [&, main_thread = std::this_thread::get_id()](int64_t i) {
+      records[i] = items_.convert(shuffle_(first + i));
+      if (std::this_thread::get_id() == main_thread) show(i + 1);
+    });
+    return records;
+  }
+
+  const Items& items_;
+  Path folder_;
+  int64_t shard_samples_;
+  Permutation shuffle_;
+  World& world_;
+};
+
+void check_ranks_agree(const Splits& splits, Communicator& comm) {
+  std::string found;
+  for (const auto& [name, items] : splits) found += fmt::format(" {} in {}", format_count(items->size(), "item"), name);
+  const std::vector<std::string> by_rank = gather_bytes(comm, found, kPacking);
+  for (size_t rank = 1; rank < by_rank.size(); ++rank) {
+    if (by_rank[rank] != by_rank[0]) {
+      bad_input("the ranks see different files: rank 0 finds{}, and rank {}{}", by_rank[0], rank, by_rank[rank]);
+    }
+  }
+}
+
+void report(Log& log, const Path& folder, const Manifest& manifest, std::string_view note) {
+  log.info("{}: {}{} in {}, {}, content hash {}", folder.string(), note, format_count(manifest.samples(), "sample"),
+           format_count(std::ssize(manifest.shards), "shard"), format_bytes(manifest.bytes()), manifest.content_hash());
+}
+
+/// Collective. True if the folder already holds this split, whole; an InputError if it holds another.
+bool is_packed(const SplitPacker& packer, const Path& folder, World& world, Log& log) {
+  const Path path = folder / kManifestName;
+  const std::string text =
+      broadcast_bytes(world.comm, world.comm.is_root() && exists(path) ? read_file(path) + " " : "", kPacking);
+  if (text.empty()) return false;
+  const ShardReader packed(folder, Manifest::parse(text, path.string()));
+  if (!packer.made(packed.manifest())) {
+    bad_input("{} already holds data, packed from other files or before they changed; remove it or choose another -o",
+              folder.string());
+  }
+  for (size_t shard = world.comm.rank(); shard < packed.manifest().shards.size(); shard += world.comm.size()) {
+    packed.check_size(shard);
+  }
+  report(log, folder, packed.manifest(), "already packed: ");
+  return true;
+}
+
+}  // namespace
+
+void pack(const Splits& splits, const PackRequest& request, World& world, Log& log) {
+  const Stopwatch stopwatch;
+  check_ranks_agree(splits, world.comm);
+  std::map<std::string, SplitPacker> to_pack;
+  for (const auto& [name, items] : splits) {
+    const SplitPacker packer(*items, request.output / name, request.shard_samples, world);
+    if (!is_packed(packer, request.output / name, world, log)) to_pack.emplace(name, packer);
+  }
+  if (to_pack.empty()) return;
+
+  // All splits are checked before one is touched, and all are marked unfinished before one is written.
+  std::map<std::string, PackFolder> folders;
+  if (world.comm.is_root()) {
+    for (const auto& [name, packer] : to_pack) PackFolder::check_free(request.output / name, request.source);
+    for (const auto& [name, packer] : to_pack) folders.try_emplace(name, request.output / name, request.source);
+  }
+  barrier(world.comm, kPacking);
+
+  std::map<std::string, Manifest> manifests;
+  for (const auto& [name, packer] : to_pack) manifests[name] = packer.write_shards(log);
+  for (auto& [name, folder] : folders) {
+    folder.commit(manifests[name]);
+    report(log, request.output / name, manifests[name], "");
+  }
+  log.info("packed in {}", format_duration(stopwatch.seconds()));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "lib/comm/world.h"
+#include "lib/data/importer.h"
+
+namespace lockstep {
+
+struct PackRequest {
+  Path output;
+  std::string source;         ///< Says what is being packed, so that only the same command continues an attempt.
+  int64_t shard_samples = 0;  ///< 0 chooses it from the size of the items.
+};
+
+/// Shuffles and packs on all ranks and cores. Keeps the shards of an interrupted attempt, commits the splits only
+/// when all are whole, and never changes a finished one. Collective.
+void pack(const Splits& splits, const PackRequest& request, World& world, Log& log);
+
+}  // namespace lockstep

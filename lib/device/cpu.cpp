@@ -1,0 +1,43 @@
+#include "lib/device/cpu.h"
+
+#include <ATen/Parallel.h>
+#include <c10/core/CPUAllocator.h>
+#include <omp.h>
+
+#include "lib/device/arena.h"
+
+namespace lockstep {
+namespace {
+
+// Never destroyed, because static tensors are freed after all else.
+Arena& arena() {
+  static auto* const instance = new Arena;
+  return *instance;
+}
+
+class ArenaAllocator : public c10::Allocator {
+ public:
+  c10::DataPtr allocate(size_t bytes) override {
+    constexpr size_t kSmallestInArena = 32 << 10;
+    if (bytes < kSmallestInArena) return c10::GetDefaultCPUAllocator()->allocate(bytes);
+    void* block = arena().allocate(bytes);
+    return {block, block, [](void* freed) { arena().release(freed); }, c10::Device(c10::kCPU)};
+  }
+
+  void copy_data(void* to, const void* from, size_t bytes) const override { default_copy_data(to, from, bytes); }
+};
+
+}  // namespace
+
+void prepare_cpu(int threads) {
+  static auto* const allocator = new ArenaAllocator;
+  c10::SetCPUAllocator(allocator, /*priority=*/1);
+  at::set_num_threads(threads);
+}
+
+void compute_serially_on_this_thread() {
+  at::get_num_threads();  // ATen sets a thread's count at its first use, and would then undo ours.
+  omp_set_num_threads(1);
+}
+
+}  // namespace lockstep

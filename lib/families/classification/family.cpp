@@ -1,0 +1,140 @@
+#include "lib/families/classification/family.h"
+
+#include <ATen/ATen.h>
+
+#include "lib/core/error.h"
+#include "lib/families/classification/import/importers.h"
+#include "lib/ops/pixels.h"
+
+namespace lockstep::classification {
+namespace {
+
+enum Count { kSamples, kTop1, kTop5, kCounts };
+
+at::Tensor summed_cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double smoothing) {
+  return at::cross_entropy_loss(logits, labels, /*weight=*/{}, at::Reduction::Sum, /*ignore_index=*/-100, smoothing);
+}
+
+/// How many labels are among the k largest logits.
+at::Tensor count_hits(const at::Tensor& logits, const at::Tensor& labels, int64_t k) {
+  const at::Tensor leaders = std::get<1>(logits.detach().topk(std::min(k, logits.size(1)), /*dim=*/1));
+  return leaders.eq(labels.unsqueeze(1)).sum();
+}
+
+}  // namespace
+
+std::vector<Importer> Classification::importers() {
+  return {idx_importer(), image_folder_importer(), image_list_importer()};
+}
+
+std::unique_ptr<Items> Classification::generate(const Settings& settings, const std::string& split) {
+  // Unless told otherwise, make what the model and the transforms expect.
+  const GeneratorSettings& given = settings.generated;
+  const int64_t side = settings.train.random_resized_crop.value_or(settings.train.random_crop.value_or(32));
+  return generate_images({.samples = split == "train" ? given.samples : given.val_samples,
+                          .classes = given.classes.value_or(settings.model.classes.value_or(10)),
+                          .side = given.size.value_or(side),
+                          .channels = given.channels.value_or(settings.model.channels.value_or(3)),
+                          .key = make_key(given.seed, split == "train")});
+}
+
+Classification::Classification(Settings& settings, const Description& training_data)
+    : class_names_(Classes::of(training_data).names) {
+  settings.resolve(training_data);
+  settings_ = settings;
+  classes_ = settings.model.classes.value();
+  channels_ = static_cast<int>(settings.model.channels.value());
+}
+
+void Classification::check(const Reader& reader) const {
+  const Classes classes = Classes::of(reader.description());
+  if (classes.count > classes_) {
+    bad_input("{} has labels up to {}, out of range for model.classes={}", reader.name(), classes.count - 1, classes_);
+  }
+  for (size_t label = 0; label < std::min(classes.names.size(), class_names_.size()); ++label) {
+    if (classes.names[label] != class_names_[label]) {
+      bad_input(
+          "in {} class {} is '{}', but in the training data it is '{}'; pack both into one folder, or with the same "
+          "--classes",
+          reader.name(), label, classes.names[label], class_names_[label]);
+    }
+  }
+  if (const int64_t channels = channels_of(reader.description());
+      channels != channels_ && !holds_files(reader.description())) {
+    bad_input("{} has images of {} channels, but model.channels is {}", reader.name(), channels, channels_);
+  }
+}
+
+Classification::Sample Classification::load(const Reader& reader, const Draw& draw) const {
+  const auto stored = reader.open(draw.index);
+  const int64_t label = stored->read("label").integer();
+  Array image = stored->read("image");
+  try {
+    if (label < 0 || label >= classes_) bad_input("the label {} is out of range for model.classes={}", label, classes_);
+    // Scores are compared with other programs', so validation decodes at full scale.
+    const bool training = draw.purpose == Purpose::train;
+    return {(training ? settings_.train : settings_.val).apply(std::move(image), channels_, draw.key, training), label,
+            draw.purpose};
+  } catch (const InputError& error) {
+    const std::string name = holds_files(reader.description()) ? fmt::format(" ({})", stored->read("name").text()) : "";
+    bad_input("{}{}: {}", stored->where(), name, error.what());
+  }
+}
+
+Batch Classification::collate(std::span<const Sample> samples) {
+  const Image& first = samples.front().image;
+  const at::Tensor images =
+      at::empty({std::ssize(samples), first.size.height, first.size.width, first.channels}, at::kByte);
+  const at::Tensor labels = at::empty({std::ssize(samples)}, at::kLong);
+  auto* pixels = images.data_ptr<uint8_t>();
+  auto* label = labels.data_ptr<int64_t>();
+  for (const Sample& sample : samples) {
+    if (sample.image.size != first.size) {
+      bad_input("one batch has images of {}x{} and {}x{}; to make them alike, set {}", first.size.width,
+                first.size.height, sample.image.size.width, sample.image.size.height,
+                sample.purpose == Purpose::train ? "data.train.random_resized_crop"
+                                                 : "data.val.resize and data.val.center_crop");
+    }
+    pixels = std::ranges::copy(sample.image.pixels, pixels).out;
+    *label++ = sample.label;
+  }
+  return {{{"images", images}, {"labels", labels}}};
+}
+
+at::Tensor Classification::logits(Model& model, const Batch& batch) const {
+  const at::ScalarType type = model.number_type();
+  return model.forward(ops::normalise_pixels(batch["images"], settings_.mean, settings_.deviation, type));
+}
+
+LossLayout Classification::loss_layout() { return {.terms = {{"loss"}, {"top1", 0}, {"top5", 0}}}; }
+
+Sums Classification::measure(Model& model, const Batch& batch) const {
+  const at::Tensor output = logits(model, batch);
+  return {{"loss", summed_cross_entropy(output, batch["labels"], settings_.label_smoothing)},
+          {"top1", count_hits(output, batch["labels"], 1)},
+          {"top5", count_hits(output, batch["labels"], 5)}};
+}
+
+Terms Classification::loss(const Sums& sums, const Counts& counts) {
+  Terms terms;
+  for (const auto& [name, sum] : sums) terms[name] = sum / counts.at("samples");
+  return terms;
+}
+
+ScoreLayout Classification::score_layout() { return {kCounts, 1, {{"top1"}, {"top5"}, {"loss", false}}}; }
+
+// Without smoothing, so that the loss of one checkpoint does not depend on how it was trained.
+Tally Classification::score(Model& model, const Batch& batch) const {
+  const at::Tensor output = logits(model, batch);
+  const at::Tensor& labels = batch["labels"];
+  return {at::stack({at::full({}, batch.samples, labels.options()), count_hits(output, labels, 1),
+                     count_hits(output, labels, 5)}),
+          summed_cross_entropy(output.to(at::kDouble), labels, 0).view({1, 1})};
+}
+
+Json Classification::summarise(const Tally& tally) {
+  const auto mean = [&](const at::Tensor& sum) { return sum.item<double>() / tally.counts[kSamples].item<double>(); };
+  return {{"loss", mean(tally.rows.sum())}, {"top1", mean(tally.counts[kTop1])}, {"top5", mean(tally.counts[kTop5])}};
+}
+
+}  // namespace lockstep::classification

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "lib/families/classification/records.h"
+#include "lib/families/classification/settings.h"
+#include "lib/train/family.h"
+
+namespace lockstep::classification {
+
+/// Image classification; the Family concept says what each member is for. A batch has "images", uint8 [N, H, W, C],
+/// and "labels", int64 [N].
+class Classification {
+ public:
+  static constexpr const char* kName = kFamilyName;
+  using Settings = classification::Settings;
+  using Model = Classifier;
+  struct Sample {
+    Image image;
+    int64_t label = 0;
+    Purpose purpose = Purpose::train;
+  };
+
+  static std::vector<Importer> importers();
+  static std::unique_ptr<Items> generate(const Settings& settings, const std::string& split);
+
+  Classification(Settings& settings, const Description& training_data);
+
+  void check(const Reader& reader) const;
+  std::shared_ptr<Model> make_model() const { return make_resnet(settings_.model); }
+  static LossLayout loss_layout();
+  static ScoreLayout score_layout();
+
+  Sample load(const Reader& reader, const Draw& draw) const;
+  static Batch collate(std::span<const Sample> samples);
+  Sums measure(Model& model, const Batch& batch) const;
+  static Terms loss(const Sums& sums, const Counts& counts);
+  Tally score(Model& model, const Batch& batch) const;
+  static Json summarise(const Tally& tally);
+
+ protected:
+  /// [N, classes]
+  at::Tensor logits(Model& model, const Batch& batch) const;
+
+ private:
+  Settings settings_;
+  int64_t classes_ = 0;
+  int channels_ = 0;
+  std::vector<std::string> class_names_;
+};
+
+}  // namespace lockstep::classification

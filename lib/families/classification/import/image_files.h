@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lib/data/importer.h"
+#include "lib/families/classification/records.h"
+
+namespace lockstep::classification {
+
+struct LabelledFile {
+  std::string name;  ///< Relative to the root, so that the content hash does not depend on where the files lie.
+  int64_t label = 0;
+};
+
+/// Items that store each file as it is, after checking that it decodes.
+std::unique_ptr<Items> image_file_items(Path root, std::vector<LabelledFile> files, const Classes& classes);
+
+}  // namespace lockstep::classification

@@ -1,0 +1,115 @@
+#include <algorithm>
+#include <set>
+
+#include "lib/core/error.h"
+#include "lib/core/text.h"
+#include "lib/families/classification/import/image_files.h"
+#include "lib/families/classification/import/importers.h"
+#include "lib/families/classification/import/naming.h"
+
+namespace lockstep::classification {
+namespace {
+
+// Formats that we cannot decode are listed too: passing over them would silently lose samples.
+bool is_image(const Path& path) {
+  static const std::set<std::string> extensions = {".jpg", ".jpeg", ".jpe",  ".jfif", ".png", ".bmp",  ".gif",
+                                                   ".tif", ".tiff", ".webp", ".ppm",  ".pgm", ".avif", ".heic"};
+  return extensions.contains(to_lower(path.extension().string()));
+}
+
+std::vector<std::string> subfolders(const Path& folder) {
+  std::vector<std::string> names;
+  for (const auto& entry : list_folder(folder)) {
+    if (entry.is_directory()) names.push_back(entry.path().filename());
+  }
+  return names;
+}
+
+/// The source itself is the training split, unless it has folders of classes named like splits.
+std::map<std::string, Path> find_splits(const Path& source) {
+  std::map<std::string, Path> splits;
+  for (const std::string& name : subfolders(source)) {
+    const auto split = split_named(name);
+    if (!split || subfolders(source / name).empty()) continue;
+    if (const auto [earlier, added] = splits.emplace(*split, source / name); !added) {
+      bad_input("{} and {} would both be the split '{}'", earlier->second.string(), (source / name).string(), *split);
+    }
+  }
+  if (splits.empty()) splits["train"] = source;
+  return splits;
+}
+
+struct Listing {
+  std::vector<LabelledFile> files;
+  int64_t others = 0;
+
+  void add_class(const Path& root, const Path& relative, int64_t label) {
+    for (const auto& entry : list_folder(root / relative)) {
+      const Path name = relative / entry.path().filename();
+      if (entry.is_directory()) {
+        add_class(root, name, label);
+      } else if (is_image(name)) {
+        files.push_back({name, label});
+      } else {
+        ++others;
+      }
+    }
+  }
+};
+
+std::unique_ptr<Items> list_split(const Path& folder, const Classes& classes, Log& log) {
+  std::map<std::string, int64_t> labels;
+  for (int64_t label = 0; label < std::ssize(classes.names); ++label) labels.emplace(classes.names[label], label);
+  Listing listing;
+  for (const std::string& name : subfolders(folder)) {
+    const auto label = labels.find(name);
+    if (label == labels.end()) bad_input("{}: the training data has no class '{}'", (folder / name).string(), name);
+    const size_t before = listing.files.size();
+    listing.add_class(folder, name, label->second);
+    if (listing.files.size() == before) log.warn("{} holds no images", (folder / name).string());
+  }
+  if (listing.files.empty()) bad_input("{} has no images in folders of classes, such as CLASS/1.jpg", folder.string());
+  listing.others +=
+      std::ranges::count_if(list_folder(folder), [](const auto& entry) { return is_image(entry.path()); });
+  if (listing.others > 0) {
+    log.info("{}: passed over {} with no class folder or no image's extension", folder.string(),
+             format_count(listing.others, "file"));
+  }
+  return image_file_items(folder, std::move(listing.files), classes);
+}
+
+Splits list(const ImportRequest& request) {
+  const std::map<std::string, Path> folders = find_splits(request.source);
+  Classes classes = given_classes(request).value_or(Classes{});
+  if (classes.names.empty()) {
+    classes.names = subfolders(folders.contains("train") ? folders.at("train") : folders.begin()->second);
+    if (classes.count > 0 && classes.count != std::ssize(classes.names)) {
+      bad_input("{} has {} class folders, not {}; name the classes in order with --classes FILE",
+                request.source.string(), classes.names.size(), classes.count);
+    }
+    classes.count = std::ssize(classes.names);
+  }
+
+  Splits splits;
+  for (const auto& [name, folder] : folders) splits[name] = list_split(folder, classes, request.log);
+  for (const std::string& name : subfolders(request.source)) {
+    const auto is_it = [&](const auto& split) {
+      return split.second == request.source || split.second.filename() == name;
+    };
+    if (std::ranges::none_of(folders, is_it)) {
+      request.log.warn("left out {}, which is not a split with class folders", (request.source / name).string());
+    }
+  }
+  return splits;
+}
+
+}  // namespace
+
+Importer image_folder_importer() {
+  return {"imagefolder",
+          "a folder of CLASS/IMAGE, or of train/, val/ and test/ with such",
+          {{"classes", kClassesHelp}},
+          list};
+}
+
+}  // namespace lockstep::classification

@@ -1,0 +1,97 @@
+#include <algorithm>
+
+#include "lib/core/error.h"
+#include "lib/core/text.h"
+#include "lib/families/classification/import/image_files.h"
+#include "lib/families/classification/import/importers.h"
+#include "lib/families/classification/import/naming.h"
+#include "lib/formats/line_reader.h"
+
+namespace lockstep::classification {
+namespace {
+
+/// Reads "PATH LABEL", where the path may hold spaces, or columns that begin with those two.
+std::optional<LabelledFile> parse_line(std::string_view line) {
+  for (const char separator : {'\t', ',', ';'}) {
+    const std::vector<std::string> fields = split_fields(line, separator);
+    if (fields.size() < 2 || fields[0].empty()) continue;
+    if (const auto label = parse_integer(fields[1])) return LabelledFile{fields[0], *label};
+  }
+  const size_t gap = line.find_last_of(" \t");
+  if (gap == std::string_view::npos) return std::nullopt;
+  const auto label = parse_integer(line.substr(gap + 1));
+  return label ? std::optional(LabelledFile{split_fields(line.substr(0, gap), '\n').front(), *label}) : std::nullopt;
+}
+
+// A first line such as "path,label"; one that names a file is a row with a mistake.
+bool is_heading(std::string_view line) { return line.find_first_of("./\\0123456789") == std::string_view::npos; }
+
+std::vector<LabelledFile> read_list(const Path& path, const std::optional<Classes>& classes) {
+  std::vector<LabelledFile> files;
+  LineReader lines(path);
+  for (bool first = true; lines.next(); first = false) {
+    if (lines.line().find_first_not_of(",; \t") == std::string_view::npos) continue;  // A spreadsheet's empty row.
+    std::optional<LabelledFile> file = parse_line(lines.line());
+    if (!file && first && is_heading(lines.line())) continue;
+    if (!file)
+      bad_input("{}: expected an image's path and then a class number, but found '{}'", lines.where(), lines.line());
+    check_label(file->label, classes, lines.where());
+    std::ranges::replace(file->name, '\\', '/');
+    files.push_back(std::move(*file));
+  }
+  if (files.empty()) bad_input("{} lists no images", path.string());
+  return files;
+}
+
+std::map<std::string, Path> find_lists(const Path& source) {
+  if (!is_directory(source)) return {{split_named(source.stem()).value_or("train"), source}};
+  std::map<std::string, Path> lists;
+  for (const auto& entry : list_folder(source)) {
+    const auto split = split_named(entry.path().stem());
+    const std::string extension = to_lower(entry.path().extension().string());
+    if (!split || (extension != ".txt" && extension != ".csv" && extension != ".tsv")) continue;
+    if (const auto [earlier, added] = lists.emplace(*split, entry.path()); !added) {
+      bad_input("{} and {} would both be the split '{}'", earlier->second.string(), entry.path().string(), *split);
+    }
+  }
+  if (lists.empty()) bad_input("{} has no train.txt, val.txt or test.txt; name a list file", source.string());
+  return lists;
+}
+
+// ImageNet's lists are relative to ROOT/train and ROOT/val.
+Path find_root(const ImportRequest& request, const Path& list, const std::string& first_name) {
+  const Path root = request.option("root").value_or(list.parent_path());
+  for (const Path& candidate : {root, root / list.stem()}) {
+    if (exists(candidate / first_name)) return candidate;
+  }
+  bad_input("{}: its first image, {}, does not exist; --root names the folder that the paths start from", list.string(),
+            (root / first_name).string());
+}
+
+Splits list(const ImportRequest& request) {
+  const std::optional<Classes> given = given_classes(request);
+  const std::map<std::string, Path> lists = find_lists(request.source);
+  std::map<std::string, std::vector<LabelledFile>> files;
+  Classes found;
+  for (const auto& [split, path] : lists) {
+    files[split] = read_list(path, given);
+    found.count = std::max(found.count, std::ranges::max(files[split], {}, &LabelledFile::label).label + 1);
+  }
+  Splits splits;
+  for (const auto& [split, path] : lists) {
+    const Path root = find_root(request, path, files[split].front().name);
+    splits[split] = image_file_items(root, std::move(files[split]), given.value_or(found));
+  }
+  return splits;
+}
+
+}  // namespace
+
+Importer image_list_importer() {
+  return {"imagelist",
+          "a file of 'PATH LABEL' lines, or a folder with train.txt and val.txt",
+          {{"classes", kClassesHelp}, {"root", "The folder that a list's paths start from (default: the list's own)"}},
+          list};
+}
+
+}  // namespace lockstep::classification

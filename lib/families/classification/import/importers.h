@@ -1,0 +1,11 @@
+#pragma once
+
+#include "lib/data/importer.h"
+
+namespace lockstep::classification {
+
+Importer idx_importer();
+Importer image_folder_importer();
+Importer image_list_importer();
+
+}  // namespace lockstep::classification

@@ -1,0 +1,54 @@
+#include "lib/families/classification/import/naming.h"
+
+#include <algorithm>
+
+#include "lib/core/error.h"
+#include "lib/core/text.h"
+#include "lib/formats/line_reader.h"
+
+namespace lockstep::classification {
+
+std::optional<Classes> given_classes(const ImportRequest& request) {
+  const std::optional<std::string> option = request.option("classes");
+  if (!option) {
+    const bool adds = request.packed_train && request.packed_train->family == kFamilyName;
+    return adds ? std::optional(Classes::of(*request.packed_train)) : std::nullopt;
+  }
+  Classes classes;
+  if (const auto count = parse_integer(*option)) {
+    classes.count = *count;
+  } else {
+    for (LineReader lines(*option); lines.next();) classes.names.emplace_back(lines.line());
+    classes.count = std::ssize(classes.names);
+  }
+  if (classes.count < 1 || classes.count > kMostClasses) {
+    bad_input("--classes {} gives {} classes, but there must be from 1 to {}", *option, classes.count, kMostClasses);
+  }
+  return classes;
+}
+
+void check_label(int64_t label, const std::optional<Classes>& classes, const std::string& where) {
+  const int64_t count = classes ? classes->count : kMostClasses;
+  if (label < 0 || label >= count)
+    bad_input("{}: the label {} is out of range; classes are numbered 0 to {}", where, label, count - 1);
+}
+
+std::optional<std::string> split_named(const std::string& name) {
+  const std::string lower = to_lower(name);
+  if (lower == "train" || lower == "training") return "train";
+  if (lower == "val" || lower == "valid" || lower == "validation") return "val";
+  if (lower == "test" || lower == "testing") return "test";
+  return std::nullopt;
+}
+
+std::vector<std::filesystem::directory_entry> list_folder(const Path& folder) {
+  std::vector<std::filesystem::directory_entry> entries;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with('.') && name != "__MACOSX") entries.push_back(entry);
+  }
+  std::ranges::sort(entries, {}, [](const auto& entry) -> const std::string& { return entry.path().native(); });
+  return entries;
+}
+
+}  // namespace lockstep::classification

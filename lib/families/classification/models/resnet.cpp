@@ -1,0 +1,145 @@
+#include "lib/families/classification/models/resnet.h"
+
+#include <ATen/ATen.h>
+
+#include <map>
+
+#include "lib/core/error.h"
+
+namespace lockstep::classification {
+namespace {
+
+using nn::Activation;
+
+struct Design {
+  std::vector<int64_t> blocks;
+  bool bottleneck = false;
+  std::vector<int64_t> widths = {64, 128, 256, 512};
+  int64_t stem_kernel = 7;
+  int64_t stem_stride = 2;
+  bool pools_stem = true;
+};
+
+const std::map<std::string, Design>& published_designs() {
+  static const std::map<std::string, Design> designs = {{"resnet18", {{2, 2, 2, 2}}},
+                                                        {"resnet34", {{3, 4, 6, 3}}},
+                                                        {"resnet50", {{3, 4, 6, 3}, true}},
+                                                        {"resnet101", {{3, 4, 23, 3}, true}},
+                                                        {"resnet152", {{3, 8, 36, 3}, true}}};
+  return designs;
+}
+
+Design design_for(const ModelSettings& settings) {
+  if (published_designs().contains(settings.arch)) return published_designs().at(settings.arch);
+  const auto blocks = settings.blocks.empty() ? std::vector<int64_t>(settings.widths.size(), 1) : settings.blocks;
+  if (settings.widths.empty() || blocks.size() != settings.widths.size()) {
+    bad_input("model.widths has {} stages and model.blocks {}; they need the same number, at least one",
+              settings.widths.size(), blocks.size());
+  }
+  return {.blocks = blocks,
+          .widths = settings.widths,
+          .stem_kernel = 3,
+          .stem_stride = settings.stem_stride,
+          .pools_stem = false};
+}
+
+/// A convolution and its batch norm, registered with their owner under two names.
+struct Unit {
+  Unit(nn::Module& owner, const std::string& convolution_name, const std::string& norm_name,
+       const nn::ConvolutionOptions& options)
+      : convolution(owner.register_module(convolution_name, std::make_shared<nn::Convolution>(options))),
+        norm(owner.register_module(norm_name, std::make_shared<nn::BatchNorm>(options.outputs))) {}
+
+  at::Tensor operator()(const at::Tensor& input, Activation activation, const at::Tensor& residual = {}) const {
+    return norm->forward(convolution->forward(input), activation, residual);
+  }
+
+  std::shared_ptr<nn::Convolution> convolution;
+  std::shared_ptr<nn::BatchNorm> norm;
+};
+
+class Block : public nn::Module {
+ public:
+  Block(const std::vector<nn::ConvolutionOptions>& chain, int64_t stride, bool zero_init_residual) {
+    for (size_t i = 1; i <= chain.size(); ++i) {
+      units_.emplace_back(*this, fmt::format("conv{}", i), fmt::format("bn{}", i), chain[i - 1]);
+    }
+    if (zero_init_residual) units_.back().norm->weight.detach().zero_();
+    const nn::ConvolutionOptions projection{
+        .inputs = chain.front().inputs, .outputs = chain.back().outputs, .stride = stride};
+    if (stride != 1 || projection.inputs != projection.outputs) {
+      downsample_.emplace(*register_module("downsample", std::make_shared<nn::Module>()), "0", "1", projection);
+    }
+  }
+
+  at::Tensor forward(const at::Tensor& input) const {
+    at::Tensor features = input;
+    for (size_t i = 0; i + 1 < units_.size(); ++i) features = units_[i](features, Activation::relu);
+    return units_.back()(features, Activation::relu, downsample_ ? (*downsample_)(input, Activation::none) : input);
+  }
+
+ private:
+  std::vector<Unit> units_;
+  std::optional<Unit> downsample_;
+};
+
+std::vector<nn::ConvolutionOptions> block_chain(bool bottleneck, int64_t inputs, int64_t width, int64_t stride) {
+  if (bottleneck) return {{inputs, width, 1}, {width, width, 3, stride}, {width, 4 * width, 1}};
+  return {{inputs, width, 3, stride}, {width, width, 3}};
+}
+
+class ResNet : public Classifier {
+ public:
+  ResNet(const Design& design, const ModelSettings& settings)
+      : stem_(*this, "conv1", "bn1",
+              {settings.channels.value(), design.widths.front(), design.stem_kernel, design.stem_stride}),
+        pools_stem_(design.pools_stem) {
+    int64_t channels = design.widths.front();
+    for (size_t stage = 0; stage < design.widths.size(); ++stage) {
+      const auto layer = register_module(fmt::format("layer{}", stage + 1), std::make_shared<nn::Module>());
+      for (int64_t i = 0; i < design.blocks[stage]; ++i) {
+        const int64_t stride = stage > 0 && i == 0 ? 2 : 1;
+        const auto chain = block_chain(design.bottleneck, channels, design.widths[stage], stride);
+        blocks_.push_back(layer->register_module(std::to_string(i),
+                                                 std::make_shared<Block>(chain, stride, settings.zero_init_residual)));
+        channels = chain.back().outputs;
+      }
+    }
+    head_ = register_module("fc", std::make_shared<nn::Linear>(channels, settings.classes.value()));
+  }
+
+  at::Tensor forward(const at::Tensor& images) override {
+    at::Tensor features = stem_(images, Activation::relu);
+    if (pools_stem_) features = at::max_pool2d(features, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1);
+    for (const auto& block : blocks_) features = block->forward(features);
+    return head_->forward(nn::global_average(features));
+  }
+
+  at::ScalarType number_type() const override { return head_->weight.scalar_type(); }
+
+ private:
+  Unit stem_;
+  bool pools_stem_;
+  std::vector<std::shared_ptr<Block>> blocks_;
+  std::shared_ptr<nn::Linear> head_;
+};
+
+}  // namespace
+
+void ModelSettings::declare(Schema& schema) {
+  schema.add("model.arch", arch, "The network")
+      .one_of({"resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnet_small"});
+  schema.add("model.classes", classes, "By default those of the data").within(1, 1e6);
+  schema.add("model.channels", channels, "1 or 3; by default those of the data").within(1, 3);
+  schema.add("model.zero_init_residual", zero_init_residual, "Start each block as the identity");
+  schema.add("model.widths", widths, "Of resnet_small: channels of each stage; each after the first halves the map")
+      .within(1, 8192);
+  schema.add("model.blocks", blocks, "Of resnet_small: basic blocks in each stage; by default one").within(1, 100);
+  schema.add("model.stem_stride", stem_stride, "Of resnet_small").within(1, 4);
+}
+
+std::shared_ptr<Classifier> make_resnet(const ModelSettings& settings) {
+  return std::make_shared<ResNet>(design_for(settings), settings);
+}
+
+}  // namespace lockstep::classification

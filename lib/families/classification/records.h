@@ -1,0 +1,32 @@
+#pragma once
+
+// How classification data is stored. The fields are "image", "label" and, for files, "name".
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "data_hdf5/record.h"
+
+namespace lockstep::classification {
+
+constexpr const char* kFamilyName = "classification";
+constexpr int64_t kMostClasses = 1'000'000;
+
+struct Classes {
+  int64_t count = 0;
+  std::vector<std::string> names;  ///< Empty if the source has only numbers.
+
+  static Classes of(const Description& description);
+};
+
+/// Records of {pixels [H, W, channels], label}.
+Description describe_pixels(int64_t channels, const Classes& classes);
+
+/// Records of {the bytes of a JPEG or PNG file, label, its path in the source}.
+Description describe_files(const Classes& classes);
+
+bool holds_files(const Description& description);
+int64_t channels_of(const Description& description);
+
+}  // namespace lockstep::classification

@@ -1,0 +1,43 @@
+#include "lib/families/classification/settings.h"
+
+#include "lib/core/error.h"
+#include "lib/families/classification/records.h"
+
+namespace lockstep::classification {
+namespace {
+
+void resolve_per_channel(std::string_view key, std::vector<double>& values, int64_t channels, double grey,
+                         const std::vector<double>& colour) {
+  if (values.empty()) values = channels == 1 ? std::vector{grey} : colour;
+  if (values.size() != 1 && std::ssize(values) != channels) {
+    bad_input("{} has {} values, but the images have {} channel{}", key, values.size(), channels,
+              channels == 1 ? "" : "s");
+  }
+}
+
+}  // namespace
+
+void Settings::declare(Schema& schema) {
+  model.declare(schema);
+  schema.add("data.mean", mean, "Subtracted from pixels scaled to 0..1, by channel; by default ImageNet's");
+  schema.add("data.std", deviation, "What they are then divided by; by default ImageNet's").at_least(1e-6);
+  train.declare_random(schema, "data.train");
+  train.declare_fixed(schema, "data.train");
+  val.declare_fixed(schema, "data.val");
+  generated.declare(schema);
+  schema.add("loss.label_smoothing", label_smoothing, "The share of the target that is spread over all classes")
+      .within(0, 1);
+}
+
+void Settings::resolve(const Description& training_data) {
+  const int64_t channels = model.channels.value_or(channels_of(training_data));
+  if (channels == 2) bad_input("model.channels is 2, but must be 1 or 3");
+  model.channels = channels;
+  model.classes = model.classes.value_or(Classes::of(training_data).count);
+  resolve_per_channel("data.mean", mean, channels, 0.449, {0.485, 0.456, 0.406});
+  resolve_per_channel("data.std", deviation, channels, 0.226, {0.229, 0.224, 0.225});
+  train.check("data.train");
+  val.check("data.val");
+}
+
+}  // namespace lockstep::classification

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lib/families/classification/import/generated.h"
+#include "lib/families/classification/models/resnet.h"
+#include "lib/families/classification/transforms.h"
+
+namespace lockstep::classification {
+
+struct Settings {
+  ModelSettings model;
+  Transforms train;
+  Transforms val;
+  std::vector<double> mean;
+  std::vector<double> deviation;
+  GeneratorSettings generated;
+  double label_smoothing = 0;
+
+  void declare(Schema& schema);
+  std::string model_name() const { return model.arch; }
+
+  /// Takes from the training data what the user left open, and checks the whole.
+  void resolve(const Description& training_data);
+};
+
+}  // namespace lockstep::classification

@@ -1,0 +1,142 @@
+#include "lib/families/classification/transforms.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "lib/core/error.h"
+#include "lib/imaging/colour.h"
+
+namespace lockstep::classification {
+namespace {
+
+constexpr double kLongestSide = 16384;
+
+// Halves go to the even side, as in Python.
+int round_even(double value) { return static_cast<int>(std::nearbyint(value)); }
+
+int random_offset(int room, Random& random) { return static_cast<int>(random.below(room + 1)); }
+
+Box choose_crop(Size image, const std::vector<double>& areas, const std::vector<double>& ratios, Random& random) {
+  constexpr int kTries = 10;
+  for (int attempt = 0; attempt < kTries; ++attempt) {
+    const double area = random.uniform(areas[0], areas[1]) * image.width * image.height;
+    const double ratio = std::exp(random.uniform(std::log(ratios[0]), std::log(ratios[1])));
+    const int width = round_even(std::sqrt(area * ratio));
+    const int height = round_even(std::sqrt(area / ratio));
+    if (width > 0 && width <= image.width && height > 0 && height <= image.height) {
+      return {random_offset(image.width - width, random), random_offset(image.height - height, random), width, height};
+    }
+  }
+  const int width = std::clamp(round_even(image.height * ratios[1]), 1, image.width);
+  const int height = std::clamp(round_even(image.width / ratios[0]), 1, image.height);
+  return {(image.width - width) / 2, (image.height - height) / 2, width, height};
+}
+
+// torchvision pads a small image with the smaller half first.
+int centre_offset(int size, int crop) { return size >= crop ? round_even((size - crop) / 2.0) : -((crop - size) / 2); }
+
+std::vector<ColourChange> choose_colours(const std::vector<double>& jitter, Random& random) {
+  std::vector<ColourChange> changes;
+  for (size_t i = 0; i < jitter.size(); ++i) {
+    if (jitter[i] == 0) continue;
+    const auto kind = static_cast<ColourChange::Kind>(i);
+    const double amount = kind == ColourChange::Kind::hue ? random.uniform(-jitter[i], jitter[i])
+                                                          : random.uniform(std::max(0.0, 1 - jitter[i]), 1 + jitter[i]);
+    // Inserting each at a random place gives every order the same chance.
+    changes.insert(changes.begin() + random.below(std::ssize(changes) + 1), {kind, static_cast<float>(amount)});
+  }
+  return changes;
+}
+
+}  // namespace
+
+void Transforms::declare_fixed(Schema& schema, const std::string& section) {
+  schema.add(section + ".resize", resize, "The shorter side becomes this long").within(1, kLongestSide);
+  schema.add(section + ".center_crop", center_crop, "A side, or [height, width]").within(1, kLongestSide);
+}
+
+void Transforms::declare_random(Schema& schema, const std::string& section) {
+  schema.add(section + ".random_resized_crop", random_resized_crop, "A random part becomes a square of this side")
+      .within(1, kLongestSide);
+  schema.add(section + ".crop_area", crop_area, "That part's least and most share of the image")
+      .length(2)
+      .within(1e-6, 1);
+  schema.add(section + ".crop_ratio", crop_ratio, "Its least and most width over height").length(2).within(1e-3, 1e3);
+  schema.add(section + ".random_crop", random_crop, "A square of this side from a random place")
+      .within(1, kLongestSide);
+  schema.add(section + ".pad", pad, "Black pixels added on each side before random_crop").within(0, kLongestSide);
+  schema.add(section + ".flip", flip, "Mirror half of the images");
+  schema.add(section + ".color_jitter", color_jitter, "[brightness, contrast, saturation, hue]")
+      .length(4)
+      .within(0, 100);
+}
+
+void Transforms::check(const std::string& section) const {
+  const auto is_range = [](const std::vector<double>& ends) { return ends.size() == 2 && ends[0] <= ends[1]; };
+  if (!is_range(crop_area)) bad_input("{}.crop_area must be [least, most]", section);
+  if (!is_range(crop_ratio)) bad_input("{}.crop_ratio must be [least, most]", section);
+  if (center_crop.size() > 2) bad_input("{}.center_crop must be a side, or [height, width]", section);
+  if (pad > 0 && !random_crop) bad_input("{0}.pad needs {0}.random_crop", section);
+  if (!color_jitter.empty() && color_jitter.back() > 0.5) {
+    bad_input("{}.color_jitter has the hue {}, but half a turn, 0.5, is the most", section, color_jitter.back());
+  }
+}
+
+View Transforms::choose_view(Size source, Random& random) const {
+  View view = View::of_whole(source);
+  Size& size = view.resized;
+  if (random_resized_crop) {
+    view.region = choose_crop(source, crop_area, crop_ratio, random);
+    size.width = size.height = static_cast<int>(*random_resized_crop);
+  }
+  if (resize) {
+    const int64_t shorter = std::min(size.width, size.height);
+    const auto scaled = [&](int side) {
+      return static_cast<int>(std::min<int64_t>(side * *resize / shorter, 1 << 30));
+    };
+    size = {scaled(size.width), scaled(size.height)};
+  }
+  Box& window = view.window = {0, 0, size.width, size.height};
+  if (random_crop) {
+    const auto side = static_cast<int>(*random_crop);
+    const auto border = static_cast<int>(pad);
+    if (side > std::min(size.width, size.height) + 2 * border) {
+      bad_input("the image is {}x{}, too small for data.train.random_crop={} with a pad of {}", size.width, size.height,
+                side, pad);
+    }
+    window = {random_offset(size.width + 2 * border - side, random) - border,
+              random_offset(size.height + 2 * border - side, random) - border, side, side};
+  }
+  if (!center_crop.empty()) {
+    const auto height = static_cast<int>(center_crop.front());
+    const auto width = static_cast<int>(center_crop.back());
+    window = {window.x + centre_offset(window.width, width), window.y + centre_offset(window.height, height), width,
+              height};
+  }
+  view.mirrored = flip && random.chance(0.5);
+  return view;
+}
+
+Image Transforms::apply(Array stored, int channels, Key key, bool may_shrink) const {
+  Random random(key);
+  const bool is_encoded = stored.shape.size() == 1;
+  const Size size = is_encoded ? image_size(stored.bytes)
+                               : Size{static_cast<int>(stored.shape[1]), static_cast<int>(stored.shape[0])};
+  const View view = choose_view(size, random);
+
+  ImagePart source;
+  if (is_encoded) {
+    const int surplus = std::min(view.region.width / view.resized.width, view.region.height / view.resized.height);
+    const int shrink = may_shrink ? std::clamp(surplus, 1, 8) : 1;
+    source = decode_image_part(stored.bytes, channels, needed_box(view, shrink), shrink);
+  } else {
+    source.image.size = size;
+    source.image.channels = static_cast<int>(stored.shape[2]);
+    source.image.pixels = std::move(stored.bytes);
+  }
+  Image image = resample(source, view);
+  if (const auto changes = choose_colours(color_jitter, random); !changes.empty()) change_colours(image, changes);
+  return image;
+}
+
+}  // namespace lockstep::classification

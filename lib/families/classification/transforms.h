@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data_hdf5/record.h"
+#include "lib/core/random.h"
+#include "lib/core/schema.h"
+#include "lib/imaging/resample.h"
+
+namespace lockstep::classification {
+
+/// The steps that are set run in this order, with torchvision's definitions.
+struct Transforms {
+  std::optional<int64_t> random_resized_crop;
+  std::vector<double> crop_area = {0.08, 1};
+  std::vector<double> crop_ratio = {3.0 / 4, 4.0 / 3};
+  std::optional<int64_t> resize;
+  std::optional<int64_t> random_crop;
+  int64_t pad = 0;
+  std::vector<int64_t> center_crop;
+  bool flip = false;
+  std::vector<double> color_jitter;
+
+  /// Resize and centre crop, under `section`.
+  void declare_fixed(Schema& schema, const std::string& section);
+  void declare_random(Schema& schema, const std::string& section);
+  void check(const std::string& section) const;
+
+  /// All the geometry, for an image of this size.
+  View choose_view(Size source, Random& random) const;
+
+  /// `stored` is a JPEG or PNG file, [bytes], or pixels, [H, W, channels]. With `may_shrink`, a JPEG is decoded at
+  /// the smallest scale that still has the result's resolution, which is faster and differs slightly.
+  Image apply(Array stored, int channels, Key key, bool may_shrink) const;
+};
+
+}  // namespace lockstep::classification

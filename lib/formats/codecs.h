@@ -1,0 +1,20 @@
+#pragma once
+
+// The decoders behind image.h.
+
+#include "lib/formats/image.h"
+
+namespace lockstep {
+
+Size jpeg_size(ByteView file);
+ImagePart decode_jpeg(ByteView file, int channels, const Box& box, int max_shrink);
+
+Size png_size(ByteView file);
+Image decode_png(ByteView file, int channels);
+
+/// ITU-R 601 luma.
+constexpr uint8_t to_grey(int red, int green, int blue) {
+  return static_cast<uint8_t>((red * 299 + green * 587 + blue * 114 + 500) / 1000);
+}
+
+}  // namespace lockstep

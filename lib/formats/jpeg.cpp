@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+
+#include <jpeglib.h>  // Needs <cstdio> first.
+
+#include <jerror.h>
+
+#include "lib/core/error.h"
+#include "lib/formats/codecs.h"
+
+namespace lockstep {
+namespace {
+
+class Decompressor {
+ public:
+  explicit Decompressor(ByteView file) : file_(file) {
+    info_.err = jpeg_std_error(&errors_);
+    info_.client_data = this;
+    errors_.error_exit = on_error;
+    errors_.emit_message = on_message;
+  }
+  ~Decompressor() { jpeg_destroy_decompress(&info_); }
+  Decompressor(const Decompressor&) = delete;
+  Decompressor& operator=(const Decompressor&) = delete;
+
+  jpeg_decompress_struct& read_header() {
+    call([&] {
+      jpeg_create_decompress(&info_);
+      jpeg_mem_src(&info_, file_.data(), file_.size());
+      jpeg_read_header(&info_, TRUE);
+    });
+    return info_;
+  }
+
+  /// libjpeg reports errors by a long jump, so `action` must not own anything with a destructor.
+  template <class Action>
+  void call(const Action& action) {
+    if (setjmp(jump_) != 0) bad_input("broken JPEG: {}", message_.data());
+    action();
+  }
+
+ private:
+  static void on_error(j_common_ptr info) {
+    auto* self = static_cast<Decompressor*>(info->client_data);
+    info->err->format_message(info, self->message_.data());
+    std::longjmp(self->jump_, 1);
+  }
+
+  // libjpeg only warns when data is missing, and paints the rest grey.
+  static void on_message(j_common_ptr info, int level) {
+    const int code = info->err->msg_code;
+    const bool loses_pixels =
+        code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC;
+    if (level < 0 && loses_pixels) on_error(info);
+  }
+
+  ByteView file_;
+  jpeg_decompress_struct info_{};
+  jpeg_error_mgr errors_{};
+  std::jmp_buf jump_{};
+  std::array<char, JMSG_LENGTH_MAX> message_{};
+};
+
+// JPEG files hold inverted inks, as Photoshop writes them.
+Image from_cmyk(const Image& inks, int channels) {
+  Image image(inks.size, channels);
+  uint8_t* out = image.pixels.data();
+  for (size_t at = 0; at < inks.pixels.size(); at += 4) {
+    const auto light = [&](int ink) {
+      return static_cast<uint8_t>((inks.pixels[at + ink] * inks.pixels[at + 3] + 127) / 255);
+    };
+    if (channels == 1) {
+      *out++ = to_grey(light(0), light(1), light(2));
+    } else {
+      for (int ink = 0; ink < 3; ++ink) *out++ = light(ink);
+    }
+  }
+  return image;
+}
+
+}  // namespace
+
+Size jpeg_size(ByteView file) {
+  Decompressor jpeg(file);
+  const auto& info = jpeg.read_header();
+  return {static_cast<int>(info.image_width), static_cast<int>(info.image_height)};
+}
+
+ImagePart decode_jpeg(ByteView file, int channels, const Box& box, int max_shrink) {
+  Decompressor jpeg(file);
+  auto& info = jpeg.read_header();
+  const bool cmyk = info.num_components == 4;
+  // Only these factors have SIMD inverse transforms.
+  const int shrink = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(max_shrink, 1, 8))));
+  info.out_color_space = channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+  if (cmyk) info.out_color_space = JCS_CMYK;
+  info.scale_num = 1;
+  info.scale_denom = shrink;
+  jpeg.call([&] { jpeg_start_decompress(&info); });
+
+  // Chroma is interpolated without its neighbours at the sides of a crop, so keep those away from the box.
+  constexpr int kMargin = 2;
+  JDIMENSION left = std::max(0, box.x / shrink - kMargin);
+  JDIMENSION width = std::min<int64_t>(info.output_width, divide_up(box.x + box.width, shrink) + kMargin) - left;
+  const int top = box.y / shrink;
+  const int height =
+      static_cast<int>(std::min<int64_t>(info.output_height, divide_up(box.y + box.height, shrink))) - top;
+  jpeg.call([&] {
+    jpeg_crop_scanline(&info, &left, &width);
+    if (top > 0) jpeg_skip_scanlines(&info, top);
+  });
+
+  Image image({static_cast<int>(width), height}, info.output_components);
+  std::vector<JSAMPROW> rows(height);
+  for (int y = 0; y < height; ++y) rows[y] = image.row(y);
+  jpeg.call([&] {
+    for (JDIMENSION done = 0; done < rows.size();) done += jpeg_read_scanlines(&info, &rows[done], height - done);
+  });
+  return {cmyk ? from_cmyk(image, channels) : std::move(image), static_cast<int>(left), top, shrink};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,70 @@
+#include "lib/formats/line_reader.h"
+
+#include "lib/core/error.h"
+#include "lib/core/text.h"
+
+namespace lockstep {
+
+LineReader::LineReader(const Path& path) : in_(path) {}
+
+int LineReader::next_byte() {
+  if (position_ == buffer_.size()) {
+    buffer_.resize(kMaxLineBytes);
+    buffer_.resize(in_.read(buffer_));
+    position_ = 0;
+  }
+  return position_ < buffer_.size() ? buffer_[position_++] : -1;
+}
+
+bool LineReader::read_line() {
+  line_.clear();
+  ++number_;
+  int byte = next_byte();
+  if (after_return_ && byte == '\n') byte = next_byte();
+  for (; byte >= 0 && byte != '\n' && byte != '\r'; byte = next_byte()) {
+    if (byte == 0) bad_input("{}: this is UTF-16 or not text at all; save the file as UTF-8", where());
+    if (line_.size() == kMaxLineBytes) bad_input("{}: the line is longer than {} bytes", where(), kMaxLineBytes);
+    line_ += static_cast<char>(byte);
+  }
+  after_return_ = byte == '\r';
+  // On any line, because joining files with cat leaves marks in the middle.
+  if (line_.starts_with("\xef\xbb\xbf")) line_.erase(0, 3);
+  return byte >= 0 || !line_.empty();
+}
+
+bool LineReader::next() {
+  while (read_line()) {
+    if (!line().empty() && line() != "#" && !line().starts_with("# ")) return true;
+  }
+  return false;
+}
+
+std::string_view LineReader::line() const { return trim(line_); }
+
+std::string LineReader::where() const { return fmt::format("{}:{}", in_.path().string(), number_); }
+
+std::vector<std::string> split_fields(std::string_view line, char separator) {
+  std::vector<std::string> fields;
+  std::string field;
+  const auto end_field = [&] {
+    if (separator != ' ' || !field.empty()) fields.emplace_back(trim(field));
+    field.clear();
+  };
+  bool quoted = false;
+  for (size_t at = 0; at < line.size(); ++at) {
+    const char letter = line[at];
+    if (quoted && line.substr(at).starts_with("\"\"")) {
+      field += line[at++];
+    } else if (letter == '"' && (quoted || trim(field).empty())) {
+      quoted = !quoted;
+    } else if (!quoted && (letter == separator || (separator == ' ' && letter == '\t'))) {
+      end_field();
+    } else {
+      field += letter;
+    }
+  }
+  end_field();
+  return fields;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/formats/input_stream.h"
+
+namespace lockstep {
+
+/// Reads a text file line by line in bounded memory. Takes any line ending and a UTF-8 byte-order mark, and
+/// passes over blank lines and comments that begin with "# ".
+class LineReader {
+ public:
+  static constexpr size_t kMaxLineBytes = 1 << 16;
+
+  explicit LineReader(const Path& path);
+
+  /// Moves to the next line; false at the end.
+  bool next();
+
+  /// Without white space at its ends.
+  std::string_view line() const;
+
+  /// "FILE:LINE".
+  std::string where() const;
+
+ private:
+  bool read_line();
+  int next_byte();
+
+  InputStream in_;
+  std::vector<uint8_t> buffer_;
+  size_t position_ = 0;
+  bool after_return_ = false;
+  std::string line_;
+  int64_t number_ = 0;
+};
+
+/// Splits at `separator`, or at runs of white space if that is ' '. Fields are trimmed, and may be quoted as in CSV.
+std::vector<std::string> split_fields(std::string_view line, char separator);
+
+}  // namespace lockstep

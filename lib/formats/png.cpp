@@ -1,0 +1,86 @@
+#include <png.h>
+
+#include <algorithm>
+#include <string>
+
+#include "lib/core/error.h"
+#include "lib/formats/codecs.h"
+
+namespace lockstep {
+namespace {
+
+class PngReader {
+ public:
+  explicit PngReader(ByteView file)
+      : unread_(file),
+        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error, [](png_structp, png_const_charp) {})),
+        info_(png_create_info_struct(png_)) {
+    if (info_ == nullptr) fail("cannot start libpng {}", PNG_LIBPNG_VER_STRING);
+    png_set_read_fn(png_, this, on_read);
+  }
+  ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  PngReader(const PngReader&) = delete;
+  PngReader& operator=(const PngReader&) = delete;
+
+  Size read_header() {
+    call([&] { png_read_info(png_, info_); });
+    return {static_cast<int>(png_get_image_width(png_, info_)), static_cast<int>(png_get_image_height(png_, info_))};
+  }
+
+  Image read_rgb() {
+    Image image(read_header(), 3);
+    std::vector<png_bytep> rows(image.size.height);
+    for (int y = 0; y < image.size.height; ++y) rows[y] = image.row(y);
+    call([&] {
+      png_set_expand(png_);
+      png_set_scale_16(png_);
+      png_set_strip_alpha(png_);
+      png_set_gray_to_rgb(png_);
+      png_set_interlace_handling(png_);
+      png_read_update_info(png_, info_);
+      png_read_image(png_, rows.data());
+    });
+    return image;
+  }
+
+ private:
+  /// libpng reports errors by a long jump, so `action` must not own anything with a destructor.
+  template <class Action>
+  void call(const Action& action) {
+    if (setjmp(png_jmpbuf(png_)) != 0) bad_input("broken PNG: {}", message_);
+    action();
+  }
+
+  static void on_error(png_structp png, png_const_charp message) {
+    static_cast<PngReader*>(png_get_error_ptr(png))->message_ = message;
+    png_longjmp(png, 1);
+  }
+
+  static void on_read(png_structp png, png_bytep out, size_t count) {
+    ByteView& unread = static_cast<PngReader*>(png_get_io_ptr(png))->unread_;
+    if (count > unread.size()) png_error(png, "the file ends early");
+    std::copy_n(unread.begin(), count, out);
+    unread = unread.subspan(count);
+  }
+
+  ByteView unread_;
+  std::string message_;
+  png_structp png_;
+  png_infop info_;
+};
+
+}  // namespace
+
+Size png_size(ByteView file) { return PngReader(file).read_header(); }
+
+Image decode_png(ByteView file, int channels) {
+  Image rgb = PngReader(file).read_rgb();
+  if (channels == 3) return rgb;
+  Image grey(rgb.size, 1);
+  for (size_t i = 0; i < grey.pixels.size(); ++i) {
+    grey.pixels[i] = to_grey(rgb.pixels[3 * i], rgb.pixels[3 * i + 1], rgb.pixels[3 * i + 2]);
+  }
+  return grey;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,239 @@
+#include "lib/ops/batch_norm.h"
+
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+#include <torch/autograd.h>
+
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "lib/core/bytes.h"
+#include "lib/core/error.h"
+#include "lib/ops/batch_norm_simd.h"
+#include "lib/ops/tuning.h"
+
+namespace lockstep::ops {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+/// Null for an undefined tensor.
+float* floats(const at::Tensor& values, int64_t offset = 0) {
+  return values.defined() ? values.data_ptr<float>() + offset : nullptr;
+}
+
+/// Cuts an activation into pieces of whole periods, and spreads them over the threads.
+class Pieces {
+ public:
+  explicit Pieces(const at::Tensor& values) : channels_(values.size(1)), count_(values.numel()), period_(channels_) {
+    constexpr int64_t kShortestPeriod = 256;
+    constexpr int64_t kMostPeriods = 256;  // Bounds the rounding of a piece's float sums.
+    constexpr int64_t kWorthAThread = 1 << 14;
+    if (period_ < kShortestPeriod) period_ = round_up(kShortestPeriod, std::lcm<int64_t>(channels_, 16));
+    const int64_t per_thread = std::max(kWorthAThread, divide_up(count_, at::get_num_threads()));
+    piece_ = std::min(kMostPeriods, divide_up(per_thread, period_)) * period_;
+  }
+
+  int64_t channels() const { return channels_; }
+  size_t period() const { return period_; }
+  double rows() const { return static_cast<double>(count_) / static_cast<double>(channels_); }
+
+  /// A per-channel array for the kernels.
+  template <class OfChannel>
+  std::vector<float> repeat(const OfChannel& of_channel) const {
+    std::vector<float> values(period_);
+    for (int64_t c = 0; c < channels_; ++c) values[c] = static_cast<float>(of_channel(c));
+    for (int64_t j = channels_; j < period_; ++j) values[j] = values[j - channels_];
+    return values;
+  }
+
+  /// Calls body(start, count).
+  template <class Body>
+  void for_each(const Body& body) const {
+    at::parallel_for(0, divide_up(count_, piece_), 1, [&](int64_t begin, int64_t end) {
+      for (int64_t start = begin * piece_; start < end * piece_; start += piece_)
+        body(start, std::min(piece_, count_ - start));
+    });
+  }
+
+  /// Calls body(start, count, first, second), which adds to two arrays of one period. Returns their totals by
+  /// channel, [2 * C], added in a fixed order.
+  template <class Body>
+  std::vector<double> sum(const Body& body) const {
+    const int64_t pieces = divide_up(count_, piece_);
+    const at::Tensor partial = at::zeros({pieces, 2, period_}, at::kFloat);
+    float* const base = floats(partial);
+    for_each([&](int64_t start, int64_t count) {
+      float* const first = base + start / piece_ * 2 * period_;
+      body(start, count, first, first + period_);
+    });
+    std::vector<double> totals(2 * channels_);
+    for (int64_t line = 0; line < 2 * pieces; ++line) {
+      double* const total = &totals[line % 2 * channels_];
+      for (int64_t j = 0; j < period_; j += channels_) {
+        for (int64_t c = 0; c < channels_; ++c) total[c] += base[line * period_ + j + c];
+      }
+    }
+    return totals;
+  }
+
+ private:
+  int64_t channels_;
+  int64_t count_;
+  int64_t period_;
+  int64_t piece_ = 0;
+};
+
+/// Owns the arrays of a simd::NormForward. Forward and backward build it alike, so they agree on where ReLU cut.
+class Affine {
+ public:
+  Affine(const Pieces& pieces, const float* mean, const float* inverse_deviation, const float* weight,
+         const float* bias, Activation activation)
+      : mean_(pieces.repeat([&](int64_t c) { return mean[c]; })),
+        scale_(pieces.repeat([&](int64_t c) { return weight[c] * inverse_deviation[c]; })),
+        bias_(pieces.repeat([&](int64_t c) { return bias[c]; })),
+        floor_(activation == Activation::relu ? 0 : -std::numeric_limits<float>::infinity()) {}
+
+  simd::NormForward kernel() const { return {mean_.size(), mean_.data(), scale_.data(), bias_.data(), floor_}; }
+  double scale(int64_t channel) const { return scale_[channel]; }
+
+ private:
+  std::vector<float> mean_;
+  std::vector<float> scale_;
+  std::vector<float> bias_;
+  float floor_;
+};
+
+at::Tensor normalise(const Pieces& pieces, const Affine& affine, const at::Tensor& input, const at::Tensor& residual) {
+  at::Tensor output = empty_channels_innermost(input.sizes(), input.options());
+  pieces.for_each([&](int64_t start, int64_t count) {
+    simd::normalise(affine.kernel(), floats(input, start), floats(residual, start), count, floats(output, start));
+  });
+  return output;
+}
+
+/// Fills [3, C]: mean, unbiased variance, and one over the deviation.
+void measure(const Pieces& pieces, const at::Tensor& input, double epsilon, float* moments) {
+  // Moments about the first row: about zero, a large mean would drown the variance.
+  const float* const x = floats(input);
+  const std::vector<float> centre = pieces.repeat([&](int64_t c) { return x[c]; });
+  const std::vector<double> sums = pieces.sum([&](int64_t start, int64_t count, float* first, float* second) {
+    simd::sum_moments(x + start, count, pieces.period(), centre.data(), first, second);
+  });
+  const int64_t channels = pieces.channels();
+  for (int64_t c = 0; c < channels; ++c) {
+    const double shift = sums[c] / pieces.rows();
+    const double variance = std::max(sums[channels + c] / pieces.rows() - shift * shift, 0.0);
+    moments[c] = static_cast<float>(centre[c] + shift);
+    moments[channels + c] = static_cast<float>(variance * pieces.rows() / (pieces.rows() - 1));
+    moments[2 * channels + c] = static_cast<float>(1 / std::sqrt(variance + epsilon));
+  }
+}
+
+struct TunedBatchNorm : torch::autograd::Function<TunedBatchNorm> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
+                            const at::Tensor& bias, const at::Tensor& moments,
+                            const std::optional<at::Tensor>& residual, Activation activation) {
+    const Pieces pieces(input);
+    const Affine affine(pieces, floats(moments), floats(moments, 2 * pieces.channels()), floats(weight), floats(bias),
+                        activation);
+    at::Tensor output = normalise(pieces, affine, input, residual.value_or(at::Tensor()));
+    context->save_for_backward({input, weight, bias, moments, residual ? output : at::Tensor()});
+    context->saved_data["activation"] = static_cast<int64_t>(activation);
+    return output;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    const variable_list saved = context->get_saved_variables();
+    const at::Tensor& input = saved[0];
+    const at::Tensor& output = saved[4];
+    const Pieces pieces(input);
+    const int64_t channels = pieces.channels();
+    const float* const inverse_deviation = floats(saved[3], 2 * channels);
+    const Affine affine(pieces, floats(saved[3]), inverse_deviation, floats(saved[1]), floats(saved[2]),
+                        static_cast<Activation>(context->saved_data["activation"].toInt()));
+
+    const at::Tensor grad_output = channels_innermost(grads[0]);
+    const at::Tensor grad_residual = output.defined() ? at::empty_like(output) : at::Tensor();
+    const std::vector<double> sums = pieces.sum([&](int64_t start, int64_t count, float* first, float* second) {
+      simd::sum_gradients(affine.kernel(), floats(input, start), floats(output, start), floats(grad_output, start),
+                          count, floats(grad_residual, start), first, second);
+    });
+
+    const at::Tensor grad_weight = at::empty({channels}, at::kFloat);
+    const at::Tensor grad_bias = at::empty({channels}, at::kFloat);
+    float* const of_weight = floats(grad_weight);
+    float* const of_bias = floats(grad_bias);
+    for (int64_t c = 0; c < channels; ++c) {
+      of_bias[c] = static_cast<float>(sums[c]);
+      of_weight[c] = static_cast<float>(sums[channels + c] * inverse_deviation[c]);
+    }
+    const auto slope = pieces.repeat(
+        [&](int64_t c) { return -affine.scale(c) * inverse_deviation[c] * of_weight[c] / pieces.rows(); });
+    const auto offset = pieces.repeat([&](int64_t c) { return -affine.scale(c) * of_bias[c] / pieces.rows(); });
+    const at::Tensor grad_input = empty_channels_innermost(input.sizes(), input.options());
+    pieces.for_each([&](int64_t start, int64_t count) {
+      simd::input_gradient(affine.kernel(), floats(input, start),
+                           floats(output.defined() ? grad_residual : grad_output, start), output.defined(), count,
+                           slope.data(), offset.data(), floats(grad_input, start));
+    });
+    return {grad_input, grad_weight, grad_bias, {}, grad_residual, {}};
+  }
+};
+
+bool has_tuned_kernel(const BatchNormInputs& in) {
+  const auto is_per_channel = [&](const at::Tensor& values) {
+    return is_tuned_for(values) && values.is_contiguous() && values.numel() == in.input.size(1);
+  };
+  return is_tuned_for(in.input) && is_per_channel(in.weight) && is_per_channel(in.bias) &&
+         (!in.residual.defined() || (is_tuned_for(in.residual) && in.residual.sizes() == in.input.sizes()));
+}
+
+at::Tensor add_and_activate(at::Tensor values, const BatchNormInputs& in) {
+  if (in.residual.defined()) values.add_(in.residual);
+  return in.activation == Activation::relu ? values.relu_() : values;
+}
+
+}  // namespace
+
+BatchNormResult batch_norm_training(const BatchNormInputs& in) {
+  if (in.input.numel() == in.input.size(1)) {
+    bad_input("batch norm needs more than one value a channel, but its input is {}; raise train.micro_batch",
+              c10::str(in.input.sizes()));
+  }
+  if (!has_tuned_kernel(in)) return batch_norm_training_reference(in);
+  const at::Tensor input = channels_innermost(in.input);
+  const at::Tensor moments = at::empty({3, input.size(1)}, at::kFloat);
+  measure(Pieces(input), input, in.epsilon, floats(moments));
+  const auto residual = in.residual.defined() ? std::optional(channels_innermost(in.residual)) : std::nullopt;
+  return {TunedBatchNorm::apply(input, in.weight, in.bias, moments, residual, in.activation), moments.narrow(0, 0, 2)};
+}
+
+BatchNormResult batch_norm_training_reference(const BatchNormInputs& in) {
+  // With momentum 1, running statistics become those of the batch.
+  const at::Tensor mean = at::zeros_like(in.weight);
+  const at::Tensor variance = at::zeros_like(in.weight);
+  const at::Tensor output = at::batch_norm(in.input, in.weight, in.bias, mean, variance, /*training=*/true,
+                                           /*momentum=*/1, in.epsilon, /*cudnn_enabled=*/true);
+  return {add_and_activate(output, in), at::stack({mean, variance})};
+}
+
+at::Tensor batch_norm_inference(const BatchNormInputs& in, const at::Tensor& mean, const at::Tensor& variance) {
+  if (!has_tuned_kernel(in) || at::GradMode::is_enabled()) return batch_norm_inference_reference(in, mean, variance);
+  const at::Tensor input = channels_innermost(in.input);
+  const Pieces pieces(input);
+  const Affine affine(pieces, floats(mean.contiguous()), floats((variance + in.epsilon).rsqrt()), floats(in.weight),
+                      floats(in.bias), in.activation);
+  return normalise(pieces, affine, input, in.residual.defined() ? channels_innermost(in.residual) : at::Tensor());
+}
+
+at::Tensor batch_norm_inference_reference(const BatchNormInputs& in, const at::Tensor& mean,
+                                          const at::Tensor& variance) {
+  return add_and_activate(at::batch_norm(in.input, in.weight, in.bias, mean, variance, /*training=*/false,
+                                         /*momentum=*/0, in.epsilon, /*cudnn_enabled=*/true),
+                          in);
+}
+
+}  // namespace lockstep::ops

@@ -1,0 +1,34 @@
+#pragma once
+
+// The passes of batch norm over `count` values with channels innermost. Per-channel arrays are repeated to the length
+// `period`, so that a few channels fill whole vectors as well as many do.
+
+#include <cstddef>
+
+namespace lockstep::simd {
+
+/// y = (x - mean) * scale + bias + residual, or 0 where that is not above `floor`.
+struct NormForward {
+  size_t period;
+  const float* mean;
+  const float* scale;
+  const float* bias;
+  float floor;  ///< 0 for ReLU, else minus infinity.
+};
+
+/// Adds x - centre to `sums` and its square to `squares`.
+void sum_moments(const float* x, size_t count, size_t period, const float* centre, float* sums, float* squares);
+
+/// `residual` may be null.
+void normalise(const NormForward& norm, const float* x, const float* residual, size_t count, float* y);
+
+/// With g the gradient that passes the activation, adds g to `sums` and g * (x - mean) to `products`. If there was a
+/// residual, give the output `y` and get g in `passed`; otherwise both are null, and y is computed again from x.
+void sum_gradients(const NormForward& norm, const float* x, const float* y, const float* grad_y, size_t count,
+                   float* passed, float* sums, float* products);
+
+/// grad_x = g * scale + (x - mean) * slope + offset. `grad` is g if `has_passed`, and else the output's gradient.
+void input_gradient(const NormForward& norm, const float* x, const float* grad, bool has_passed, size_t count,
+                    const float* slope, const float* offset, float* grad_x);
+
+}  // namespace lockstep::simd

@@ -1,0 +1,103 @@
+#include "lib/ops/convolution.h"
+
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+#include <torch/autograd.h>
+
+#include "lib/core/recent_cache.h"
+#include "lib/ops/convolution_kernel.h"
+#include "lib/ops/tuning.h"
+
+namespace lockstep::ops {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+struct Plan {
+  std::vector<int64_t> output_sizes;
+  std::shared_ptr<ConvolutionKernel> kernel;  // Null where only the reference serves.
+};
+
+std::shared_ptr<Plan> make_plan(const at::Tensor& input, const at::Tensor& weight,
+                                const ConvolutionGeometry& geometry) {
+  ConvolutionProblem problem{input.sizes().vec(), weight.sizes().vec(), {input.size(0), weight.size(0)}, geometry};
+  // The reference explains shapes that do not fit.
+  if (input.dim() != weight.dim() || input.size(1) != weight.size(1)) return std::make_shared<Plan>();
+  for (size_t axis = 0; axis + 2 < problem.input.size(); ++axis) {
+    const int64_t reach = geometry.dilation.at(axis) * (problem.weight[axis + 2] - 1) + 1;
+    const int64_t room = problem.input[axis + 2] + 2 * geometry.padding.at(axis) - reach;
+    if (room < 0) return std::make_shared<Plan>();
+    problem.output.push_back(room / geometry.stride.at(axis) + 1);
+  }
+  auto kernel = make_pointwise_kernel(problem);
+  if (!kernel) kernel = make_onednn_kernel(problem);
+  return std::make_shared<Plan>(Plan{problem.output, kernel});
+}
+
+std::shared_ptr<const Plan> plan_for(const at::Tensor& input, const at::Tensor& weight,
+                                     const ConvolutionGeometry& geometry) {
+  // Never destroyed: the libraries behind the kernels may be gone by then.
+  static auto* const plans = new RecentCache<std::vector<int64_t>, Plan>(1024);
+  std::vector<int64_t> key{at::get_num_threads()};
+  for (const at::IntArrayRef part : {input.sizes(), weight.sizes(), at::IntArrayRef(geometry.stride),
+                                     at::IntArrayRef(geometry.padding), at::IntArrayRef(geometry.dilation)}) {
+    key.insert(key.end(), part.begin(), part.end());
+  }
+  return plans->get(key, [&] { return make_plan(input, weight, geometry); });
+}
+
+struct KeptPlan : torch::CustomClassHolder {
+  explicit KeptPlan(std::shared_ptr<const Plan> plan) : plan(std::move(plan)) {}
+  std::shared_ptr<const Plan> plan;
+};
+
+struct TunedConvolution : torch::autograd::Function<TunedConvolution> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
+                            const std::shared_ptr<const Plan>& plan) {
+    context->save_for_backward({input, weight});
+    context->saved_data["plan"] = c10::IValue::make_capsule(c10::make_intrusive<KeptPlan>(plan));
+    at::Tensor output = empty_channels_innermost(plan->output_sizes, input.options());
+    plan->kernel->forward(input, weight, output);
+    return output;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    const variable_list saved = context->get_saved_variables();
+    const at::Tensor& input = saved[0];
+    const at::Tensor& weight = saved[1];
+    const auto kept = c10::static_intrusive_pointer_cast<KeptPlan>(context->saved_data["plan"].toCapsule());
+    const at::Tensor grad_output = channels_innermost(grads[0]);
+    at::Tensor grad_input;
+    at::Tensor grad_weight;
+    if (context->needs_input_grad(1)) {
+      grad_weight = at::empty_like(weight);
+      kept->plan->kernel->backward_weight(grad_output, input, grad_weight);
+    }
+    // Last, so that the next layer finds it in the cache.
+    if (context->needs_input_grad(0)) {
+      grad_input = empty_channels_innermost(input.sizes(), input.options());
+      kept->plan->kernel->backward_input(grad_output, weight, grad_input);
+    }
+    return {grad_input, grad_weight, {}};
+  }
+};
+
+}  // namespace
+
+at::Tensor convolution(const at::Tensor& input, const at::Tensor& weight, const ConvolutionGeometry& geometry) {
+  if (is_tuned_for(input) && is_tuned_for(weight)) {
+    if (const auto plan = plan_for(input, weight, geometry); plan->kernel) {
+      return TunedConvolution::apply(channels_innermost(input), channels_innermost(weight), plan);
+    }
+  }
+  return convolution_reference(input, weight, geometry);
+}
+
+at::Tensor convolution_reference(const at::Tensor& input, const at::Tensor& weight,
+                                 const ConvolutionGeometry& geometry) {
+  return at::convolution(input, weight, std::nullopt, geometry.stride, geometry.padding, geometry.dilation,
+                         /*transposed=*/false, std::vector<int64_t>(geometry.stride.size()), /*groups=*/1);
+}
+
+}  // namespace lockstep::ops

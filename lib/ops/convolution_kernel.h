@@ -1,0 +1,37 @@
+#pragma once
+
+// The algorithms behind ops::convolution. All tensors are float32 on the CPU with channels innermost, weights too.
+
+#include <memory>
+
+#include "lib/ops/convolution.h"
+
+namespace lockstep::ops {
+
+struct ConvolutionProblem {
+  std::vector<int64_t> input;
+  std::vector<int64_t> weight;
+  std::vector<int64_t> output;
+  ConvolutionGeometry geometry;
+};
+
+/// Prepared for one problem. It fills its last argument.
+class ConvolutionKernel {
+ public:
+  virtual ~ConvolutionKernel() = default;
+  virtual void forward(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& output) const = 0;
+  virtual void backward_input(const at::Tensor& grad_output, const at::Tensor& weight,
+                              const at::Tensor& grad_input) const = 0;
+  virtual void backward_weight(const at::Tensor& grad_output, const at::Tensor& input,
+                               const at::Tensor& grad_weight) const = 0;
+};
+
+// Each returns null for a problem that it does not serve.
+
+/// 1x1 as a matrix product, which needs no change of layout.
+std::shared_ptr<ConvolutionKernel> make_pointwise_kernel(const ConvolutionProblem& problem);
+
+/// Any shape, if the build has oneDNN.
+std::shared_ptr<ConvolutionKernel> make_onednn_kernel(const ConvolutionProblem& problem);
+
+}  // namespace lockstep::ops

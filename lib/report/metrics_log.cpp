@@ -1,0 +1,43 @@
+#include "lib/report/metrics_log.h"
+
+#include <fmt/ranges.h>
+
+#include <fstream>
+
+namespace lockstep {
+namespace {
+
+const Path& without_lines_after(const Path& path, int64_t step) {
+  std::ifstream in(path);
+  if (!in) return path;
+  std::string kept;
+  for (std::string text; std::getline(in, text);) {
+    const Json line = parse_json_or_null(text);  // A kill can cut the last line short.
+    if (line.is_object() && line.value("step", int64_t{0}) <= step) kept += text + "\n";
+  }
+  write_atomically(path, kept);
+  return path;
+}
+
+}  // namespace
+
+MetricsLog::MetricsLog(const Path& lines, const Path& tensorboard, int64_t step)
+    : lines_(without_lines_after(lines, step), File::Mode::append), events_(tensorboard, step + 1) {}
+
+void MetricsLog::add(const Json& line) {
+  lines_.write(bytes_of(to_text(line) + "\n"));
+  const std::string split = line.at("split");
+  for (const auto& [name, value] : line.items()) {
+    if (value.is_number_float()) events_.add_scalar(fmt::format("{}/{}", split, name), value, line.at("step"));
+  }
+}
+
+std::string format_scores(const Json& scores) {
+  std::vector<std::string> parts;
+  for (const auto& [name, value] : scores.items()) {
+    if (value.is_number_float()) parts.push_back(fmt::format("{} {:.4f}", name, value.get<double>()));
+  }
+  return fmt::format("{}", fmt::join(parts, "  "));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,78 @@
+#include "lib/train/checkpoint.h"
+
+#include "lib/core/error.h"
+#include "lib/core/hash.h"
+#include "lib/core/text.h"
+#include "lib/core/version.h"
+#include "lib/weights/safetensors.h"
+
+namespace lockstep {
+
+namespace {
+
+constexpr const char* kVersionKey = "lockstep_checkpoint";
+constexpr const char* kChecksumKey = "checksum";
+
+Json state_to_json(const RunState& state) {
+  return {{"step", state.step}, {"train_seconds", state.train_seconds},   {"val", state.val},
+          {"best", state.best}, {"train_hash", state.train_hash},         {"val_hash", state.val_hash},
+          {"data", state.data}, {"unlogged_terms", state.unlogged_terms}, {"unlogged_steps", state.unlogged_steps}};
+}
+
+RunState state_from_json(const Json& json) {
+  return {json.at("step"), json.at("train_seconds"),  json.at("val"),
+          json.at("best"), json.at("train_hash"),     json.at("val_hash"),
+          json.at("data"), json.at("unlogged_terms"), json.at("unlogged_steps")};
+}
+
+std::string checksum_of(const Safetensors& file) {
+  uint64_t hash = 0;
+  for (const auto& [key, value] : file.metadata) {
+    if (key != kChecksumKey) hash = hash_text(value, hash_text(key, hash));
+  }
+  for (const auto& [name, tensor] : file.tensors) {
+    hash = hash_bytes(bytes_of(tensor.sizes()), hash_text(tensor.is_floating_point() ? "real" : "integer", hash));
+  }
+  return to_hex(hash_tensors(file.tensors, hash));
+}
+
+Checkpoint parse(std::string bytes, const std::string& where) {
+  Safetensors file = parse_safetensors(std::move(bytes), where);
+  if (!file.metadata.contains(kVersionKey)) bad_input("{} holds tensors, but is not a Lockstep checkpoint", where);
+  if (parse_integer(file.metadata[kVersionKey]).value_or(0) > kCheckpointFormatVersion) {
+    bad_input("{} has checkpoint format version {}, but this trainer reads up to version {}; update it", where,
+              file.metadata[kVersionKey], kCheckpointFormatVersion);
+  }
+  if (file.metadata[kChecksumKey] != checksum_of(file)) bad_input("{} is damaged: its checksum does not match", where);
+
+  Checkpoint checkpoint{.settings = file.metadata["settings"],
+                        .state = state_from_json(parse_json(file.metadata["state"], where))};
+  for (const auto& [name, tensor] : file.tensors)
+    (name.starts_with("optimizer.") ? checkpoint.optimizer : checkpoint.model)[name] = tensor;
+  return checkpoint;
+}
+
+}  // namespace
+
+void Checkpoint::write(const Path& path) const {
+  // "format" is what Python's libraries look for.
+  Safetensors file{model,
+                   {{"format", "pt"},
+                    {kVersionKey, std::to_string(kCheckpointFormatVersion)},
+                    {"commit", commit()},
+                    {"settings", settings},
+                    {"state", to_text(state_to_json(state))}}};
+  file.tensors.insert(optimizer.begin(), optimizer.end());
+  file.metadata[kChecksumKey] = checksum_of(file);
+  write_safetensors(path, file);
+}
+
+Checkpoint Checkpoint::read(const Path& path) { return parse(read_file(path), path.string()); }
+
+Checkpoint Checkpoint::read(const Path& path, Communicator& comm) {
+  return parse(broadcast_bytes(comm, comm.is_root() ? read_file(path) : "", {"reading a checkpoint"}), path.string());
+}
+
+std::string weights_hash(const NamedTensors& model) { return to_hex(hash_tensors(model)); }
+
+}  // namespace lockstep

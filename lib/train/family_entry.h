@@ -1,0 +1,57 @@
+#pragma once
+
+// A family without its types, which is all that the commands see. loop.h makes one from any Family.
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/train/family.h"
+
+namespace lockstep {
+
+class Replica;
+
+/// A family with its model.
+class FamilyLoop {
+ public:
+  virtual ~FamilyLoop() = default;
+
+  virtual torch::nn::Module& model() = 0;
+  virtual LossLayout loss_layout() const = 0;
+  virtual ScoreLayout score_layout() const = 0;
+  virtual void check(const Reader& reader) const = 0;
+
+  /// Thread-safe.
+  virtual Batch make_batch(const Reader& reader, const Draws& draws) const = 0;
+
+  /// Forward and backward over this rank's micro-batches of one step, of which it may have none. Collective.
+  virtual void accumulate(Replica& replica, std::span<const Batch> batches) = 0;
+
+  virtual Tally score(const Batch& batch) = 0;
+  virtual Json summarise(const Tally& tally) const = 0;
+};
+
+/// A family's settings.
+class FamilySetup {
+ public:
+  virtual ~FamilySetup() = default;
+
+  virtual void declare(Schema& schema) = 0;
+  virtual std::string model_name() const = 0;
+  virtual std::unique_ptr<Items> generate(const std::string& split) const = 0;
+  /// Fills in the settings that come from the data, and makes the model from LibTorch's random generator.
+  virtual std::unique_ptr<FamilyLoop> make_loop(const Description& training_data) = 0;
+};
+
+struct FamilyEntry {
+  std::string name;
+  std::vector<Importer> importers;
+  std::function<std::unique_ptr<FamilySetup>()> make_setup;
+};
+
+using Families = std::span<const FamilyEntry>;
+
+}  // namespace lockstep

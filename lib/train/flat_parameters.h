@@ -1,0 +1,43 @@
+#pragma once
+
+#include <torch/nn/module.h>
+
+#include <string>
+#include <vector>
+
+#include "lib/weights/named_tensors.h"
+
+namespace lockstep {
+
+/// Moves a model's trainable parameters into one buffer, last layer first, which is about the order in which their
+/// gradients become ready. Gradients and optimiser state use the same offsets and strides.
+class FlatParameters {
+ public:
+  struct Entry {
+    std::string name;
+    at::Tensor parameter;
+    int64_t offset = 0;
+  };
+
+  explicit FlatParameters(torch::nn::Module& model);
+
+  const std::vector<Entry>& entries() const { return entries_; }
+  const at::Tensor& values() const { return values_; }
+  /// Of the buffer, padding included. Padding is zero and stays so.
+  int64_t size() const { return values_.numel(); }
+
+  /// The part of `buffer`, which is laid out like values(), that belongs to one parameter.
+  static at::Tensor view(const at::Tensor& buffer, const Entry& entry);
+
+ private:
+  std::vector<Entry> entries_;
+  at::Tensor values_;
+};
+
+/// Gives a model its number type, and its convolution weights the layout with channels innermost.
+void prepare_model(torch::nn::Module& model, at::ScalarType type);
+
+/// Parameters and buffers under PyTorch's keys, sharing the model's memory.
+NamedTensors model_state(const torch::nn::Module& model);
+
+}  // namespace lockstep

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "lib/train/family.h"
+
+namespace lockstep {
+
+/// The sums of one step that the loss sees over the whole global batch.
+class GlobalSums {
+ public:
+  GlobalSums(const LossLayout& layout, const at::TensorOptions& options);
+
+  bool needed() const { return !totals_.empty(); }
+  void add(const Sums& local);
+
+  /// All totals in one buffer, to be reduced.
+  const at::Tensor& flat() const { return flat_; }
+
+  /// Gives each global sum its total as value, with the gradient flowing to the local part unchanged.
+  Sums substitute(Sums local) const;
+
+ private:
+  at::Tensor flat_;
+  NamedTensors totals_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,70 @@
+#include "lib/train/job.h"
+
+#include <ATen/Context.h>
+
+#include <algorithm>
+
+#include "lib/core/process.h"
+#include "lib/core/text.h"
+#include "lib/device/cpu.h"
+#include "lib/ops/tuning.h"
+
+namespace lockstep {
+
+Job::Job(const Config& config, Families families) : family_name(families.front().name), families_(families) {
+  std::vector<std::string> names;
+  for (const FamilyEntry& entry : families) names.push_back(entry.name);
+  const Setting& which = schema_.add("family", family_name, "The kind of model and data").one_of(names);
+  if (config.contains("family")) which.assign(config.at("family"));
+  family = std::ranges::find(families, family_name, &FamilyEntry::name)->make_setup();
+
+  schema_.add("seed", seed, "Decides the first weights, the sample order and the augmentation");
+  data.declare(schema_);
+  family->declare(schema_);
+  train.declare(schema_);
+  optimizer.declare(schema_);
+  schedule.declare(schema_);
+  validate.declare(schema_);
+  checkpoint.declare(schema_);
+  schema_.apply(config);
+  train.check();
+  optimizer.check();
+  schedule.check();
+}
+
+std::unique_ptr<Job> Job::parse_stored(const std::string& yaml, const std::string& origin) const {
+  return std::make_unique<Job>(parse_config(yaml, origin), families_);
+}
+
+std::vector<std::string> Job::differences_from(const Job& earlier) const {
+  std::vector<std::string> differences;
+  for (size_t i = 0; i < schema_.settings().size(); ++i) {
+    const Setting& now = schema_.settings()[i];
+    const Json before = earlier.schema_.settings()[i].value();
+    if (now.is_fixed_for_run() && now.value() != before) {
+      differences.push_back(fmt::format("{} is {}, but was {}", now.key(), to_text(now.value()), to_text(before)));
+    }
+    if (family_name != earlier.family_name) break;  // That is the first setting, and the rest do not correspond.
+  }
+  return differences;
+}
+
+int Job::compute_threads(const World& world) const {
+  const auto from_environment = parse_integer(environment_variable("OMP_NUM_THREADS").value_or(""));
+  return static_cast<int>(train.threads.value_or(from_environment.value_or(0) > 0 ? *from_environment : world.cores()));
+}
+
+int Job::loader_threads(const World& world) const {
+  return static_cast<int>(data.workers.value_or(divide_up(world.cores(), 8)));
+}
+
+std::unique_ptr<FamilyLoop> Job::make_loop(const Description& training_data, const World& world) const {
+  prepare_cpu(compute_threads(world));
+  ops::enable_tuned_kernels(train.tuned_kernels);
+  at::manual_seed(seed);
+  std::unique_ptr<FamilyLoop> loop = family->make_loop(training_data);
+  prepare_model(loop->model(), train.precision == "fp64" ? at::kDouble : at::kFloat);
+  return loop;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "lib/comm/world.h"
+#include "lib/train/family_entry.h"
+#include "lib/train/optimizer.h"
+#include "lib/train/schedule.h"
+#include "lib/train/settings.h"
+
+namespace lockstep {
+
+/// All the settings of a run, typed and checked.
+class Job {
+ public:
+  /// Throws an InputError for an unknown key or a bad value. Without a `family` key it is the first family's.
+  Job(const Config& config, Families families);
+  Job(const Job&) = delete;  // The schema points at the members.
+  Job& operator=(const Job&) = delete;
+
+  std::string family_name;
+  int64_t seed = 0;
+  DataSettings data;
+  TrainSettings train;
+  OptimizerSettings optimizer;
+  ScheduleSettings schedule;
+  ValidateSettings validate;
+  CheckpointSettings checkpoint;
+  std::unique_ptr<FamilySetup> family;
+
+  const Schema& schema() const { return schema_; }
+
+  /// Reads other settings for the same program, such as those stored with a run.
+  std::unique_ptr<Job> parse_stored(const std::string& yaml, const std::string& origin) const;
+
+  /// "KEY is A, but was B" for each setting that makes this another run than `earlier`.
+  std::vector<std::string> differences_from(const Job& earlier) const;
+
+  int compute_threads(const World& world) const;
+  int loader_threads(const World& world) const;
+
+  /// Prepares this process to compute, and makes the family's model from the seed.
+  std::unique_ptr<FamilyLoop> make_loop(const Description& training_data, const World& world) const;
+
+ private:
+  Families families_;
+  Schema schema_;
+};
+
+}  // namespace lockstep

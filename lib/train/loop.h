@@ -1,0 +1,84 @@
+#pragma once
+
+// The loop over a family. Each family includes this in one source file and exports make_family_entry<Itself>().
+
+#include <ATen/core/grad_mode.h>
+
+#include "lib/train/family_entry.h"
+#include "lib/train/global_sums.h"
+#include "lib/train/replica.h"
+
+namespace lockstep {
+
+template <Family F>
+class Loop final : public FamilyLoop {
+ public:
+  Loop(typename F::Settings& settings, const Description& training_data)
+      : family_(settings, training_data), model_(family_.make_model()) {}
+
+  Batch make_batch(const Reader& reader, const Draws& draws) const override {
+    std::vector<typename F::Sample> samples;
+    samples.reserve(draws.size());
+    for (const Draw& draw : draws) samples.push_back(family_.load(reader, draw));
+    return family_.collate(samples);
+  }
+
+  void accumulate(Replica& replica, std::span<const Batch> batches) override {
+    const Counts counts = replica.global_counts(batches);
+
+    // Sums that the loss needs over the whole global batch come first. A lone micro-batch keeps its graph; several
+    // would not fit in memory, so they take a pass without gradients.
+    GlobalSums global = replica.zero_global_sums();
+    std::optional<Sums> kept;
+    if (global.needed()) {
+      if (batches.size() == 1) {
+        global.add(kept.emplace(family_.measure(*model_, batches.front())));
+      } else {
+        const at::NoGradGuard no_gradients;
+        for (const Batch& batch : batches) global.add(family_.measure(*model_, batch));
+      }
+      replica.reduce(global);
+    }
+
+    for (const Batch& batch : batches) {
+      const Sums sums = global.substitute(kept ? *kept : family_.measure(*model_, batch));
+      replica.backward(family_.loss(sums, counts), batch, &batch == &batches.back() ? Turn::last : Turn::more_follow);
+    }
+  }
+
+  Tally score(const Batch& batch) override {
+    const at::NoGradGuard no_gradients;
+    return family_.score(*model_, batch);
+  }
+
+  torch::nn::Module& model() override { return *model_; }
+  LossLayout loss_layout() const override { return family_.loss_layout(); }
+  ScoreLayout score_layout() const override { return family_.score_layout(); }
+  void check(const Reader& reader) const override { family_.check(reader); }
+  Json summarise(const Tally& tally) const override { return family_.summarise(tally); }
+
+ private:
+  const F family_;
+  std::shared_ptr<typename F::Model> model_;
+};
+
+template <Family F>
+class Setup final : public FamilySetup {
+ public:
+  void declare(Schema& schema) override { settings_.declare(schema); }
+  std::string model_name() const override { return settings_.model_name(); }
+  std::unique_ptr<Items> generate(const std::string& split) const override { return F::generate(settings_, split); }
+  std::unique_ptr<FamilyLoop> make_loop(const Description& training_data) override {
+    return std::make_unique<Loop<F>>(settings_, training_data);
+  }
+
+ private:
+  typename F::Settings settings_;
+};
+
+template <Family F>
+FamilyEntry make_family_entry() {
+  return {F::kName, F::importers(), [] { return std::make_unique<Setup<F>>(); }};
+}
+
+}  // namespace lockstep

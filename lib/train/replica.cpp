@@ -1,0 +1,69 @@
+#include "lib/train/replica.h"
+
+#include <ATen/ATen.h>
+
+#include "lib/core/error.h"
+
+namespace lockstep {
+
+Replica::Replica(torch::nn::Module& model, LossLayout layout, const ReplicaOptions& options, Communicator& comm)
+    : layout_(std::move(layout)),
+      clip_norm_(options.clip_norm),
+      comm_(comm),
+      parameters_(model),
+      statistics_(model, parameters_.values().options()),
+      reducer_(parameters_, comm, options.bucket_bytes, statistics_.scratch_size() + std::ssize(layout_.terms)),
+      optimizer_(options.optimizer, parameters_),
+      terms_(reducer_.extra().slice(0, statistics_.scratch_size())) {
+  statistics_.observe_into(reducer_.extra());
+  // The seed is the same everywhere, but LibTorch's normal numbers differ between instruction sets.
+  comm.broadcast(parameters_.values(), {"sharing the first weights"}).wait();
+}
+
+void Replica::begin_step(int64_t step, int64_t samples) {
+  step_ = step;
+  samples_ = samples;
+  reducer_.begin(step);
+}
+
+Counts Replica::global_counts(std::span<const Batch> batches) {
+  const at::TensorOptions options = parameters_.values().options();
+  Counts counts{{"samples", at::full({}, samples_, options)}};
+  if (layout_.counts.empty()) return counts;
+
+  const at::Tensor totals = at::zeros({std::ssize(layout_.counts)}, at::kLong);
+  for (const Batch& batch : batches) {
+    if (batch.counts.size() != layout_.counts.size())
+      fail("a batch has {} counts, not {}", batch.counts.size(), layout_.counts.size());
+    totals.add_(at::tensor(batch.counts));
+  }
+  comm_.all_reduce(totals, {"summing counts", step_}).wait();
+  for (int64_t i = 0; i < totals.numel(); ++i) counts[layout_.counts[i]] = totals[i].to(options);
+  return counts;
+}
+
+void Replica::reduce(const GlobalSums& sums) {
+  comm_.all_reduce(sums.flat(), {"summing the forward pass", step_}).wait();
+}
+
+void Replica::backward(const Terms& terms, const Batch& batch, Turn turn) {
+  const double share = static_cast<double>(batch.samples) / static_cast<double>(samples_);
+  at::Tensor loss = at::zeros({}, terms_.options());
+  for (int64_t i = 0; i < terms_.numel(); ++i) {
+    const LossLayout::Term& term = layout_.terms[i];
+    const auto value = terms.find(term.name);
+    if (value == terms.end()) fail("the family's loss lacks the term '{}'", term.name);
+    terms_[i].add_(value->second.detach(), term.of_global_sums ? share : 1.0);
+    if (term.weight != 0) loss = loss.add(value->second, term.weight);
+  }
+  reducer_.backward(loss, turn);
+}
+
+void Replica::finish_step(double rate) {
+  reducer_.finish();
+  if (clip_norm_ > 0) clip_gradients(parameters_, reducer_.gradients(), clip_norm_);
+  optimizer_.step(reducer_.gradients(), rate);
+  statistics_.commit();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <span>
+
+#include "lib/comm/communicator.h"
+#include "lib/train/global_sums.h"
+#include "lib/train/optimizer.h"
+#include "lib/train/reducer.h"
+#include "lib/train/running_statistics.h"
+
+namespace lockstep {
+
+struct ReplicaOptions {
+  OptimizerSettings optimizer;
+  double clip_norm = 0;  ///< 0 for none.
+  int64_t bucket_bytes = 0;
+};
+
+/// This rank's copy of the model's state, and the update that keeps all copies equal. A step is begin_step(), the
+/// family's Loop::accumulate(), and finish_step(), on every rank and on the main thread.
+class Replica {
+ public:
+  /// Collective: all ranks take rank 0's weights.
+  Replica(torch::nn::Module& model, LossLayout layout, const ReplicaOptions& options, Communicator& comm);
+
+  /// `samples` are those of all ranks.
+  void begin_step(int64_t step, int64_t samples);
+
+  /// Collective if the layout has counts.
+  Counts global_counts(std::span<const Batch> batches);
+
+  GlobalSums zero_global_sums() const { return {layout_, parameters_.values().options()}; }
+  /// Collective.
+  void reduce(const GlobalSums& sums);
+
+  /// Adds the gradient of one micro-batch's weighted terms.
+  void backward(const Terms& terms, const Batch& batch, Turn turn);
+
+  /// Collective. Completes the sums, clips, and updates weights and running statistics.
+  void finish_step(double rate);
+
+  /// The terms of the last step over the global batch, in the layout's order.
+  const at::Tensor& terms() const { return terms_; }
+  const LossLayout& layout() const { return layout_; }
+  const Optimizer& optimizer() const { return optimizer_; }
+
+ private:
+  LossLayout layout_;
+  double clip_norm_;
+  Communicator& comm_;
+  FlatParameters parameters_;
+  RunningStatistics statistics_;
+  Reducer reducer_;
+  Optimizer optimizer_;
+  at::Tensor terms_;
+  int64_t step_ = 0;
+  int64_t samples_ = 0;
+};
+
+}  // namespace lockstep

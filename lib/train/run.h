@@ -1,0 +1,12 @@
+#pragma once
+
+#include "lib/report/log.h"
+#include "lib/train/job.h"
+
+namespace lockstep {
+
+/// Trains to the end or to a pause, continuing the run in `folder` if it is this one. All input is checked before
+/// anything is written. Collective.
+ExitStatus train(Job& job, const Path& folder, World& world, Log& log);
+
+}  // namespace lockstep

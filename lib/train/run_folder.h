@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "lib/comm/alarm.h"
+#include "lib/report/log.h"
+#include "lib/report/metrics_log.h"
+#include "lib/train/checkpoint.h"
+#include "lib/train/settings.h"
+
+namespace lockstep {
+
+/// Where a run keeps what.
+struct RunPaths {
+  Path folder;
+
+  Path config() const { return folder / "config.yaml"; }
+  Path log() const { return folder / "train.log"; }
+  Path metrics() const { return folder / "metrics.jsonl"; }
+  Path summary() const { return folder / "summary.json"; }
+  Path tensorboard() const { return folder / "tensorboard"; }
+  Path checkpoints() const { return folder / "checkpoints"; }
+  Path latest() const { return checkpoints() / "latest.safetensors"; }
+  Path best() const { return checkpoints() / "best.safetensors"; }
+};
+
+/// The files of one run. Rank 0 alone has one.
+class RunFolder {
+ public:
+  enum class Holds { nothing, settings, checkpoint, finished_run };
+
+  /// Looks, and claims a run that is there, but changes nothing. Throws an InputError if the folder holds files
+  /// that a run would overwrite but did not write, or if another job is using it.
+  explicit RunFolder(RunPaths paths);
+
+  Holds holds() const { return holds_; }
+
+  /// Starts writing an attempt that continues from `step`. From now on a failure of the job is recorded here too.
+  void open(const std::string& settings, int64_t step, Log& log, Alarm& alarm);
+
+  void add_metrics(const Json& line) { metrics_.value().add(line); }
+  void write_summary(const Json& summary) const { write_json(paths_.summary(), summary); }
+
+  struct Occasion {
+    bool is_best = false;
+    std::optional<int64_t> archive_epoch;
+  };
+  /// Writes the file once, and gives it all the names that it has earned.
+  void save(const Checkpoint& checkpoint, const Occasion& occasion, int64_t keep);
+
+ private:
+  void claim();
+  Holds inspect_run() const;
+  void prune(int64_t keep) const;
+
+  RunPaths paths_;
+  Holds holds_ = Holds::nothing;
+  std::optional<File> lock_;
+  std::optional<MetricsLog> metrics_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "lib/nn/layers.h"
+
+namespace lockstep {
+
+/// Moves the running statistics of all batch norms once a step, towards the mean of what the micro-batches of all
+/// ranks observed, weighted by their sizes. With one micro-batch that is PyTorch's rule.
+class RunningStatistics {
+ public:
+  /// Moves the layers' statistics into flat buffers.
+  RunningStatistics(torch::nn::Module& model, const at::TensorOptions& options);
+
+  int64_t scratch_size() const { return running_.numel() + tracked_.numel(); }
+
+  /// The layers add their observations to `scratch` from now on. The caller zeroes and reduces it.
+  void observe_into(const at::Tensor& scratch);
+
+  /// A layer that no micro-batch reached stays as it is.
+  void commit();
+
+ private:
+  std::vector<std::shared_ptr<nn::BatchNorm>> layers_;
+  at::Tensor running_;   // Mean and variance, layer after layer.
+  at::Tensor layer_of_;  // For each element of that.
+  at::Tensor tracked_;   // By layer.
+  at::Tensor observed_;
+  at::Tensor weights_;  // By layer.
+};
+
+}  // namespace lockstep

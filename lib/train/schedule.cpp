@@ -1,0 +1,48 @@
+#include "lib/train/schedule.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "lib/core/error.h"
+
+namespace lockstep {
+
+void ScheduleSettings::declare(Schema& schema) {
+  schema.add("schedule.name", name, "How the rate falls after warm-up")
+      .one_of({"constant", "step", "cosine", "polynomial"});
+  schema.add("schedule.warmup_epochs", warmup_epochs, "The rate rises linearly for this long; may be a fraction")
+      .within(0, 1e6);
+  schema.add("schedule.warmup_steps", warmup_steps, "If set, replaces warmup_epochs").at_least(0);
+  schema.add("schedule.min_lr", min_lr, "Where cosine and polynomial end").at_least(0);
+  schema.add("schedule.power", power, "Of polynomial").at_least(0);
+  schema.add("schedule.milestones", milestones, "For step: the rate falls after each of these many epochs").at_least(0);
+  schema.add("schedule.every_epochs", every_epochs, "For step: the rate falls at this interval").at_least(1);
+  schema.add("schedule.gamma", gamma, "For step: the factor of each fall").at_least(0);
+}
+
+void ScheduleSettings::check() const {
+  if (name == "step" && milestones.empty() && !every_epochs) {
+    bad_input("schedule.name is step, which needs schedule.milestones or schedule.every_epochs");
+  }
+}
+
+double Schedule::rate(int64_t step) const {
+  const int64_t warmup =
+      settings.warmup_steps.value_or(std::llround(settings.warmup_epochs * static_cast<double>(steps_per_epoch)));
+  if (step < warmup) return peak_rate * static_cast<double>(step + 1) / static_cast<double>(warmup);
+  if (settings.name == "constant") return peak_rate;
+  if (settings.name == "step") {
+    const int64_t epoch = step / steps_per_epoch;
+    int64_t falls = std::ranges::count_if(settings.milestones, [&](int64_t milestone) { return milestone <= epoch; });
+    if (settings.every_epochs) falls += epoch / *settings.every_epochs;
+    return peak_rate * std::pow(settings.gamma, falls);
+  }
+  const double done = std::min(
+      1.0, static_cast<double>(step - warmup) / static_cast<double>(std::max<int64_t>(1, total_steps - warmup)));
+  const double left =
+      settings.name == "cosine" ? (1 + std::cos(std::numbers::pi * done)) / 2 : std::pow(1 - done, settings.power);
+  return settings.min_lr + (peak_rate - settings.min_lr) * left;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/core/schema.h"
+
+namespace lockstep {
+
+struct ScheduleSettings {
+  std::string name = "constant";
+  double warmup_epochs = 0;
+  std::optional<int64_t> warmup_steps;
+  double min_lr = 0;
+  double power = 0.9;
+  std::vector<int64_t> milestones;
+  std::optional<int64_t> every_epochs;
+  double gamma = 0.1;
+
+  void declare(Schema& schema);
+  void check() const;
+};
+
+/// The learning rate as a pure function of the step, so a checkpoint need not hold it.
+struct Schedule {
+  ScheduleSettings settings;
+  double peak_rate = 0;
+  int64_t steps_per_epoch = 0;
+  int64_t total_steps = 0;
+
+  /// For the update that follows `step` earlier ones.
+  double rate(int64_t step) const;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,93 @@
+#include "lib/train/settings.h"
+
+#include "lib/core/error.h"
+
+namespace lockstep {
+namespace {
+
+// Far above any use, and low enough that products of two do not overflow.
+constexpr double kMostSteps = 1e9;
+constexpr double kLargestBatch = 1 << 24;
+constexpr double kMostThreads = 1024;
+
+}  // namespace
+
+void DataSettings::declare(Schema& schema) {
+  // A checkpoint knows its data by content, so the data may move.
+  schema.add("data.path", path, "A packed data set, or 'synthetic' for the family's generated data")
+      .may_change_on_resume();
+  schema.add("data.train_split", train_split, "The split to train on").may_change_on_resume();
+  schema.add("data.val_split", val_split, "The split to validate on; by default 'val', if it is there")
+      .may_change_on_resume();
+  schema.add("data.workers", workers, "Loader threads a rank; by default one for every 8 cores, rounded up")
+      .within(0, kMostThreads)
+      .may_change_on_resume();
+}
+
+void TrainSettings::declare(Schema& schema) {
+  schema.add("train.epochs", epochs, "The length of the run").within(1, 1e6);
+  schema.add("train.steps", steps, "If set, replaces epochs").within(1, kMostSteps);
+  schema.add("train.stop_after_steps", stop_after_steps, "Pause at this step, with a checkpoint and exit status 75")
+      .at_least(0)
+      .may_change_on_resume();
+  schema
+      .add("train.global_batch", global_batch, "Samples a step; by default micro_batch x the ranks of the first start")
+      .within(1, kLargestBatch);
+  schema.add("train.micro_batch", micro_batch, "Samples a forward pass, and so of batch norm").within(1, kLargestBatch);
+  schema.add("train.drop_last", drop_last, "Leave out the short last batch of an epoch");
+  schema.add("train.replacement", replacement, "Draw samples with replacement");
+  schema.add("train.steps_per_epoch", steps_per_epoch, "With replacement; by default as many draws as samples")
+      .within(1, 1e6);
+  schema.add("train.clip_norm", clip_norm, "Clip the gradient to this L2 norm; 0 for never").at_least(0);
+  schema.add("train.device", device, "Where to compute").one_of({"auto", "cpu", "cuda"}).may_change_on_resume();
+  schema.add("train.precision", precision, "fp64 is slow, and for checking").one_of({"fp32", "fp64"});
+  schema
+      .add("train.threads", threads,
+           "Compute threads a rank; by default OMP_NUM_THREADS, or else its share of the cores")
+      .within(1, kMostThreads)
+      .may_change_on_resume();
+  schema.add("train.tuned_kernels", tuned_kernels, "False uses LibTorch's own operations").may_change_on_resume();
+  schema.add("train.bucket_mib", bucket_mib, "Gradients are summed over ranks in buckets of about this size")
+      .within(0, 1e6)
+      .may_change_on_resume();
+  schema.add("train.log_every", log_every, "Steps between log lines, which give the mean since the last")
+      .at_least(1)
+      .may_change_on_resume();
+}
+
+void TrainSettings::check() const {
+  if (steps_per_epoch && !replacement) bad_input("train.steps_per_epoch needs train.replacement=true");
+  if (device == "cuda") bad_input("train.device is cuda, but this trainer was built for CPUs only");
+}
+
+void ValidateSettings::declare(Schema& schema) {
+  schema.add("validate.every_epochs", every_epochs, "0 validates only at the end of the run")
+      .at_least(0)
+      .may_change_on_resume();
+  schema.add("validate.start_epoch", start_epoch, "The first epoch to validate after, counted from 1")
+      .at_least(0)
+      .may_change_on_resume();
+  schema.add("validate.batch", batch, "Samples a forward pass; by default train.micro_batch")
+      .within(1, kLargestBatch)
+      .may_change_on_resume();
+  schema.add("validate.best_by", best_by, "The score that picks best.safetensors; by default the family's first");
+}
+
+void CheckpointSettings::declare(Schema& schema) {
+  schema.add("checkpoint.every_steps", every_steps, "0 for never; one is also saved at each validation")
+      .at_least(0)
+      .may_change_on_resume();
+  schema.add("checkpoint.every_minutes", every_minutes, "The longest time without a checkpoint; 0 for no limit")
+      .at_least(0)
+      .may_change_on_resume();
+  schema.add("checkpoint.keep", keep, "Above 1, that many recent ones stay as step-N.safetensors")
+      .at_least(1)
+      .may_change_on_resume();
+  schema
+      .add("checkpoint.archive_every_epochs", archive_every_epochs,
+           "Also keep epoch-N.safetensors for good; 0 for never")
+      .at_least(0)
+      .may_change_on_resume();
+}
+
+}  // namespace lockstep

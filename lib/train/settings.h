@@ -1,0 +1,63 @@
+#pragma once
+
+// The settings that all families share. Their meanings stand in settings.cpp.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "lib/core/schema.h"
+
+namespace lockstep {
+
+struct DataSettings {
+  static constexpr const char* kSynthetic = "synthetic";
+
+  std::string path;
+  std::string train_split = "train";
+  std::string val_split;
+  std::optional<int64_t> workers;
+
+  void declare(Schema& schema);
+};
+
+struct TrainSettings {
+  int64_t epochs = 1;
+  std::optional<int64_t> steps;
+  std::optional<int64_t> stop_after_steps;
+  std::optional<int64_t> global_batch;
+  int64_t micro_batch = 32;
+  bool drop_last = false;
+  bool replacement = false;
+  std::optional<int64_t> steps_per_epoch;
+  double clip_norm = 0;
+  std::string device = "auto";
+  std::string precision = "fp32";
+  std::optional<int64_t> threads;
+  bool tuned_kernels = true;
+  double bucket_mib = 8;
+  int64_t log_every = 20;
+
+  void declare(Schema& schema);
+  void check() const;
+};
+
+struct ValidateSettings {
+  int64_t every_epochs = 1;
+  int64_t start_epoch = 1;
+  std::optional<int64_t> batch;
+  std::string best_by;
+
+  void declare(Schema& schema);
+};
+
+struct CheckpointSettings {
+  int64_t every_steps = 0;
+  double every_minutes = 15;
+  int64_t keep = 1;
+  int64_t archive_every_epochs = 0;
+
+  void declare(Schema& schema);
+};
+
+}  // namespace lockstep

@@ -1,0 +1,41 @@
+#include "lib/train/splits.h"
+
+#include <algorithm>
+
+#include "data_hdf5/shard_reader.h"
+
+namespace lockstep {
+namespace {
+
+constexpr Label kOpening{"opening the data"};
+
+}  // namespace
+
+std::unique_ptr<Reader> open_split(const Job& job, const std::string& split, Communicator& comm) {
+  if (job.data.path.empty()) bad_input("data.path is not set; name a packed data set, or 'synthetic'");
+  if (job.data.path == DataSettings::kSynthetic) {
+    if (split != "train" && split != "val") bad_input("synthetic data has no split '{}', only: train, val", split);
+    return read_unpacked(job.family->generate(split), "synthetic " + split);
+  }
+
+  const Path folder = Path(job.data.path) / split;
+  const auto read = [&] { return read_manifest_text(job.data.path, split); };
+  const std::string text = broadcast_bytes(comm, comm.is_root() ? with_context("data.path", read) : "", kOpening);
+  auto reader = std::make_unique<ShardReader>(folder, Manifest::parse(text, (folder / kManifestName).string()));
+  if (reader->description().family != job.family_name) {
+    bad_input("{} holds {} data, but the family is {}", folder.string(), reader->description().family, job.family_name);
+  }
+  for (size_t shard = comm.rank(); shard < reader->manifest().shards.size(); shard += comm.size())
+    reader->check_size(shard);
+  barrier(comm, kOpening);  // So that nothing is written if a rank found a fault.
+  return reader;
+}
+
+std::unique_ptr<Reader> open_validation_split(const Job& job, Communicator& comm) {
+  if (!job.data.val_split.empty()) return open_split(job, job.data.val_split, comm);
+  const bool present = job.data.path == DataSettings::kSynthetic ||
+                       (comm.is_root() && std::ranges::count(list_splits(job.data.path), "val") != 0);
+  return broadcast_bytes(comm, present ? "val" : "", kOpening).empty() ? nullptr : open_split(job, "val", comm);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "data_hdf5/reader.h"
+#include "lib/train/job.h"
+
+namespace lockstep {
+
+/// Collective. Rank 0 reads the manifest for all, and the ranks share out checking that each shard is there and has
+/// its size.
+std::unique_ptr<Reader> open_split(const Job& job, const std::string& split, Communicator& comm);
+
+/// Collective. Null if the job names no validation split and the data has no "val".
+std::unique_ptr<Reader> open_validation_split(const Job& job, Communicator& comm);
+
+}  // namespace lockstep

@@ -1,0 +1,93 @@
+#include "lib/train/trainer.h"
+
+#include "lib/core/clock.h"
+#include "lib/core/text.h"
+#include "lib/core/version.h"
+
+namespace lockstep {
+namespace {
+
+void warn_of_imbalance(Log& log, int64_t micro_batches, int64_t micro_batch, int ranks) {
+  if (micro_batches % ranks == 0) return;
+  const std::string what =
+      micro_batches < ranks ? fmt::format("{} of them idle", ranks - micro_batches) : "unevenly loaded";
+  log.warn(
+      "a step has {} for {} ranks, which leaves {}; train.global_batch={} would fit, as would a rank count that "
+      "divides {}",
+      format_count(micro_batches, "micro-batch"), ranks, what, round_up(micro_batches, ranks) * micro_batch,
+      micro_batches);
+}
+
+}  // namespace
+
+BatchPlan make_batch_plan(Job& job, const Reader& data, int ranks) {
+  TrainSettings& train = job.train;
+  const int64_t global_batch = train.global_batch.value_or(train.micro_batch * ranks);
+  train.global_batch = global_batch;
+  const BatchPlan plan(
+      data.size(), job.seed,
+      {global_batch, train.micro_batch, train.drop_last, train.replacement, train.steps_per_epoch.value_or(0)});
+  if (plan.steps_per_epoch() == 0) {
+    bad_input("{} has {}, too few for one step with train.global_batch={} and train.drop_last={}", data.name(),
+              format_count(data.size(), "sample"), global_batch, train.drop_last);
+  }
+  return plan;
+}
+
+Trainer::Trainer(Job& job, FamilyLoop& loop, const Reader& data, World& world)
+    : job_(job),
+      loop_(loop),
+      data_(data),
+      world_(world),
+      plan_(make_batch_plan(job, data, world.comm.size())),
+      schedule_{job.schedule, job.optimizer.peak_rate(plan_.global_batch()), plan_.steps_per_epoch(),
+                job.train.steps.value_or(job.train.epochs * plan_.steps_per_epoch())},
+      replica_(loop.model(), loop.loss_layout(),
+               {job.optimizer, job.train.clip_norm, static_cast<int64_t>(job.train.bucket_mib * (1 << 20))},
+               world.comm) {
+  loop.check(data);
+}
+
+void Trainer::seek(Span steps) {
+  step_ = steps.begin;
+  const int workers = job_.loader_threads(world_);
+  // A step takes all its micro-batches at once, because the counts of all come before the first backward pass.
+  const int64_t per_step = divide_up(plan_.micro_batches_in(0), world_.comm.size());
+  loader_.emplace(
+      training_source(plan_, steps, world_.comm.rank(), world_.comm.size()),
+      [this](const Draws& draws) { return loop_.make_batch(data_, draws); }, workers, per_step + workers);
+}
+
+void Trainer::take_step() {
+  const Stopwatch waiting;
+  std::vector<Batch> batches(share_of(plan_.micro_batches_in(step_), world_.comm.rank(), world_.comm.size()).size());
+  for (Batch& batch : batches) batch = loader_.value().next().value();
+  data_seconds_ += waiting.seconds();
+
+  replica_.begin_step(step_, plan_.samples_in(step_));
+  loop_.accumulate(replica_, batches);
+  replica_.finish_step(schedule_.rate(step_));
+  ++step_;
+}
+
+void Trainer::describe(Log& log) const {
+  const int ranks = world_.comm.size();
+  log.info("Lockstep {} ({}): {} on {}; rank 0 has {} and {}", version(), commit(), format_count(ranks, "rank"),
+           format_count(world_.topology.hosts(), "host"), format_count(job_.compute_threads(world_), "compute thread"),
+           format_count(job_.loader_threads(world_), "loader thread"));
+  for (const std::string& line : world_.topology.describe()) log.info("  {}", line);
+  for (const std::string& line : world_.topology.warnings()) log.warn("{}", line);
+
+  int64_t parameters = 0;
+  for (const at::Tensor& parameter : loop_.model().parameters()) parameters += parameter.numel();
+  log.info("model: {}, {}, {}", job_.family->model_name(), format_count(parameters, "parameter"), job_.train.precision);
+  log.info("data: {}, {}; an epoch is {} of {} in {}", data_.name(), format_count(data_.size(), "sample"),
+           format_count(plan_.steps_per_epoch(), "step"), format_count(plan_.samples_in(0), "sample"),
+           format_count(plan_.micro_batches_in(0), "micro-batch"));
+  if (plan_.dropped_samples() > 0) {
+    log.info("each epoch drops its last batch of {}", format_count(plan_.dropped_samples(), "sample"));
+  }
+  warn_of_imbalance(log, plan_.micro_batches_in(0), job_.train.micro_batch, ranks);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+
+#include "lib/data/loader.h"
+#include "lib/report/log.h"
+#include "lib/train/job.h"
+#include "lib/train/replica.h"
+
+namespace lockstep {
+
+/// Fixes the job's global batch if it is open. Throws an InputError if an epoch would have no step.
+BatchPlan make_batch_plan(Job& job, const Reader& data, int ranks);
+
+/// Takes training steps, for real runs and benchmarks alike. Main thread only.
+class Trainer {
+ public:
+  /// Collective. All arguments must outlive it.
+  Trainer(Job& job, FamilyLoop& loop, const Reader& data, World& world);
+
+  /// The steps that will be taken; the loader starts on them at once.
+  void seek(Span steps);
+
+  /// Collective.
+  void take_step();
+
+  /// Steps taken since the run's start.
+  int64_t step() const { return step_; }
+  const BatchPlan& plan() const { return plan_; }
+  const Schedule& schedule() const { return schedule_; }
+  const Replica& replica() const { return replica_; }
+
+  /// Since this trainer was made.
+  double seconds_waiting_for_data() const { return data_seconds_; }
+
+  /// Logs who runs where and on what, and warns of ranks that are idle or unevenly loaded.
+  void describe(Log& log) const;
+
+ private:
+  const Job& job_;
+  FamilyLoop& loop_;
+  const Reader& data_;
+  World& world_;
+  BatchPlan plan_;
+  Schedule schedule_;
+  Replica replica_;
+  std::optional<Loader> loader_;
+  int64_t step_ = 0;
+  double data_seconds_ = 0;
+};
+
+}  // namespace lockstep

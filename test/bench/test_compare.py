@@ -1,0 +1,47 @@
+"""That the comparison runs. Its figures are no business of a test."""
+
+import json
+import subprocess
+
+import pytest
+from support import ROOT, trainer
+
+
+def compare(tmp_path, *arguments):
+    subprocess.run(
+        [ROOT / "bench/compare", *map(str, arguments), "--rounds=1", "--json", tmp_path / "table.json"], check=True
+    )
+    table = json.loads((tmp_path / "table.json").read_text())
+    for row in table.values():
+        assert row["ratio"] == pytest.approx(table["lockstep"]["samples_per_second"] / row["samples_per_second"])
+    return list(table)
+
+
+def test_training(tmp_path):
+    trainer(
+        "pack",
+        "generated",
+        "classification",
+        "-o",
+        tmp_path / "data",
+        "data.generated.channels=1",
+        "data.generated.size=12",
+    )
+    arguments = [
+        "quickstart",
+        "--data",
+        tmp_path / "data",
+        "--skip=compiled",
+        "--set=bench.steps=3",
+        "--set=bench.warmup_steps=2",
+    ]
+    assert compare(tmp_path, *arguments) == ["lockstep", "stock", "eager"]
+
+
+def test_loading(tmp_path, photos):
+    trainer("pack", "imagefolder", photos, "-o", tmp_path / "data")
+    assert compare(tmp_path, "jpeg-jitter", "--data", tmp_path / "data", "--set=bench.steps=1") == [
+        "lockstep",
+        "pillow",
+        "tensor",
+    ]

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <unistd.h>
+
+#include "lib/core/process.h"
+#include "lib/train/family_entry.h"
+#include "lib/weights/safetensors.h"
+
+namespace lockstep::test {
+
+/// Classification, which also traces its batches and logits.
+FamilyEntry traced_classification();
+
+/// All that the loop promises a family: ragged batches, two denominators, a global forward sum, and parameters that
+/// are frozen, never used, or used by some batches only.
+FamilyEntry ragged();
+
+/// Writes the tensors to the folder that LOCKSTEP_TRACE names, if it is set. Main thread only.
+inline void trace(const std::string& kind, const NamedTensors& tensors) {
+  static int calls = 0;
+  if (const auto folder = environment_variable("LOCKSTEP_TRACE")) {
+    write_safetensors(Path(*folder) / fmt::format("{}-{:05}-{}.safetensors", kind, calls++, getpid()), {tensors});
+  }
+}
+
+}  // namespace lockstep::test

@@ -1,0 +1,11 @@
+// The trainer with families that exist only for the tests.
+
+#include <array>
+
+#include "app/run.h"
+#include "test/families/families.h"
+
+int main(int argc, char** argv) {
+  const std::array families{lockstep::test::traced_classification(), lockstep::test::ragged()};
+  return lockstep::run(argc, argv, families);
+}

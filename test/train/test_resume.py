@@ -1,0 +1,136 @@
+import shutil
+import subprocess
+import time
+
+import pytest
+from support import assert_same_tensors, command, flip_bit, refused, snapshot, trainer
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+LONGER = ("train.steps=11", "train.log_every=3", "schedule.name=cosine", "schedule.warmup_steps=2")
+
+
+def curves(run):
+    lines = run.metrics("train") + run.metrics("val")
+    return [{key: value for key, value in line.items() if key != "samples_per_second"} for line in lines]
+
+
+def assert_same_run(found, expected):
+    assert_same_tensors(found.tensors(), expected.tensors(), 0)
+    for key in ("status", "step", "weights_hash", "val", "best"):
+        assert found.summary()[key] == expected.summary()[key]
+    assert curves(found) == curves(expected)
+
+
+@pytest.mark.parametrize(("ranks", "optimizer", "threads"), [(None, "adamw", 2), (2, "sgd", 1), (3, "adam", 1)])
+def test_paused_and_resumed_equals_unbroken_bit_for_bit(new_run, packed, ranks, optimizer, threads):
+    settings = [*LONGER, f"optimizer.name={optimizer}", f"data.path={packed}", f"train.threads={threads}"]
+    unbroken = new_run("unbroken").train(*settings, ranks=ranks)
+    broken = new_run("broken").pause_at(4, *settings, ranks=ranks)
+    assert (broken.summary()["status"], broken.summary()["step"]) == ("paused", 4)
+    broken.pause_at(6, *settings, ranks=ranks)
+    broken.train(*settings, "train.stop_after_steps=6", "data.workers=2", ranks=ranks)
+    assert_same_run(broken, unbroken)
+
+
+def test_a_killed_run_goes_on_and_logs_each_step_once(new_run):
+    settings = ["train.steps=400", "checkpoint.every_steps=50", "validate.every_epochs=0"]
+    killed = new_run("killed")
+    with subprocess.Popen(command(*killed.arguments(*settings)), stdout=subprocess.PIPE, text=True) as process:
+        assert any("step 70/400" in line for line in process.stdout)
+        process.kill()
+    assert killed.summary()["status"] == "running"
+    killed.train(*settings)
+    assert_same_run(killed, new_run("unbroken").train(*settings))
+
+    events = EventAccumulator(str(killed.folder / "tensorboard"), tensor_size_guidance={"scalars": 0})
+    events.Reload()
+    assert [event.step for event in events.Tensors("train/loss")] == list(range(1, 401))
+
+
+def test_a_folder_in_use_is_refused(new_run):
+    run = new_run()
+    arguments = run.arguments("train.steps=1000000")
+    with subprocess.Popen(command(*arguments), stdout=subprocess.DEVNULL) as process:
+        try:
+            while process.poll() is None and not (run.folder / "summary.json").exists():
+                time.sleep(0.05)
+            refused(*arguments, naming=["another job", run.folder])
+        finally:
+            process.kill()
+
+
+def test_a_finished_run_is_left_as_it_is(new_run):
+    run = new_run().train()
+    before = snapshot(run.folder)
+    assert "already finished" in run.train(ranks=2).output
+    trainer("-f", run.folder / "config.yaml", "-o", run.folder)
+    assert snapshot(run.folder) == before
+
+
+def test_data_may_move_but_not_change(new_run, packed, tmp_path):
+    run = new_run().pause_at(2, f"data.path={packed}")
+    before = snapshot(run.folder)
+    trainer("pack", "generated", "classification", "-o", tmp_path / "other", "data.generated.classes=7")
+    refused(*run.arguments(f"data.path={tmp_path / 'other'}"), naming=[run.folder, "content hash"])
+    assert snapshot(run.folder) == before
+    shutil.move(packed, tmp_path / "moved")
+    run.train(f"data.path={tmp_path / 'moved'}")
+
+
+@pytest.mark.parametrize("change", ["optimizer.lr=0.2", "seed=5", "model.arch=resnet18", "train.micro_batch=8"])
+def test_a_folder_with_another_run_is_refused_untouched(new_run, change):
+    run = new_run().pause_at(2)
+    before = snapshot(run.folder)
+    refused(*run.arguments(change), ranks=2, naming=[run.folder, "another run", change.split("=")[0]])
+    assert snapshot(run.folder) == before
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "metrics.jsonl", "checkpoints/best.safetensors"])
+def test_files_that_no_run_wrote_are_not_overwritten(new_run, name):
+    run = new_run()
+    (run.folder / name).parent.mkdir(parents=True)
+    (run.folder / name).write_text("mine: 1\n")
+    before = snapshot(run.folder)
+    refused(*run.arguments(), naming=[run.folder / name.split("/")[0]])
+    assert snapshot(run.folder) == before
+
+
+DAMAGE = {
+    "cut in the tensors": (lambda path: path.write_bytes(path.read_bytes()[:-100]), "truncated"),
+    "cut in the header": (lambda path: path.write_bytes(path.read_bytes()[:300]), "truncated"),
+    "empty": (lambda path: path.write_bytes(b""), "truncated"),
+    "a flipped weight": (lambda path: flip_bit(path, -77), "checksum"),
+    "an edited step": (
+        lambda path: path.write_bytes(path.read_bytes().replace(b'{\\"step\\":2', b'{\\"step\\":3')),
+        "checksum",
+    ),
+    "newer": (
+        lambda path: path.write_bytes(path.read_bytes().replace(b'checkpoint":"1"', b'checkpoint":"9"')),
+        "version 9",
+    ),
+    "missing": (lambda path: path.unlink(), ""),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_checkpoint_is_named_and_kept(new_run, damage):
+    run = new_run().pause_at(2)
+    spoil, word = DAMAGE[damage]
+    spoil(run.latest)
+    before = snapshot(run.folder)
+    refused(*run.arguments(), ranks=2, naming=[run.latest, word])
+    refused("eval", "--ckpt", run.latest, naming=[run.latest, word])
+    refused("inspect", run.latest, naming=[run.latest, word])
+    assert snapshot(run.folder) == before
+
+
+def test_divergence_stops_the_run_and_spares_the_checkpoint(new_run):
+    run = new_run()
+    done = trainer(
+        *run.arguments("optimizer.lr=1e12", "train.steps=50", "checkpoint.every_steps=1", "train.log_every=100"),
+        ranks=2,
+        status=1,
+    )
+    assert done.stderr.count("no longer finite") == 1
+    assert run.summary()["status"] == "failed"
+    assert all(tensor.isfinite().all() for tensor in run.tensors().values())

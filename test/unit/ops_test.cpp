@@ -1,0 +1,117 @@
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+#include <torch/autograd.h>
+
+#include "lib/ops/batch_norm.h"
+#include "lib/ops/convolution.h"
+#include "lib/ops/tuning.h"
+#include "test/unit/support.h"
+
+namespace lockstep::test {
+namespace {
+
+using Tensors = std::vector<at::Tensor>;
+using Operation = std::function<Tensors(const Tensors&)>;
+
+/// The outputs, and then the inputs' gradients for a fixed gradient of the first output.
+Tensors run(const Operation& operation, const Tensors& inputs, at::ScalarType type) {
+  Tensors leaves;
+  for (const at::Tensor& input : inputs) leaves.push_back(input.to(type).detach().requires_grad_());
+  Tensors results = operation(leaves);
+  const at::Tensor gradient = at::arange(results[0].numel(), at::kDouble).sin().view(results[0].sizes()).to(type);
+  for (const at::Tensor& of_input : torch::autograd::grad({results[0]}, leaves, {gradient}))
+    results.push_back(of_input);
+  return results;
+}
+
+/// The tuned form in float32 against the reference in float64, on one thread and on several.
+void check_parity(const Operation& tuned, const Operation& reference, const Tensors& inputs, double tolerance) {
+  const Tensors expected = run(reference, inputs, at::kDouble);
+  for (const int threads : {3, 1}) {
+    at::set_num_threads(threads);
+    const Tensors found = run(tuned, inputs, at::kFloat);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      INFO("result ", i, " on ", threads, " threads");
+      REQUIRE(found[i].sizes().equals(expected[i].sizes()));
+      CHECK((found[i] - expected[i]).abs().max().item<double>() <= tolerance * expected[i].abs().max().item<double>());
+    }
+  }
+}
+
+TEST_CASE("convolution equals its reference") {
+  struct Case {
+    std::vector<int64_t> input;
+    int64_t outputs, kernel, stride, padding, dilation;
+  };
+  const std::vector<Case> cases = {
+      {{2, 3, 33, 29}, 64, 7, 2, 3, 1}, {{3, 1, 28, 28}, 16, 3, 1, 1, 1},  {{5, 16, 28, 28}, 16, 3, 1, 1, 1},
+      {{2, 17, 9, 11}, 5, 3, 2, 1, 1},  {{2, 64, 7, 7}, 48, 1, 1, 0, 1},   {{3, 20, 7, 6}, 33, 1, 2, 0, 1},
+      {{1, 32, 1, 1}, 32, 3, 1, 1, 1},  {{2, 8, 12, 13}, 8, 3, 1, 2, 2},   {{2, 5, 6, 7, 5}, 9, 3, 1, 1, 1},
+      {{3, 48, 13, 6}, 80, 3, 1, 1, 1}, {{9, 64, 14, 14}, 32, 3, 1, 1, 1}, {{2, 35, 17, 9}, 37, 3, 1, 1, 1},
+      {{40, 32, 7, 7}, 64, 3, 1, 1, 1}, {{4, 16, 28, 28}, 32, 3, 2, 1, 1}, {{2, 32, 10, 10}, 32, 3, 1, 0, 1},
+      {{2, 6, 19}, 4, 3, 1, 1, 1},      {{1, 1, 1, 1}, 1, 1, 1, 0, 1},     {{7, 256, 14, 14}, 128, 3, 1, 1, 1}};
+  at::manual_seed(1);
+  for (const Case& c : cases) {
+    INFO(c10::str(at::IntArrayRef(c.input), " to ", c.outputs, ", kernel ", c.kernel));
+    const auto each_axis = [&](int64_t value) { return std::vector<int64_t>(c.input.size() - 2, value); };
+    std::vector<int64_t> weight = each_axis(c.kernel);
+    weight.insert(weight.begin(), {c.outputs, c.input[1]});
+    const ops::ConvolutionGeometry geometry{each_axis(c.stride), each_axis(c.padding), each_axis(c.dilation)};
+    check_parity([&](const Tensors& in) { return Tensors{ops::convolution(in[0], in[1], geometry)}; },
+                 [&](const Tensors& in) { return Tensors{ops::convolution_reference(in[0], in[1], geometry)}; },
+                 {at::randn(c.input), at::randn(weight)}, 2e-5);
+  }
+}
+
+TEST_CASE("batch norm equals its reference, with and without shortcut and activation") {
+  const std::vector<std::vector<int64_t>> shapes = {{5, 3},         {3, 1, 5, 7},     {4, 16, 28, 28}, {2, 37, 3, 5},
+                                                    {3, 300, 7, 7}, {2, 24, 5, 4, 3}, {2, 64, 40, 40}};
+  at::manual_seed(2);
+  for (const auto& shape : shapes) {
+    for (const int variant : {0, 1, 2, 3}) {
+      INFO(c10::str(at::IntArrayRef(shape), ", variant ", variant));
+      Tensors inputs{at::randn(shape) * 2 + 1, at::randn({shape[1]}), at::randn({shape[1]})};
+      if (variant >= 2) inputs.push_back(at::randn(shape));
+      const auto arguments = [&](const Tensors& in) -> ops::BatchNormInputs {
+        return {in[0], in[1], in[2], in.size() > 3 ? in[3] : at::Tensor(),
+                variant % 2 == 1 ? ops::Activation::relu : ops::Activation::none};
+      };
+      const auto through = [&](auto* function) {
+        return [&, function](const Tensors& in) {
+          const ops::BatchNormResult result = function(arguments(in));
+          return Tensors{result.output, result.statistics};
+        };
+      };
+      check_parity(through(ops::batch_norm_training), through(ops::batch_norm_training_reference), inputs, 1e-5);
+
+      const at::NoGradGuard inference;
+      const at::Tensor mean = at::randn({shape[1]});
+      const at::Tensor variance = at::rand({shape[1]}) + 0.1;
+      CHECK(at::allclose(ops::batch_norm_inference(arguments(inputs), mean, variance),
+                         ops::batch_norm_inference_reference(arguments(inputs), mean, variance), 1e-5, 1e-5));
+    }
+  }
+}
+
+TEST_CASE("batch norm keeps a small variance beside a large mean, and passes a NaN on") {
+  const at::Tensor input = at::randn({8, 16, 32, 32}) * 0.01 + 100;
+  const ops::BatchNormInputs in{input, at::ones({16}), at::zeros({16}), {}, ops::Activation::relu};
+  CHECK(at::allclose(ops::batch_norm_training(in).statistics[1].to(at::kDouble), input.to(at::kDouble).var({0, 2, 3}),
+                     1e-4));
+  input[3][2][1][0] = NAN;
+  CHECK(ops::batch_norm_training(in).output.select(1, 2).isnan().all().item<bool>());
+}
+
+TEST_CASE("the switch selects the reference") {
+  const at::Tensor input = at::randn({2, 4, 5, 5}).requires_grad_();
+  const auto node = [&] {
+    return ops::convolution(input, at::randn({4, 4, 1, 1}), {{1, 1}, {0, 0}, {1, 1}}).grad_fn()->name();
+  };
+  CHECK(node().find("TunedConvolution") != std::string::npos);
+  ops::enable_tuned_kernels(false);
+  CHECK(node() == "ConvolutionBackward0");
+  ops::enable_tuned_kernels(true);
+}
+
+}  // namespace
+}  // namespace lockstep::test
