@@ -9,8 +9,8 @@ here=$(dirname "${BASH_SOURCE[0]}")
 . "$here/common.sh"
 . "$here/fashion_mnist.sh"
 
-# Both ranks are on this machine, so shared memory serves and no network is needed.
-launch=(mpirun -np 2 --oversubscribe --bind-to none --mca pml ob1 --mca btl "self,sm")
+# Left to itself, mpirun would bind each of two ranks to one core, however many there are.
+launch=(mpirun -np 2 --oversubscribe --bind-to none)
 
 if source=$(find_fashion_mnist); then
   name=fashion

@@ -13,7 +13,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 ROOT = Path(__file__).resolve().parent.parent
-MPIRUN = ["mpirun", "--oversubscribe", "--bind-to", "none", "--mca", "pml", "ob1", "--mca", "btl", "^tcp,ofi,uct"]
+MPIRUN = ["mpirun", "--oversubscribe", "--bind-to", "none"]
 PAUSED = 75
 
 # 16 x 16 images, and a model that takes a step in milliseconds.

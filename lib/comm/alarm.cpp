@@ -34,8 +34,9 @@ struct Alarm::State {
       if (witness) witness(status, message);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a full disk must not hide the first error.
     }
-    if (size > 1) MPI_Abort(MPI_COMM_WORLD, static_cast<int>(status));
-    MPI_Finalize();
+    if (size == 1) MPI_Finalize();
+    // mpirun ends the job when a rank exits, with one notice where MPI_Abort adds two. srun may not.
+    if (size > 1 && !environment_variable("OMPI_COMM_WORLD_SIZE")) MPI_Abort(MPI_COMM_WORLD, static_cast<int>(status));
     std::_Exit(static_cast<int>(status));
   }
 

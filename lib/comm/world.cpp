@@ -9,11 +9,25 @@
 #include "lib/comm/mpi_communicator.h"
 #include "lib/comm/mpi_support.h"
 #include "lib/core/files.h"
+#include "lib/core/process.h"
 
 namespace lockstep {
 namespace {
 
+bool is_on_one_host() {
+  if (const auto size = environment_variable("OMPI_COMM_WORLD_SIZE")) {
+    return size == environment_variable("OMPI_COMM_WORLD_LOCAL_SIZE");
+  }
+  return !environment_variable("PMIX_RANK") && !environment_variable("PMI_RANK") &&
+         !environment_variable("SLURM_PROCID");
+}
+
 void start_mpi() {
+  // Shared memory serves one host. Probing the network transports takes over a second, and warns if there is none.
+  if (is_on_one_host() && !environment_variable("OMPI_MCA_pml") && !environment_variable("OMPI_MCA_btl")) {
+    setenv("OMPI_MCA_pml", "ob1", /*replace=*/0);
+    setenv("OMPI_MCA_btl", "^tcp,ofi,uct,usnic,openib", /*replace=*/0);
+  }
   // The communication thread shares its cores with compute threads; waiting for a peer, it must let them run.
   setenv("OMPI_MCA_mpi_yield_when_idle", "1", /*replace=*/0);
   int granted = 0;

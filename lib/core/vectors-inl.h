@@ -8,10 +8,26 @@
 
 #include <hwy/highway.h>
 
+#include <array>
+#include <type_traits>
+
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::simd::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
+
+/// A vector of a fixed length that divides 16, which unlike a scalable one may stand in an array.
+using Wide = hn::CappedTag<float, 16>;
+constexpr size_t kWideLanes = hn::MaxLanes(Wide());
+
+/// Calls body(0) to body(kCount - 1) with constant indices, so that an array of vectors can live in registers.
+template <size_t kCount, size_t kFirst = 0, class Body>
+HWY_INLINE void unrolled(const Body& body) {
+  if constexpr (kFirst < kCount) {
+    body(std::integral_constant<size_t, kFirst>());
+    unrolled<kCount, kFirst + 1>(body);
+  }
+}
 
 /// Calls body(tag, i) over [0, count): with whole float vectors while they fit, then with single lanes.
 template <class Body>

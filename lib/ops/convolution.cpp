@@ -16,8 +16,27 @@ using torch::autograd::variable_list;
 
 struct Plan {
   std::vector<int64_t> output_sizes;
-  std::shared_ptr<ConvolutionKernel> kernel;  // Null where only the reference serves.
+  // Null where only the reference serves.
+  std::shared_ptr<ConvolutionKernel> forward;
+  std::shared_ptr<ConvolutionKernel> backward_input;
+  std::shared_ptr<ConvolutionKernel> backward_weight;
 };
+
+Plan choose_kernels(const ConvolutionProblem& problem) {
+  if (const auto winograd = make_winograd_kernel(problem)) return {problem.output, winograd, winograd, winograd};
+  const auto pointwise = make_pointwise_kernel(problem);
+  const auto product = pointwise ? pointwise : make_unfolded_kernel(problem);
+  const auto direct = make_onednn_kernel(problem);
+  const auto prefer_product = [&](bool is_faster) { return product && (is_faster || !direct) ? product : direct; };
+
+  // oneDNN wins on wide maps. It loses where reordering the weights outweighs the arithmetic, in the input's gradient
+  // under a stride, and in the weight's gradient over many channels.
+  const int64_t positions = c10::multiply_integers(problem.output) / problem.output[1];
+  const bool mostly_weights = positions <= 2 * problem.output[1];
+  return {problem.output, prefer_product(mostly_weights),
+          prefer_product(mostly_weights || pointwise || !all_are(problem.geometry.stride, 1)),
+          prefer_product(mostly_weights || problem.input[1] >= 64)};
+}
 
 std::shared_ptr<Plan> make_plan(const at::Tensor& input, const at::Tensor& weight,
                                 const ConvolutionGeometry& geometry) {
@@ -30,9 +49,7 @@ std::shared_ptr<Plan> make_plan(const at::Tensor& input, const at::Tensor& weigh
     if (room < 0) return std::make_shared<Plan>();
     problem.output.push_back(room / geometry.stride.at(axis) + 1);
   }
-  auto kernel = make_pointwise_kernel(problem);
-  if (!kernel) kernel = make_onednn_kernel(problem);
-  return std::make_shared<Plan>(Plan{problem.output, kernel});
+  return std::make_shared<Plan>(choose_kernels(problem));
 }
 
 std::shared_ptr<const Plan> plan_for(const at::Tensor& input, const at::Tensor& weight,
@@ -58,7 +75,7 @@ struct TunedConvolution : torch::autograd::Function<TunedConvolution> {
     context->save_for_backward({input, weight});
     context->saved_data["plan"] = c10::IValue::make_capsule(c10::make_intrusive<KeptPlan>(plan));
     at::Tensor output = empty_channels_innermost(plan->output_sizes, input.options());
-    plan->kernel->forward(input, weight, output);
+    plan->forward->forward(input, weight, output);
     return output;
   }
 
@@ -72,12 +89,12 @@ struct TunedConvolution : torch::autograd::Function<TunedConvolution> {
     at::Tensor grad_weight;
     if (context->needs_input_grad(1)) {
       grad_weight = at::empty_like(weight);
-      kept->plan->kernel->backward_weight(grad_output, input, grad_weight);
+      kept->plan->backward_weight->backward_weight(grad_output, input, grad_weight);
     }
     // Last, so that the next layer finds it in the cache.
     if (context->needs_input_grad(0)) {
       grad_input = empty_channels_innermost(input.sizes(), input.options());
-      kept->plan->kernel->backward_input(grad_output, weight, grad_input);
+      kept->plan->backward_input->backward_input(grad_output, weight, grad_input);
     }
     return {grad_input, grad_weight, {}};
   }
@@ -87,7 +104,7 @@ struct TunedConvolution : torch::autograd::Function<TunedConvolution> {
 
 at::Tensor convolution(const at::Tensor& input, const at::Tensor& weight, const ConvolutionGeometry& geometry) {
   if (is_tuned_for(input) && is_tuned_for(weight)) {
-    if (const auto plan = plan_for(input, weight, geometry); plan->kernel) {
+    if (const auto plan = plan_for(input, weight, geometry); plan->forward) {
       return TunedConvolution::apply(channels_innermost(input), channels_innermost(weight), plan);
     }
   }

@@ -2,6 +2,7 @@
 
 // The algorithms behind ops::convolution. All tensors are float32 on the CPU with channels innermost, weights too.
 
+#include <algorithm>
 #include <memory>
 
 #include "lib/ops/convolution.h"
@@ -26,10 +27,20 @@ class ConvolutionKernel {
                                const at::Tensor& grad_weight) const = 0;
 };
 
+inline bool all_are(at::IntArrayRef values, int64_t expected) {
+  return std::ranges::count(values, expected) == std::ssize(values);
+}
+
 // Each returns null for a problem that it does not serve.
 
 /// 1x1 as a matrix product, which needs no change of layout.
 std::shared_ptr<ConvolutionKernel> make_pointwise_kernel(const ConvolutionProblem& problem);
+
+/// Any 2D one without dilation, as a matrix product over the unfolded input.
+std::shared_ptr<ConvolutionKernel> make_unfolded_kernel(const ConvolutionProblem& problem);
+
+/// 3x3 with stride 1 and padding 1, channel counts that are multiples of 16, and enough pixels.
+std::shared_ptr<ConvolutionKernel> make_winograd_kernel(const ConvolutionProblem& problem);
 
 /// Any shape, if the build has oneDNN.
 std::shared_ptr<ConvolutionKernel> make_onednn_kernel(const ConvolutionProblem& problem);

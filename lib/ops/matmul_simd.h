@@ -1,0 +1,28 @@
+#pragma once
+
+// Small dense arithmetic on one thread, for data that is in the cache, where a BLAS call would mostly repack.
+
+#include <cstddef>
+
+namespace lockstep::simd {
+
+/// c [rows, columns] = a [rows, depth] * b [depth, columns]. `columns` is a multiple of 16.
+struct Product {
+  size_t rows;
+  size_t depth;
+  size_t columns;
+  const float* a;
+  size_t a_row_stride;
+  size_t a_depth_stride;
+  const float* b;
+  size_t b_stride;
+  float* c;
+  size_t c_stride;
+  bool adds_to_c;
+};
+
+void multiply(const Product& product);
+
+void add_to(float* sums, const float* values, size_t count);
+
+}  // namespace lockstep::simd

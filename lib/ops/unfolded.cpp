@@ -1,0 +1,153 @@
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+
+#include <algorithm>
+
+#include "lib/ops/convolution_kernel.h"
+#include "lib/ops/matmul_simd.h"
+
+namespace lockstep::ops {
+namespace {
+
+/// [positions, channels]
+at::Tensor as_rows(const at::Tensor& values) {
+  return values.as_strided({values.numel() / values.size(1), values.size(1)}, {values.size(1), 1});
+}
+
+/// [outputs, taps * inputs]
+at::Tensor as_filters(const at::Tensor& weight) {
+  const int64_t length = weight.numel() / weight.size(0);
+  return weight.as_strided({weight.size(0), length}, {length, 1});
+}
+
+void multiply(const at::Tensor& left, const at::Tensor& right, at::Tensor product) { at::mm_out(product, left, right); }
+
+/// 1x1 with stride 1: the input already is its unfolded form.
+class PointwiseKernel : public ConvolutionKernel {
+ public:
+  void forward(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& output) const override {
+    multiply(as_rows(input), as_filters(weight).t(), as_rows(output));
+  }
+
+  void backward_input(const at::Tensor& grad_output, const at::Tensor& weight,
+                      const at::Tensor& grad_input) const override {
+    multiply(as_rows(grad_output), as_filters(weight), as_rows(grad_input));
+  }
+
+  void backward_weight(const at::Tensor& grad_output, const at::Tensor& input,
+                       const at::Tensor& grad_weight) const override {
+    multiply(as_rows(grad_output).t(), as_rows(input), as_filters(grad_weight));
+  }
+};
+
+/// Copies each output position's receptive field into a row, a few images at a time so that the rows stay in cache.
+class UnfoldedKernel : public ConvolutionKernel {
+ public:
+  explicit UnfoldedKernel(ConvolutionProblem problem)
+      : problem_(std::move(problem)),
+        positions_(problem_.output[2] * problem_.output[3]),
+        row_length_(problem_.weight[1] * problem_.weight[2] * problem_.weight[3]) {
+    // With fewer rows than filters, reading the weights again for each group would cost more than it saves.
+    constexpr int64_t kCachedFloats = 1 << 16;
+    const int64_t rows = std::max(kCachedFloats / row_length_, 2 * problem_.weight[0]);
+    group_ = std::min(problem_.input[0], std::max<int64_t>(1, rows / positions_) * at::get_num_threads());
+  }
+
+  void forward(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& output) const override {
+    for_each_group([&](int64_t first, int64_t images, const at::Tensor& rows) {
+      unfold(input.narrow(0, first, images), rows);
+      multiply(rows, as_filters(weight).t(), as_rows(output.narrow(0, first, images)));
+    });
+  }
+
+  void backward_input(const at::Tensor& grad_output, const at::Tensor& weight,
+                      const at::Tensor& grad_input) const override {
+    for_each_group([&](int64_t first, int64_t images, const at::Tensor& rows) {
+      multiply(as_rows(grad_output.narrow(0, first, images)), as_filters(weight), rows);
+      fold(rows, grad_input.narrow(0, first, images));
+    });
+  }
+
+  void backward_weight(const at::Tensor& grad_output, const at::Tensor& input,
+                       const at::Tensor& grad_weight) const override {
+    for_each_group([&](int64_t first, int64_t images, const at::Tensor& rows) {
+      unfold(input.narrow(0, first, images), rows);
+      as_filters(grad_weight)
+          .addmm_(as_rows(grad_output.narrow(0, first, images)).t(), rows, /*beta=*/first > 0 ? 1 : 0);
+    });
+  }
+
+ private:
+  template <class Body>
+  void for_each_group(const Body& body) const {
+    const at::Tensor rows = at::empty({group_ * positions_, row_length_}, at::kFloat);
+    for (int64_t first = 0; first < problem_.input[0]; first += group_) {
+      const int64_t images = std::min(group_, problem_.input[0] - first);
+      body(first, images, rows.narrow(0, 0, images * positions_));
+    }
+  }
+
+  /// Calls run(place in the rows, place in the image, floats) for each line of taps that falls inside one image.
+  template <class Run>
+  void for_each_run(const Run& run) const {
+    const auto& [in, kernel, out, geometry] = problem_;
+    const int64_t channels = in[1];
+    for (int64_t y = 0; y < out[2]; ++y) {
+      for (int64_t x = 0; x < out[3]; ++x) {
+        const int64_t top = y * geometry.stride[0] - geometry.padding[0];
+        const int64_t left = x * geometry.stride[1] - geometry.padding[1];
+        const int64_t skipped = std::max<int64_t>(0, -left);
+        const int64_t taps = std::min(kernel[3], in[3] - left) - skipped;
+        for (int64_t r = std::max<int64_t>(0, -top); taps > 0 && r < std::min(kernel[2], in[2] - top); ++r) {
+          run((y * out[3] + x) * row_length_ + (r * kernel[3] + skipped) * channels,
+              ((top + r) * in[3] + left + skipped) * channels, taps * channels);
+        }
+      }
+    }
+  }
+
+  template <class Body>
+  void for_each_image(const at::Tensor& images, const at::Tensor& rows, const Body& body) const {
+    auto* const all_images = images.data_ptr<float>();
+    auto* const all_rows = rows.data_ptr<float>();
+    const int64_t image_floats = images.numel() / images.size(0);
+    at::parallel_for(0, images.size(0), 1, [&](int64_t begin, int64_t end) {
+      for (int64_t n = begin; n < end; ++n)
+        body(all_images + n * image_floats, image_floats, all_rows + n * positions_ * row_length_);
+    });
+  }
+
+  void unfold(const at::Tensor& images, const at::Tensor& rows) const {
+    for_each_image(images, rows, [&](const float* image, int64_t /*image_floats*/, float* out) {
+      if (problem_.geometry.padding != std::vector<int64_t>{0, 0}) std::fill_n(out, positions_ * row_length_, 0.0F);
+      for_each_run([&](int64_t to, int64_t from, int64_t count) { std::copy_n(image + from, count, out + to); });
+    });
+  }
+
+  void fold(const at::Tensor& rows, const at::Tensor& images) const {
+    for_each_image(images, rows, [&](float* image, int64_t image_floats, const float* in) {
+      std::fill_n(image, image_floats, 0.0F);
+      for_each_run([&](int64_t from, int64_t to, int64_t count) { simd::add_to(image + to, in + from, count); });
+    });
+  }
+
+  ConvolutionProblem problem_;
+  int64_t positions_;
+  int64_t row_length_;
+  int64_t group_ = 1;
+};
+
+}  // namespace
+
+std::shared_ptr<ConvolutionKernel> make_pointwise_kernel(const ConvolutionProblem& problem) {
+  const bool serves = all_are(at::IntArrayRef(problem.weight).slice(2), 1) && all_are(problem.geometry.stride, 1) &&
+                      all_are(problem.geometry.padding, 0);
+  return serves ? std::make_shared<PointwiseKernel>() : nullptr;
+}
+
+std::shared_ptr<ConvolutionKernel> make_unfolded_kernel(const ConvolutionProblem& problem) {
+  const bool serves = problem.input.size() == 4 && all_are(problem.geometry.dilation, 1);
+  return serves ? std::make_shared<UnfoldedKernel>(problem) : nullptr;
+}
+
+}  // namespace lockstep::ops

@@ -1,0 +1,50 @@
+#pragma once
+
+// The transforms of Winograd's F(4x4, 3x3) (Lavin and Gray, arXiv 1509.09308), vectorised over channels, whose
+// count is a multiple of 16. A tile or filter has 36 points; in transformed form they lie `plane` floats apart.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace lockstep::simd {
+
+constexpr int kWinogradTile = 4;
+constexpr int kWinogradPoints = 36;
+
+/// Images [N, height, width, channels], covered by tiles that are numbered in C order.
+struct TiledImages {
+  float* values;
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+};
+
+/// `count` tiles from `first` on, as [36 planes][count][channels].
+struct TileRun {
+  int64_t first;
+  int64_t count;
+  float* points;
+  size_t plane;
+};
+
+/// Each tile with one pixel around it, zero outside the image, to points.
+void transform_inputs(const TiledImages& images, const TileRun& tiles);
+/// Points to each tile's pixels.
+void transform_outputs(const TiledImages& images, const TileRun& tiles);
+/// The transpose of that: the gradient of each tile's pixels to that of its points.
+void transform_output_gradients(const TiledImages& images, const TileRun& tiles);
+
+/// `channels` filters whose nine taps lie `tap_stride` apart, which is negative for a mirrored filter.
+struct FilterRun {
+  float* taps;
+  ptrdiff_t tap_stride;
+  size_t channels;
+  float* points;
+  size_t plane;
+};
+
+void transform_filters(const FilterRun& filters);
+/// The transpose of that: the gradient of the points to that of the taps.
+void transform_filter_gradients(const FilterRun& filters);
+
+}  // namespace lockstep::simd
