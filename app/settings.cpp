@@ -9,7 +9,7 @@ namespace {
 void print(const Schema& schema, Log& log) {
   for (const Setting& setting : schema.settings()) {
     const Json value = setting.value();
-    const bool is_unset = value.empty() || value == "";
+    const bool is_unset = value.empty() || to_text(value) == R"("")";
     const std::string choices =
         setting.choices().empty() ? "" : fmt::format(": {}", fmt::join(setting.choices(), ", "));
     log.info("{:32} {:14} {}{}{}", setting.key(), is_unset ? "-" : to_text(value), setting.meaning(), choices,

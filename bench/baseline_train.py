@@ -61,7 +61,7 @@ def from_memory(settings: Settings) -> Batches:
     images, labels = torch.stack([torch.from_numpy(array) for array in arrays]), torch.tensor(numbers)
     scale, shift = 1 / (255 * settings["data.std"][0]), settings["data.mean"][0] / settings["data.std"][0]
     while True:
-        for chosen in torch.randperm(len(labels)).split(settings["train.micro_batch"])[:-1]:
+        for chosen in torch.split(torch.randperm(len(labels)), settings["train.micro_batch"])[:-1]:
             yield images[chosen].permute(0, 3, 1, 2).float().mul_(scale).sub_(shift), labels[chosen]
 
 

@@ -3,7 +3,7 @@
 #   LOCKSTEP_HOME   holds the environment and caches (default ~/.cache/lockstep)
 #   LOCKSTEP_BUILD  holds the build (default build/ in the checkout)
 
-LOCKSTEP_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]:-$0}")/.." && pwd)
+LOCKSTEP_ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]:-$0}")/..")
 LOCKSTEP_HOME=$(realpath -m "${LOCKSTEP_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/lockstep}")
 # Named after its contents, so that a change never touches the libraries under a running job.
 LOCKSTEP_ENV=$LOCKSTEP_HOME/env-$(grep -v '^ *#' "$LOCKSTEP_ROOT/environment.yml" | sha256sum | cut -c1-12)

@@ -1,5 +1,6 @@
 # The quickstart: Fashion-MNIST, about a minute on two cores.
-#   trainer pack idx /usr/share/datasets/fashion-mnist -o data/fashion
+#   trainer pack idx /usr/share/datasets/fashion-mnist -o data/fashion \
+#     --classes config/classification/fashion_classes.txt
 family: classification
 seed: 1
 model: {arch: resnet_small, widths: [16, 32, 64]}

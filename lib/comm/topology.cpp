@@ -90,6 +90,7 @@ std::vector<std::string> Topology::describe() const {
   constexpr int kMostLines = 8;
   const int ranks = static_cast<int>(ranks_.size());
   std::vector<std::string> lines;
+  lines.reserve(kMostLines + 1);
   for (int rank = 0; rank < std::min(ranks, kMostLines); ++rank) {
     lines.push_back(fmt::format("rank {}: host {}, local rank {}, CPUs {}", rank, ranks_[rank].host, local_rank(rank),
                                 format_cpus(ranks_[rank].cpus)));

@@ -56,7 +56,7 @@ Setting& Setting::may_change_on_resume() {
 
 template <class Value>
 Value Setting::parse(const std::string& text) const {
-  const std::string lower = to_lower(text);
+  std::string lower = to_lower(text);
   if constexpr (std::is_same_v<Value, bool>) {
     if (lower == "true" || lower == "yes" || lower == "on" || lower == "1") return true;
     if (lower == "false" || lower == "no" || lower == "off" || lower == "0") return false;
@@ -120,6 +120,7 @@ void Schema::apply(const Config& config) const {
       continue;
     }
     std::vector<std::string> known;
+    known.reserve(settings_.size());
     for (const Setting& setting : settings_) known.push_back(setting.key());
     const auto member =
         std::ranges::find_if(known, [&](const std::string& name) { return name.starts_with(key + "."); });

@@ -22,7 +22,8 @@ constexpr Label kPacking{"packing"};
 int64_t choose_shard_samples(const Items& items) {
   constexpr int64_t kShardBytes = 256 << 20;
   constexpr int64_t kMostSamples = 4096;  // So that small data too is spread over the ranks.
-  return std::clamp<int64_t>(kShardBytes / std::max<int64_t>(items.typical_bytes(), 1), 1, kMostSamples);
+  const auto most = std::clamp<int64_t>(kShardBytes / std::max<int64_t>(items.typical_bytes(), 1), 1, kMostSamples);
+  return divide_up(items.size(), divide_up(items.size(), most));  // Equal shards, so equal work.
 }
 
 /// Packs one split. What goes into which shard depends on neither ranks nor threads.

@@ -25,10 +25,12 @@ void* Arena::allocate(size_t bytes) {
   return start;
 }
 
-void Arena::release(void* block) {
+bool Arena::release(void* block) {
   const std::scoped_lock lock(mutex_);
   auto* start = static_cast<char*>(block);
-  size_t bytes = used_.extract(start).mapped();
+  const auto used = used_.extract(start);
+  if (used.empty()) return false;
+  size_t bytes = used.mapped();
   if (const auto after = free_by_address_.find(start + bytes); after != free_by_address_.end()) {
     bytes += after->second;
     remove_free(after->first, after->second);
@@ -41,6 +43,7 @@ void Arena::release(void* block) {
     }
   }
   add_free(start, bytes);
+  return true;
 }
 
 // Pages cost nothing until they are touched, so large mappings waste no memory and fragment less.

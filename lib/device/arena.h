@@ -22,7 +22,8 @@ class Arena {
 
   /// Throws if the system has no more.
   void* allocate(size_t bytes);
-  void release(void* block);
+  /// False if the block is not from this arena.
+  bool release(void* block);
 
  private:
   void grow(size_t bytes);

@@ -2,6 +2,7 @@
 
 #include <ATen/Parallel.h>
 #include <c10/core/CPUAllocator.h>
+#include <c10/core/impl/alloc_cpu.h>
 #include <omp.h>
 
 #include "lib/device/arena.h"
@@ -19,12 +20,19 @@ class ArenaAllocator : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t bytes) override {
     constexpr size_t kSmallestInArena = 32 << 10;
-    if (bytes < kSmallestInArena) return c10::GetDefaultCPUAllocator()->allocate(bytes);
-    void* block = arena().allocate(bytes);
-    return {block, block, [](void* freed) { arena().release(freed); }, c10::Device(c10::kCPU)};
+    void* block = bytes < kSmallestInArena ? c10::alloc_cpu(bytes) : arena().allocate(bytes);
+    return {block, block, release, c10::Device(c10::kCPU)};
   }
 
+  // LibTorch's own oneDNN frees through this, so one function must serve both kinds of block.
+  c10::DeleterFnPtr raw_deleter() const override { return release; }
+
   void copy_data(void* to, const void* from, size_t bytes) const override { default_copy_data(to, from, bytes); }
+
+ private:
+  static void release(void* block) {
+    if (!arena().release(block)) c10::free_cpu(block);
+  }
 };
 
 }  // namespace

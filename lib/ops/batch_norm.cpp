@@ -191,7 +191,7 @@ bool has_tuned_kernel(const BatchNormInputs& in) {
          (!in.residual.defined() || (is_tuned_for(in.residual) && in.residual.sizes() == in.input.sizes()));
 }
 
-at::Tensor add_and_activate(at::Tensor values, const BatchNormInputs& in) {
+at::Tensor add_and_activate(const at::Tensor& values, const BatchNormInputs& in) {
   if (in.residual.defined()) values.add_(in.residual);
   return in.activation == Activation::relu ? values.relu_() : values;
 }

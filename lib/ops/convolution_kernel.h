@@ -42,7 +42,7 @@ std::shared_ptr<ConvolutionKernel> make_unfolded_kernel(const ConvolutionProblem
 /// 3x3 with stride 1 and padding 1, channel counts that are multiples of 16, and enough pixels.
 std::shared_ptr<ConvolutionKernel> make_winograd_kernel(const ConvolutionProblem& problem);
 
-/// Any shape, if the build has oneDNN.
+/// All but strided 1x1, if the build has oneDNN.
 std::shared_ptr<ConvolutionKernel> make_onednn_kernel(const ConvolutionProblem& problem);
 
 }  // namespace lockstep::ops

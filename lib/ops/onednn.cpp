@@ -147,6 +147,8 @@ class OneDnnKernel : public ConvolutionKernel {
 }  // namespace
 
 std::shared_ptr<ConvolutionKernel> make_onednn_kernel(const ConvolutionProblem& problem) {
+  // oneDNN 3.13 crashes in the weight's gradient of a strided 1x1 over few channels on three or more threads.
+  if (all_are(at::IntArrayRef(problem.weight).slice(2), 1) && !all_are(problem.geometry.stride, 1)) return nullptr;
   return std::make_shared<OneDnnKernel>(problem);
 }
 

@@ -7,7 +7,7 @@
 namespace lockstep {
 namespace {
 
-const Path& without_lines_after(const Path& path, int64_t step) {
+Path without_lines_after(Path path, int64_t step) {
   std::ifstream in(path);
   if (!in) return path;
   std::string kept;

@@ -37,6 +37,7 @@ class Job {
   /// "KEY is A, but was B" for each setting that makes this another run than `earlier`.
   std::vector<std::string> differences_from(const Job& earlier) const;
 
+  int64_t validation_batch() const { return validate.batch.value_or(train.micro_batch); }
   int compute_threads(const World& world) const;
   int loader_threads(const World& world) const;
 

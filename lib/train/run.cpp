@@ -49,6 +49,10 @@ class Attempt {
                .data = data.description().to_json()},
         unlogged_terms_(at::zeros_like(trainer_.replica().terms(), at::kDouble)) {
     if (val != nullptr) loop_->check(*val);
+    // Transforms that do not fit the data must show now, not after the first epoch, when the settings are fixed.
+    if (folder == nullptr) return;
+    loop_->make_batch(data, plan().draws(0, 0));
+    if (val != nullptr) loop_->make_batch(*val, validation_draws(val->size(), job.validation_batch(), 0));
   }
 
   const RunState& state() const { return state_; }
@@ -135,9 +139,8 @@ class Attempt {
 
   [[noreturn]] void diverged(std::string_view what) const {
     fail(
-        "{} is no longer finite at step {}, and no checkpoint was written since; try a lower optimizer.lr, a warm-up "
-        "or "
-        "train.clip_norm",
+        "{} is no longer finite at step {}, and was not saved; start a new run (another -o) with a lower optimizer.lr, "
+        "a warm-up or train.clip_norm",
         what, state_.step);
   }
 

@@ -43,7 +43,8 @@ RunFolder::RunFolder(RunPaths paths) : paths_(std::move(paths)) {
 }
 
 void RunFolder::claim() {
-  if (!lock_.emplace(paths_.folder / ".lock", File::Mode::update).try_lock()) {
+  claim_ = std::make_shared<Claim>(paths_.folder / ".lock");
+  if (!claim_->lock.try_lock()) {
     bad_input("another job is running in {}; wait for it or choose another -o", paths_.folder.string());
   }
 }
@@ -61,7 +62,7 @@ RunFolder::Holds RunFolder::inspect_run() const {
 }
 
 void RunFolder::open(const std::string& settings, int64_t step, Log& log, Alarm& alarm) {
-  if (!lock_) {
+  if (!claim_) {
     make_folders(paths_.folder);
     claim();
     if (exists(paths_.config())) bad_input("another job has just started a run in {}", paths_.folder.string());
@@ -72,8 +73,15 @@ void RunFolder::open(const std::string& settings, int64_t step, Log& log, Alarm&
   remove_temporaries(paths_.checkpoints());
   log.attach(paths_.log());
   metrics_.emplace(paths_.metrics(), paths_.tensorboard(), step);
-  alarm.set_witness(
-      [paths = paths_](ExitStatus status, const std::string& message) { record_failure(paths, status, message); });
+  alarm.set_witness([paths = paths_, claim = claim_](ExitStatus status, const std::string& message) {
+    claim->summary.lock();  // For good: the job is ending, and this must be the last word.
+    record_failure(paths, status, message);
+  });
+}
+
+void RunFolder::write_summary(const Json& summary) const {
+  const std::scoped_lock lock(claim_->summary);
+  write_json(paths_.summary(), summary);
 }
 
 // `latest` comes last: a job that dies on the way repeats this step and writes the other names again.
@@ -88,16 +96,18 @@ void RunFolder::save(const Checkpoint& checkpoint, const Occasion& occasion, int
   metrics_.value().sync();
   checkpoint.write(names.front());
   for (size_t i = 1; i < names.size(); ++i) link_or_copy(names.front(), names[i]);
-  if (keep > 1) prune(keep);
+  if (keep > 1) prune(checkpoint.state.step, keep);
 }
 
-void RunFolder::prune(int64_t keep) const {
+// Files from later steps are there only if the user went back; they must not crowd out the new ones.
+void RunFolder::prune(int64_t step, int64_t keep) const {
   constexpr std::string_view kPrefix = "step-";
   std::map<int64_t, Path> by_step;
   for (const auto& entry : std::filesystem::directory_iterator(paths_.checkpoints())) {
     const std::string stem = entry.path().stem();
     if (!stem.starts_with(kPrefix) || entry.path().extension() != ".safetensors") continue;
-    if (const auto step = parse_integer(stem.substr(kPrefix.size()))) by_step[*step] = entry.path();
+    const auto saved_at = parse_integer(stem.substr(kPrefix.size()));
+    if (saved_at && *saved_at <= step) by_step[*saved_at] = entry.path();
   }
   for (; std::ssize(by_step) > keep; by_step.erase(by_step.begin())) remove(by_step.begin()->second);
 }

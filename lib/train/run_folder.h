@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -40,7 +42,7 @@ class RunFolder {
   void open(const std::string& settings, int64_t step, Log& log, Alarm& alarm);
 
   void add_metrics(const Json& line) { metrics_.value().add(line); }
-  void write_summary(const Json& summary) const { write_json(paths_.summary(), summary); }
+  void write_summary(const Json& summary) const;
 
   struct Occasion {
     bool is_best = false;
@@ -50,13 +52,20 @@ class RunFolder {
   void save(const Checkpoint& checkpoint, const Occasion& occasion, int64_t keep);
 
  private:
+  /// Shared with the alarm's witness, which may run on another thread and after this object is gone.
+  struct Claim {
+    explicit Claim(const Path& path) : lock(path, File::Mode::update) {}
+    File lock;
+    std::mutex summary;
+  };
+
   void claim();
   Holds inspect_run() const;
-  void prune(int64_t keep) const;
+  void prune(int64_t step, int64_t keep) const;
 
   RunPaths paths_;
   Holds holds_ = Holds::nothing;
-  std::optional<File> lock_;
+  std::shared_ptr<Claim> claim_;
   std::optional<MetricsLog> metrics_;
 };
 

@@ -23,7 +23,7 @@ at::Tensor gather_rows(const std::string& mine, int64_t columns, Communicator& c
 
 Json validate(FamilyLoop& loop, const Reader& split, const Job& job, World& world, Log& log) {
   const ScoreLayout layout = loop.score_layout();
-  const int64_t batch_size = job.validate.batch.value_or(job.train.micro_batch);
+  const int64_t batch_size = job.validation_batch();
   const Span mine = share_of(divide_up(split.size(), batch_size), world.comm.rank(), world.comm.size());
   const int workers = job.loader_threads(world);
   Loader loader(

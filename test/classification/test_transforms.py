@@ -196,3 +196,4 @@ def test_images_of_several_sizes_need_a_transform(new_run, photos, tmp_path):
         naming=["photo", "data.train.random_crop"],
     )
     refused(*new_run("c", RECIPE).arguments(*arguments, "data.train.random_crop=20"), naming=["data.val.center_crop"])
+    assert not any((tmp_path / name).exists() for name in "abc")

@@ -9,6 +9,7 @@ namespace {
 
 using classification::Classification;
 
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): the loop binds a family's members statically.
 class Traced : public Classification {
  public:
   using Classification::Classification;
@@ -49,6 +50,7 @@ class Traced : public Classification {
     trace(kind, tensors);
   }
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 }  // namespace
 

@@ -41,7 +41,13 @@ def forward(model, batch, settings):
 def test_five_steps(new_run, name, precision, tolerance):
     settings, make_optimizer = OPTIMIZERS[name]
     rate = 0.002 if name.startswith("adam") else 0.05
-    settings = [*settings, *ONE_MICRO_BATCH, f"train.precision={precision}", f"optimizer.lr={rate}"]
+    settings = [
+        *settings,
+        *ONE_MICRO_BATCH,
+        f"train.precision={precision}",
+        f"optimizer.lr={rate}",
+        "validate.every_epochs=0",
+    ]
     run = new_run()
     model = python_twin(run, *settings)
     run.train(*settings, traced=True)
@@ -170,3 +176,11 @@ def test_the_scheduled_and_scaled_rate_is_the_one_applied(new_run):
     after = new_run().pause_at(1, *settings).tensors()
     change = before["fc.weight"] - after["fc.weight"]
     torch.testing.assert_close(change, 0.05 * 2 / 4 * after["optimizer.fc.weight.momentum_buffer"])
+
+
+def test_libtorchs_own_kernels_take_the_same_steps(new_run):
+    settings = ["model.widths=[16,32]", "train.micro_batch=8", "train.steps=2"]
+    plain = new_run("plain").train(*settings, "train.tuned_kernels=false")
+    tuned = new_run("tuned").train(*settings)
+    assert plain.summary()["weights_hash"] != tuned.summary()["weights_hash"]
+    assert_same_tensors(tuned.weights(), plain.weights(), 1e-4)

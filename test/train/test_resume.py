@@ -134,3 +134,13 @@ def test_divergence_stops_the_run_and_spares_the_checkpoint(new_run):
     assert done.stderr.count("no longer finite") == 1
     assert run.summary()["status"] == "failed"
     assert all(tensor.isfinite().all() for tensor in run.tensors().values())
+
+
+def test_going_back_to_a_kept_checkpoint(new_run):
+    settings = [*LONGER, "checkpoint.keep=2", "checkpoint.every_steps=1", "checkpoint.archive_every_epochs=1"]
+    run = new_run().pause_at(10, *settings)
+    run.latest.unlink()
+    shutil.copy(run.latest.with_stem("epoch-1"), run.latest)
+    run.pause_at(6, *settings)
+    assert {path.stem for path in run.latest.parent.glob("step-*")} == {"step-5", "step-6", "step-9", "step-10"}
+    assert_same_run(run.train(*settings), new_run("unbroken").train(*settings))

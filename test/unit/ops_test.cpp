@@ -2,6 +2,7 @@
 #include <ATen/Parallel.h>
 #include <torch/autograd.h>
 
+#include "lib/core/random.h"
 #include "lib/ops/batch_norm.h"
 #include "lib/ops/convolution.h"
 #include "lib/ops/tuning.h"
@@ -24,10 +25,10 @@ Tensors run(const Operation& operation, const Tensors& inputs, at::ScalarType ty
   return results;
 }
 
-/// The tuned form in float32 against the reference in float64, on one thread and on several.
+/// The tuned form in float32 against the reference in float64, on one thread and on several, in each instruction set.
 void check_parity(const Operation& tuned, const Operation& reference, const Tensors& inputs, double tolerance) {
   const Tensors expected = run(reference, inputs, at::kDouble);
-  for (const int threads : {3, 1}) {
+  const auto check_on = [&](int threads) {
     at::set_num_threads(threads);
     const Tensors found = run(tuned, inputs, at::kFloat);
     for (size_t i = 0; i < expected.size(); ++i) {
@@ -35,7 +36,9 @@ void check_parity(const Operation& tuned, const Operation& reference, const Tens
       REQUIRE(found[i].sizes().equals(expected[i].sizes()));
       CHECK((found[i] - expected[i]).abs().max().item<double>() <= tolerance * expected[i].abs().max().item<double>());
     }
-  }
+  };
+  check_on(3);
+  for_each_instruction_set([&] { check_on(1); });
 }
 
 TEST_CASE("convolution equals its reference") {
@@ -43,13 +46,25 @@ TEST_CASE("convolution equals its reference") {
     std::vector<int64_t> input;
     int64_t outputs, kernel, stride, padding, dilation;
   };
-  const std::vector<Case> cases = {
+  std::vector<Case> cases = {
       {{2, 3, 33, 29}, 64, 7, 2, 3, 1}, {{3, 1, 28, 28}, 16, 3, 1, 1, 1},  {{5, 16, 28, 28}, 16, 3, 1, 1, 1},
       {{2, 17, 9, 11}, 5, 3, 2, 1, 1},  {{2, 64, 7, 7}, 48, 1, 1, 0, 1},   {{3, 20, 7, 6}, 33, 1, 2, 0, 1},
       {{1, 32, 1, 1}, 32, 3, 1, 1, 1},  {{2, 8, 12, 13}, 8, 3, 1, 2, 2},   {{2, 5, 6, 7, 5}, 9, 3, 1, 1, 1},
       {{3, 48, 13, 6}, 80, 3, 1, 1, 1}, {{9, 64, 14, 14}, 32, 3, 1, 1, 1}, {{2, 35, 17, 9}, 37, 3, 1, 1, 1},
       {{40, 32, 7, 7}, 64, 3, 1, 1, 1}, {{4, 16, 28, 28}, 32, 3, 2, 1, 1}, {{2, 32, 10, 10}, 32, 3, 1, 0, 1},
       {{2, 6, 19}, 4, 3, 1, 1, 1},      {{1, 1, 1, 1}, 1, 1, 1, 0, 1},     {{7, 256, 14, 14}, 128, 3, 1, 1, 1}};
+  cases.push_back({{4, 8, 16, 16}, 16, 1, 2, 0, 1});
+  Random random(1);
+  for (int i = 0; i < 100; ++i) {
+    const auto channels = [&] { return random.chance(0.5) ? 16 * (1 + random.below(5)) : 1 + random.below(20); };
+    const int64_t kernel = std::array{1, 3, 3, 3, 5}.at(random.below(5));
+    cases.push_back({{1 + random.below(9), channels(), 1 + random.below(24), 1 + random.below(24)},
+                     channels(),
+                     kernel,
+                     1 + random.below(2),
+                     kernel / 2,
+                     1});
+  }
   at::manual_seed(1);
   for (const Case& c : cases) {
     INFO(c10::str(at::IntArrayRef(c.input), " to ", c.outputs, ", kernel ", c.kernel));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <doctest/doctest.h>
+#include <hwy/targets.h>
 
 #include <cstdlib>
 #include <functional>
@@ -29,6 +30,19 @@ class ScratchFolder {
  private:
   Path path_;
 };
+
+/// Runs `action` with each form of the SIMD kernels that this machine can run.
+inline void for_each_instruction_set(const std::function<void()>& action) {
+  const int64_t supported = hwy::SupportedTargets();
+  constexpr int64_t kPortable = HWY_EMU128 | HWY_SCALAR;
+  for (const int64_t target : {int64_t{HWY_AVX3}, int64_t{HWY_AVX2}, kPortable}) {
+    if ((supported & target) == 0) continue;
+    CAPTURE(target);
+    hwy::SetSupportedTargetsForTest(target | kPortable);
+    action();
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
 
 /// Checks that `action` throws an InputError whose message holds `part`.
 inline void check_refused(const std::function<void()>& action, const std::string& part) {

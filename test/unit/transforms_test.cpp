@@ -30,5 +30,22 @@ TEST_CASE("random resized crops keep to their limits, and fall back to the centr
   CHECK(std::tuple(box.x, box.y, box.width, box.height) == std::tuple(1480, 0, 40, 30));
 }
 
+// The Python tests compare the best instruction set with Pillow.
+TEST_CASE("every instruction set transforms alike") {
+  const Transforms transforms{.random_resized_crop = 37, .flip = true, .color_jitter = {0.4, 0.4, 0.4, 0.3}};
+  for (int key = 0; key < 20; ++key) {
+    const int channels = key % 4 == 0 ? 1 : 3;
+    Array pixels = Array::zeros(DType::uint8, {20 + 7 * key, 91, channels});
+    std::ranges::generate(pixels.bytes,
+                          [random = Random(key)]() mutable { return static_cast<uint8_t>(random.bits()); });
+    const Image best = transforms.apply(pixels, channels, key, false);
+    for_each_instruction_set([&] {
+      const Image found = transforms.apply(pixels, channels, key, false);
+      // Without fused multiply-add a half may round the other way, and the colour factors then magnify that.
+      CHECK(std::ranges::equal(found.pixels, best.pixels, [](int a, int b) { return std::abs(a - b) <= 3; }));
+    });
+  }
+}
+
 }  // namespace
 }  // namespace lockstep::test
