@@ -2,6 +2,11 @@
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 set(kineto_LIBRARY torch) # LibTorch warns if it misses this static library, which a shared build does not need
+# A LibTorch for CUDA probes the toolkit and the GPUs, although we compile no CUDA. These let it pass on a login node.
+set(CMAKE_CUDA_STANDARD 17)
+if(NOT DEFINED TORCH_CUDA_ARCH_LIST AND NOT DEFINED ENV{TORCH_CUDA_ARCH_LIST})
+  set(TORCH_CUDA_ARCH_LIST 8.0)
+endif()
 find_package(Torch 2.10 REQUIRED)
 find_package(MPI REQUIRED COMPONENTS C)
 find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
