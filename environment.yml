@@ -1,4 +1,5 @@
-# All that builds, runs and tests Lockstep on CPUs. jobs/setup.sh installs it.
+# All that builds, runs and tests Lockstep on CPUs. jobs/setup.sh installs it. For GPUs it makes a second one:
+# with LibTorch's CUDA build and the lines marked below, and without the sections from Python on.
 name: lockstep
 channels:
   - conda-forge
@@ -18,14 +19,21 @@ dependencies:
   - zlib=1.3
   - xxhash=0.8
   - libhwy=1.4
+  # With CUDA: cuda-version=CUDA_VERSION
+  # With CUDA: nccl=2
+  # With CUDA: cuda-libraries-dev
+  # With CUDA: cuda-nvtx-dev
+  # With CUDA: cuda-nvcc
+  # With CUDA: gxx_linux-64=14
   # Building
   - clangxx=22.1
   - lld=22.1
   - cmake=4.4
   - ninja=1.13
   - ccache=4.14
-  # Tests and baselines; the trainer itself needs no Python
   - doctest=2.5
+  # With CUDA: clang-tools=22.1
+  # Python, for tests and baselines; the trainer itself needs none
   - python=3.12
   - pytorch=2.10.0=cpu_mkl*
   - torchvision=0.25.*=cpu*

@@ -53,6 +53,7 @@ Command pack_command(Families families);
 Command eval_command();
 Command inspect_command();
 Command bench_command();
+Command self_test_command();
 Command settings_command();
 
 }  // namespace lockstep

@@ -18,7 +18,7 @@ ExitStatus run_eval(const Arguments& arguments, const Context& context) {
 
   Config stored = parse_config(checkpoint.settings, path);
   // These suited the machine that trained.
-  for (const char* key : {"train.threads", "train.device", "data.workers"}) stored.erase(key);
+  for (const char* key : {"train.threads", "train.device", "train.transport", "data.workers"}) stored.erase(key);
   const Job job(overlay(stored, given.job), context.families);
   const Description trained_on = Description::from_json(checkpoint.state.data);
   if (trained_on.family != job.family_name) {

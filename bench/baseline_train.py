@@ -3,8 +3,11 @@
 stock     As the reference script runs: channels first, default DDP and SGD, a DataLoader with torchvision's
           transforms, and statistics all-reduced and read back at every step.
 eager     Channels last, fused SGD, bucket views, no buffer broadcasts, each rank pinned, all data in memory.
-          bench/compare adds the allocator settings.
+          bench/compare adds the allocator settings. A single rank does without DDP.
 compiled  The same under torch.compile.
+graphs    And with its CUDA graphs (mode="reduce-overhead").
+
+All have the trainer's device, precision, TF32 and cuDNN autotuning. Synthetic data lies ready on the device.
 """
 
 import itertools
@@ -23,6 +26,7 @@ from models import make_model
 from PIL import Image
 from shards import read_images
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 from torchvision import transforms
@@ -65,11 +69,24 @@ def from_memory(settings: Settings) -> Batches:
             yield images[chosen].permute(0, 3, 1, 2).float().mul_(scale).sub_(shift), labels[chosen]
 
 
-def synthetic(settings: Settings, layout: torch.memory_format) -> Batches:
+def synthetic(settings: Settings, layout: torch.memory_format, device: torch.device) -> Batches:
     batch, side = settings["train.micro_batch"], settings["data.train.random_resized_crop"]
-    images = torch.randn(batch, settings["model.channels"], side, side).contiguous(memory_format=layout)
-    while True:
-        yield images, torch.randint(settings["model.classes"], (batch,))
+    images = torch.randn(batch, settings["model.channels"], side, side, device=device).contiguous(memory_format=layout)
+    return itertools.repeat((images, torch.randint(settings["model.classes"], (batch,), device=device)))
+
+
+def open_device(settings: Settings) -> torch.device:
+    if settings["train.device"] == "cpu":
+        dist.init_process_group("gloo")
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        sys.exit(f"the PyTorch of {sys.executable} can use no GPU; set LOCKSTEP_PYTHON to a Python whose PyTorch can")
+    device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+    torch.cuda.set_device(device)
+    torch.backends.cudnn.benchmark = settings["train.autotune"]
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = settings["train.tf32"]
+    dist.init_process_group("nccl", device_id=device)
+    return device
 
 
 def pin_to_own_cores() -> None:
@@ -90,44 +107,63 @@ def peak_memory_bytes() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def measure(variant: str, settings: Settings) -> dict[str, float]:
+def make_network(variant: str, settings: Settings, layout: torch.memory_format, device: torch.device) -> Any:
+    tuned = variant != "stock"
+    network = make_model(settings).to(device, memory_format=layout)  # type: ignore[call-overload]
+    if variant in ("compiled", "graphs"):
+        # One whole graph is faster on CPUs than one for each bucket.
+        torch._dynamo.config.optimize_ddp = device.type != "cpu"
+        network = torch.compile(network, mode="reduce-overhead" if variant == "graphs" else None)
+    if tuned and dist.get_world_size() == 1:
+        return network
+    return DistributedDataParallel(network, gradient_as_bucket_view=tuned, broadcast_buffers=not tuned)
+
+
+def measure(variant: str, settings: Settings, device: torch.device) -> dict[str, float]:
     tuned = variant != "stock"
     layout = torch.channels_last if tuned else torch.contiguous_format
-    network = make_model(settings).to(memory_format=layout)  # type: ignore[call-overload]
-    if variant == "compiled":
-        # Inside DDP rather than around it: one whole graph is faster on CPUs than one for each bucket.
-        torch._dynamo.config.optimize_ddp = False
-        network = torch.compile(network)
-    model = DistributedDataParallel(network, gradient_as_bucket_view=tuned, broadcast_buffers=not tuned)
+    model = make_network(variant, settings, layout, device)
+    lowered = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(settings["train.precision"])
+    scaler = torch.GradScaler(device.type, enabled=lowered is torch.float16)
     options = {key: settings[f"optimizer.{key}"] for key in ("momentum", "nesterov", "weight_decay")}
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, fused=tuned or None, **options)
     if settings["data.path"] == "synthetic":
-        batches = synthetic(settings, layout)
+        batches = synthetic(settings, layout, device)
     else:
         batches = from_memory(settings) if tuned else from_data_loader(settings)
 
     def take_steps(count: int) -> None:
         for images, labels in itertools.islice(batches, count):
-            logits = model(images)
-            loss = torch.nn.functional.cross_entropy(logits, labels, label_smoothing=settings["loss.label_smoothing"])
+            images, labels = images.to(device, non_blocking=True), labels.to(device, non_blocking=True)
+            optimizer.zero_grad()
+            with torch.autocast(device.type, lowered, enabled=lowered is not None):
+                logits = model(images)
+                loss = cross_entropy(logits, labels, label_smoothing=settings["loss.label_smoothing"])
             if not tuned:
                 report_statistics(loss, logits, labels)
-            optimizer.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
-            optimizer.step()
+            scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+            scaler.step(optimizer)
+            scaler.update()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
         dist.barrier()
 
     first_step_start = time.time()
     take_steps(max(2, settings["bench.warmup_steps"]))  # DDP rebuilds its buckets in the second step.
     start = time.perf_counter()
     take_steps(settings["bench.steps"])
-    largest = torch.tensor([time.perf_counter() - start, peak_memory_bytes(), first_step_start], dtype=torch.float64)
+    seconds = time.perf_counter() - start
+    gpu_memory = torch.cuda.max_memory_allocated() if device.type == "cuda" else 0
+    largest = torch.tensor(
+        [seconds, peak_memory_bytes(), gpu_memory, first_step_start], dtype=torch.float64, device=device
+    )
     dist.all_reduce(largest, dist.ReduceOp.MAX)
-    seconds, memory, first_step_start = largest.tolist()
+    seconds, memory, gpu_memory, first_step_start = largest.tolist()
     samples = settings["bench.steps"] * settings["train.micro_batch"] * dist.get_world_size()
     return {
         "samples_per_second": samples / seconds,
         "peak_memory_bytes": memory,
+        "peak_gpu_memory_bytes": gpu_memory,
         "first_step_start_unix": first_step_start,
     }
 
@@ -135,8 +171,8 @@ def measure(variant: str, settings: Settings) -> dict[str, float]:
 def main(variant: str, settings_file: str, result_file: str) -> None:
     if variant != "stock":
         pin_to_own_cores()
-    dist.init_process_group("gloo")
-    result = measure(variant, json.loads(Path(settings_file).read_text()))
+    settings = json.loads(Path(settings_file).read_text())
+    result = measure(variant, settings, open_device(settings))
     if dist.get_rank() == 0:
         Path(result_file).write_text(json.dumps(result))
     dist.destroy_process_group()

@@ -1,6 +1,6 @@
 """Alternates `trainer bench` with PyTorch on the same work, on this machine, and prints median ratios.
 
-For training, "tuned" is whichever of the eager and the compiled variant has the higher median.
+For training, "tuned" is whichever of the eager and the compiled variants has the highest median.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from typing import Any
 from workloads import WORKLOADS, Workload
 
 HERE = Path(__file__).resolve().parent
-VARIANTS = {"train": ("stock", "eager", "compiled"), "data": ("pillow", "tensor")}
+TUNED = ("eager", "compiled", "graphs")
 
 Result = dict[str, Any]
 
@@ -69,15 +69,17 @@ class Runner:
     def baseline(self, variant: str, ours: Result) -> Result:
         settings = self.scratch / "settings.json"
         steps = {"bench.steps": ours["steps"], "bench.warmup_steps": ours.get("warmup_steps", 0)}
+        on_cpu = ours["settings"]["train.device"] == "cpu"
         settings.write_text(json.dumps(ours["settings"] | steps))
         script = [str(HERE / f"baseline_{self.workload.kind}.py"), variant, str(settings)]
         if self.workload.kind == "data":
             return self.run([sys.executable, *script], {"OMP_NUM_THREADS": "1"})
         environment = {"OMP_NUM_THREADS": str(ours["threads"]), "GLOO_SOCKET_IFNAME": "lo"}
-        if variant != "stock":
+        if variant != "stock" and on_cpu:
             environment |= allocator_environment(self.options.allocator) | {"CXX": shutil.which("g++") or "clang++"}
         meeting = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-        return self.run(["torchrun", f"--nproc-per-node={self.options.ranks}", *meeting, *script], environment)
+        torchrun = [sys.executable, "-m", "torch.distributed.run"]
+        return self.run([*torchrun, f"--nproc-per-node={self.options.ranks}", *meeting, *script], environment)
 
 
 def summarise(runs: list[Result], ours: list[Result]) -> Result:
@@ -90,13 +92,14 @@ def summarise(runs: list[Result], ours: list[Result]) -> Result:
         "most_ratio": max(ratios),
     }
     if "first_step_start_unix" in runs[0]:
-        summary["peak_mib"] = median(run["peak_memory_bytes"] for run in runs) / 2**20
+        # The GPU's memory, where there is one.
+        summary["peak_mib"] = median(run["peak_gpu_memory_bytes"] or run["peak_memory_bytes"] for run in runs) / 2**20
         summary["launch_seconds"] = median(run["first_step_start_unix"] - run["launched"] for run in runs)
     return summary
 
 
 def compare(runner: Runner) -> dict[str, Result]:
-    variants = [name for name in VARIANTS[runner.workload.kind] if name not in runner.options.skip]
+    variants = [name for name in runner.workload.variants() if name not in runner.options.skip]
     runs: dict[str, list[Result]] = {name: [] for name in ("lockstep", *variants)}
     for round_number in range(runner.options.rounds):
         runs["lockstep"].append(runner.trainer())
@@ -106,8 +109,8 @@ def compare(runner: Runner) -> dict[str, Result]:
         rates = ", ".join(f"{name} {results[-1]['samples_per_second']:.2f}" for name, results in runs.items())
         print(f"  round {round_number + 1}: {rates}", flush=True)
     table = {name: summarise(results, runs["lockstep"]) for name, results in runs.items()}
-    if "eager" in table and "compiled" in table:
-        table["tuned"] = max(table["eager"], table["compiled"], key=lambda row: float(row["samples_per_second"]))
+    if len(tuned := [table[name] for name in TUNED if name in table]) > 1:
+        table["tuned"] = max(tuned, key=lambda row: float(row["samples_per_second"]))
     return table
 
 
@@ -123,6 +126,7 @@ def print_table(table: dict[str, Result]) -> None:
 
 def parse_options() -> argparse.Namespace:
     listing = "\n".join(f"  {name:12} {workload.summary}" for name, workload in WORKLOADS.items())
+    variants = sorted({name for workload in WORKLOADS.values() for name in workload.variants()})
     parser = argparse.ArgumentParser(
         "bench/compare",
         description=__doc__,
@@ -132,19 +136,19 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("workload", choices=WORKLOADS, nargs="?", default="resnet50")
     parser.add_argument("--data", type=Path, help="a packed data set, for the workloads that read one")
-    parser.add_argument("--ranks", type=int, default=2)
+    parser.add_argument("--ranks", type=int, help="default: 2 on CPUs, 1 on GPUs")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting on both sides"
     )
-    parser.add_argument(
-        "--skip", action="append", default=[], choices=sum(VARIANTS.values(), ()), help="leave out a baseline"
-    )
+    parser.add_argument("--skip", action="append", default=[], choices=variants, help="leave out a baseline")
     parser.add_argument("--allocator", choices=("glibc", "tcmalloc"), default="glibc", help="of the tuned baselines")
     parser.add_argument("--json", type=Path, help="also write the table there")
     options = parser.parse_args()
     if (needed := WORKLOADS[options.workload].needs_data) and options.data is None:
         parser.error(f"{options.workload} needs --data: {needed}")
+    if options.ranks is None:
+        options.ranks = 1 if WORKLOADS[options.workload].device == "cuda" else 2
     if options.rounds < 1 or options.ranks < 1:
         parser.error("--rounds and --ranks must be at least 1")
     if shutil.which("trainer") is None:

@@ -13,15 +13,23 @@ class Workload:
     settings: tuple[str, ...]
     needs_data: str = ""  # What --data must be; empty for synthetic data.
     kind: str = "train"
+    device: str = "cpu"
+
+    def variants(self) -> tuple[str, ...]:
+        if self.kind == "data":
+            return ("pillow", "tensor")
+        return ("stock", "eager", "compiled", *(["graphs"] if self.device == "cuda" else []))
 
     def arguments(self, data: Path | None) -> list[str]:
         path = data if self.needs_data else "synthetic"
         # An empty global batch is one micro-batch a rank, which is how DDP divides the work.
-        return [self.kind, "-f", str(RECIPES / self.recipe), f"data.path={path}", "train.global_batch=", *self.settings]
+        common = (f"data.path={path}", f"train.device={self.device}", "train.global_batch=")
+        return [self.kind, "-f", str(RECIPES / self.recipe), *common, *self.settings]
 
 
 # The baselines get synthetic tensors ready-made, so the trainer does not augment them either.
 UNAUGMENTED = ("data.train.flip=false", "data.train.color_jitter=[]")
+ON_GPUS = ("train.precision=bf16", "bench.warmup_steps=10", "data.generated.samples=1000000")
 ONE_CORE_LOADER = ("data.workers=0", "train.micro_batch=25", "bench.steps=60")
 
 WORKLOADS = {
@@ -36,6 +44,15 @@ WORKLOADS = {
         ("bench.steps=300", "bench.warmup_steps=20"),
         needs_data="packed Fashion-MNIST",
     ),
+    **{
+        f"gpu{batch}": Workload(
+            f"ResNet-50 on GPUs, 224 x 224, bf16, {batch} a rank, synthetic",
+            "classification/resnet50.yaml",
+            (*UNAUGMENTED, *ON_GPUS, f"train.micro_batch={batch}", f"bench.steps={steps}"),
+            device="cuda",
+        )
+        for batch, steps in ((256, 60), (32, 200))
+    },
     "jpeg": Workload(
         "JPEG loader on one core: crop to 224, flip",
         "classification/resnet50.yaml",

@@ -2,7 +2,9 @@
 if(CMAKE_SCRIPT_MODE_FILE)
   execute_process(COMMAND git describe --always --dirty --abbrev=12 --exclude=* WORKING_DIRECTORY ${SOURCE}
                   OUTPUT_VARIABLE commit OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-  if(NOT commit)
+  if(NOT EXISTS ${SOURCE}/.git AND EXISTS ${SOURCE}/bundled/commit)
+    file(STRINGS ${SOURCE}/bundled/commit commit)
+  elseif(NOT commit)
     set(commit unknown)
   endif()
   file(CONFIGURE OUTPUT ${OUTPUT} CONTENT [[

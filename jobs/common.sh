@@ -9,6 +9,15 @@ die() {
   exit 1
 }
 
+# The GPUs of this machine, or those of them that CUDA_VISIBLE_DEVICES names.
+count_gpus() {
+  local present visible
+  present=$(nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU' || true)
+  IFS=, read -r -a visible <<<"${CUDA_VISIBLE_DEVICES-}"
+  if [ -n "${CUDA_VISIBLE_DEVICES+set}" ] && [ ${#visible[@]} -lt "$present" ]; then present=${#visible[@]}; fi
+  echo "$present"
+}
+
 # download URL FILE
 download() {
   if have curl; then

@@ -26,22 +26,62 @@ find_installer() {
   echo "$own"
 }
 
+# Prints the CUDA version to build for, or 0 for CPUs.
+choose_cuda() {
+  local driver wish=${LOCKSTEP_CUDA:-}
+  if [[ $wish =~ ^1?$ ]] && grep -x -e "${wish:-0}" -e '1[0-9.]*' "$LOCKSTEP_BUILD_DIR/cuda-version" 2>/dev/null; then return; fi
+  if [ -z "$wish" ]; then wish=$(($(count_gpus) > 0)); fi
+  if [ "$wish" = 1 ]; then
+    driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -m1 -o '^[0-9]\+' || true)
+    wish=$((${driver:-580} < 580 ? 12 : 13)) # CUDA 13 needs that driver.
+  fi
+  case $wish in
+    0) echo 0 ;;
+    12) echo 12.9 ;;
+    13) echo 13.0 ;;
+    *) die "LOCKSTEP_CUDA is '$wish', but must be 0, 1, 12 or 13" ;;
+  esac
+}
+
+# Having seen no GPU is not remembered: the next set-up may see one.
+remember_cuda() {
+  mkdir -p "$LOCKSTEP_BUILD_DIR"
+  if [ "$1" != 0 ] || [ -n "${LOCKSTEP_CUDA:-}" ]; then echo "$1" >"$LOCKSTEP_BUILD_DIR/cuda-version"; fi
+}
+
+# For the CUDA version given, or for CPUs.
 create_environment() {
-  local installer log=$LOCKSTEP_HOME/install.log spec=$LOCKSTEP_ROOT/environment.yml
-  [ ! -e "$LOCKSTEP_ENV/.complete" ] || return 0
+  local folder spec installer size=5 log=$LOCKSTEP_HOME/install.log
+  folder=$(lockstep_environment "${1:-0}") spec=$folder.yml
+  [ ! -e "$folder/.complete" ] || return 0
   [ "$(uname -sm)" = "Linux x86_64" ] ||
     die "the conda environment is for Linux on x86-64, not $(uname -sm); docs/building.md shows how to use plain CMake"
   installer=$(find_installer) || exit 1
-  say "creating $LOCKSTEP_ENV with $(basename "$installer") (4 GB; set LOCKSTEP_HOME to put it elsewhere)"
-  rm -rf "$LOCKSTEP_ENV" # what an interrupted attempt left
+  lockstep_packages "${1:-0}" >"$spec"
+  if [ "${1:-0}" != 0 ]; then
+    local -x CONDA_OVERRIDE_CUDA=$1 # A login node has no driver for the solver to see.
+    size=6
+    say "building for GPUs, with CUDA $1; LOCKSTEP_CUDA=0 builds for CPUs"
+  fi
+  say "creating $folder with $(basename "$installer") ($size GB; set LOCKSTEP_HOME to put it elsewhere)"
+  rm -rf "$folder" # what an interrupted attempt left
   if [ "$(basename "$installer")" = micromamba ]; then
     MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$LOCKSTEP_HOME/mamba} \
-      "$installer" create --yes --prefix "$LOCKSTEP_ENV" --file "$spec"
+      "$installer" create --yes --prefix "$folder" --file "$spec"
   else
-    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$installer" env create --prefix "$LOCKSTEP_ENV" --file "$spec"
+    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$installer" env create --prefix "$folder" --file "$spec"
   fi >"$log" 2>&1 || {
     tail -n 30 "$log" >&2
     die "could not create the environment; the whole log is $log"
   }
-  touch "$LOCKSTEP_ENV/.complete"
+  touch "$folder/.complete"
+}
+
+install_once() {
+  mkdir -p "$LOCKSTEP_HOME" || die "cannot create $LOCKSTEP_HOME; set LOCKSTEP_HOME to a folder that you can write"
+  (
+    # Two set-ups must not fill one environment at once. Not every cluster file system can lock.
+    flock 9 2>/dev/null || true
+    create_environment "$1"
+  ) 9>"$LOCKSTEP_HOME/install.lock"
 }

@@ -5,15 +5,37 @@
 
 LOCKSTEP_ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]:-$0}")/..")
 LOCKSTEP_HOME=$(realpath -m "${LOCKSTEP_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/lockstep}")
-# Named after its contents, so that a change never touches the libraries under a running job.
-LOCKSTEP_ENV=$LOCKSTEP_HOME/env-$(grep -v '^ *#' "$LOCKSTEP_ROOT/environment.yml" | sha256sum | cut -c1-12)
 LOCKSTEP_BUILD_DIR=$(realpath -m "${LOCKSTEP_BUILD:-$LOCKSTEP_ROOT/build}")
+
+# Prints environment.yml for the CUDA version given, or for CPUs if that is 0.
+lockstep_packages() {
+  if [ "$1" = 0 ]; then
+    cat
+  else
+    sed -e "s/=cpu/=cuda${1/./}/" -e "s/# With CUDA: /- /" -e "s/CUDA_VERSION/$1/" -e '/# Python/,$d'
+  fi <"$LOCKSTEP_ROOT/environment.yml" | grep -v '^ *#'
+}
+
+# Named after its contents, so that a change never touches the libraries under a running job.
+lockstep_environment() { echo "$LOCKSTEP_HOME/env-$(lockstep_packages "$1" | sha256sum | cut -c1-12)"; }
+
+if [ -d "$LOCKSTEP_ROOT/bundled" ]; then
+  LOCKSTEP_ENV=$LOCKSTEP_ROOT/bundled
+  lockstep_path=$LOCKSTEP_BUILD_DIR/bin:$LOCKSTEP_ENV/bin
+  export OPAL_PREFIX=$LOCKSTEP_ENV PRTE_PREFIX=$LOCKSTEP_ENV PMIX_PREFIX=$LOCKSTEP_ENV
+  export PYTHONPATH=$LOCKSTEP_ENV/python${PYTHONPATH:+:$PYTHONPATH}
+else
+  # What set-up chose for this build, so that login and compute nodes agree. Python is that of the CPU environment.
+  LOCKSTEP_ENV=$(lockstep_environment "$(cat "$LOCKSTEP_BUILD_DIR/cuda-version" 2>/dev/null || echo 0)")
+  lockstep_path=$LOCKSTEP_BUILD_DIR/bin:$LOCKSTEP_ENV/bin:$(lockstep_environment 0)/bin
+fi
 export LOCKSTEP_ROOT LOCKSTEP_HOME LOCKSTEP_ENV LOCKSTEP_BUILD_DIR
 
 case "$PATH" in
-  "$LOCKSTEP_BUILD_DIR/bin:$LOCKSTEP_ENV/bin:"*) ;;
-  *) export PATH="$LOCKSTEP_BUILD_DIR/bin:$LOCKSTEP_ENV/bin:$PATH" ;;
+  "$lockstep_path:"*) ;;
+  *) export PATH="$lockstep_path:$PATH" ;;
 esac
+unset lockstep_path
 export CCACHE_DIR="${CCACHE_DIR:-$LOCKSTEP_HOME/ccache}"
 
 if [ "$(id -u)" = 0 ]; then

@@ -24,5 +24,6 @@ else
 fi
 
 say "training"
+if [ "$(count_gpus)" = 1 ]; then set -- train.transport=mpi "$@"; fi # The two ranks share it.
 "${launch[@]}" trainer -f "$LOCKSTEP_ROOT/config/classification/fashion.yaml" -o runs/$name data.path=data/$name "$@"
 say "results are in runs/$name. To use trainer yourself: . $here/env.sh"

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Installs the pinned environment if it is missing, and builds.
+# Installs the pinned environment if it is missing, and builds. In an unpacked bundle it only builds.
 #   jobs/setup.sh [TARGET ...]   default: trainer; `all` adds the tests
+#   LOCKSTEP_CUDA                1 for GPUs, 0 for CPUs, 12 or 13 for that CUDA (default: as before, or 1 with a GPU here)
 #   LOCKSTEP_JOBS                compilers to run at once (default: one a core, one per 2 GB free)
 set -euo pipefail
 here=$(dirname "${BASH_SOURCE[0]}")
@@ -8,24 +9,30 @@ here=$(dirname "${BASH_SOURCE[0]}")
 . "$here/common.sh"
 . "$here/conda.sh"
 
-mkdir -p "$LOCKSTEP_HOME" || die "cannot create $LOCKSTEP_HOME; set LOCKSTEP_HOME to a folder that you can write"
-(
-  # Two set-ups must not fill one environment at once. Not every cluster file system can lock.
-  flock 9 2>/dev/null || true
-  create_environment
-) 9>"$LOCKSTEP_HOME/install.lock"
+if [ -d "$LOCKSTEP_ROOT/bundled" ]; then
+  torch=$(python3 -c 'import torch; print(torch.utils.cmake_prefix_path)') ||
+    die "the bundle builds against the PyTorch of python3, which has none"
+  options=(-C "$LOCKSTEP_ROOT/cmake/Bundled.cmake" -DTorch_DIR="$torch/Torch")
+else
+  cuda=$(choose_cuda)
+  install_once "$cuda"
+  if [ "${*:-trainer}" != trainer ]; then install_once 0; fi # For the tests' Python.
+  remember_cuda "$cuda"
+  . "$here/env.sh"
+  options=(-DCMAKE_PREFIX_PATH="$LOCKSTEP_ENV" -DCMAKE_C_COMPILER="$LOCKSTEP_ENV/bin/clang"
+    -DCMAKE_CXX_COMPILER="$LOCKSTEP_ENV/bin/clang++" -DCMAKE_LINKER_TYPE=LLD -DLOCKSTEP_WARNINGS_AS_ERRORS=ON)
+  if [ "$cuda" != 0 ]; then
+    options+=(-DLOCKSTEP_CUDA=ON -DCMAKE_CUDA_COMPILER="$LOCKSTEP_ENV/bin/nvcc"
+      -DCMAKE_CUDA_HOST_COMPILER="$LOCKSTEP_ENV/bin/x86_64-conda-linux-gnu-g++")
+  fi
+fi
 
 stamp=$LOCKSTEP_BUILD_DIR/configured-for
 if [ "$(cat "$stamp" 2>/dev/null)" != "$LOCKSTEP_ENV $LOCKSTEP_ROOT" ]; then
   say "configuring $LOCKSTEP_BUILD_DIR"
   # Flags from a loaded module or another environment would mix two toolchains.
   env -u CXXFLAGS -u CFLAGS -u CPPFLAGS -u LDFLAGS \
-    cmake --fresh --log-level=WARNING -G Ninja -S "$LOCKSTEP_ROOT" -B "$LOCKSTEP_BUILD_DIR" \
-    -DCMAKE_PREFIX_PATH="$LOCKSTEP_ENV" \
-    -DCMAKE_C_COMPILER="$LOCKSTEP_ENV/bin/clang" \
-    -DCMAKE_CXX_COMPILER="$LOCKSTEP_ENV/bin/clang++" \
-    -DCMAKE_LINKER_TYPE=LLD \
-    -DLOCKSTEP_WARNINGS_AS_ERRORS=ON
+    cmake --fresh --log-level=WARNING -G Ninja -S "$LOCKSTEP_ROOT" -B "$LOCKSTEP_BUILD_DIR" "${options[@]}"
   echo "$LOCKSTEP_ENV $LOCKSTEP_ROOT" >"$stamp"
 fi
 

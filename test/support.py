@@ -16,6 +16,10 @@ ROOT = Path(__file__).resolve().parent.parent
 MPIRUN = ["mpirun", "--oversubscribe", "--bind-to", "none"]
 PAUSED = 75
 
+# Only the tests that ask for GPUs get to see them.
+VISIBLE_GPUS = os.environ.get("CUDA_VISIBLE_DEVICES")
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
 # 16 x 16 images, and a model that takes a step in milliseconds.
 TINY = {
     "model": {"arch": "resnet_small", "widths": [8, 16]},

@@ -8,7 +8,13 @@ LAYERS = [
     *("app", "lib/families", "lib/bench", "lib/train", "lib/data", "lib/weights", "lib/nn", "lib/ops", "lib/comm"),
     *("lib/device", "lib/report", "data_hdf5", "lib/imaging", "lib/formats", "lib/core"),
 ]
-ONLY_IN = {"mpi.h": "lib/comm/", "hdf5.h": "data_hdf5/container.cpp", "oneapi/": "lib/ops/onednn.cpp"}
+ONLY_IN = {
+    "mpi.h": "lib/comm/",
+    "hdf5.h": "data_hdf5/container.cpp",
+    "oneapi/": "lib/ops/onednn.cpp",
+    "nccl.h": "lib/comm/nccl_communicator.cpp",
+    **dict.fromkeys(("cuda", "ATen/cuda/", "c10/cuda/"), "lib/device/cuda.cpp"),
+}
 
 
 def layer_of(path):

@@ -9,7 +9,7 @@ namespace lockstep {
 
 struct BenchSettings {
   int64_t steps = 20;
-  int64_t warmup_steps = 3;
+  int64_t warmup_steps = 5;  // A GPU captures its graph in the fourth.
   std::optional<int64_t> simulated_ranks;
 
   void declare(Schema& schema) {

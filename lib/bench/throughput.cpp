@@ -45,9 +45,10 @@ Json bench_training(Job& job, const BenchSettings& settings, World& world, Log& 
                     const std::function<void()>& before_timing) {
   const auto data = open_split(job, job.data.train_split, world.comm);
   const auto loop = job.make_loop(data->description(), world);
-  Trainer trainer(job, *loop, *data, world);
+  Trainer trainer(job, *loop, *data, world, world.devices.comm(), log);
+  const Device& device = world.devices.device();
   before_timing();
-  trainer.describe(log);
+  trainer.describe();
 
   const int64_t end = settings.warmup_steps + settings.steps;
   Progress progress(log, "timing", trainer.plan().samples_before(end));
@@ -61,9 +62,13 @@ Json bench_training(Job& job, const BenchSettings& settings, World& world, Log& 
       const Stopwatch stopwatch;
       trainer.take_step();
       step_seconds.push_back(stopwatch.seconds());
-      if (trainer.step() == 1) first_end = unix_seconds();
+      if (trainer.step() == 1) {
+        device.wait_until_idle();
+        first_end = unix_seconds();
+      }
       progress.update(trainer.plan().samples_before(trainer.step()));
     }
+    device.wait_until_idle();
     barrier(world.comm, kBench);
   };
   take_steps_until(settings.warmup_steps);
@@ -77,6 +82,7 @@ Json bench_training(Job& job, const BenchSettings& settings, World& world, Log& 
                         {"median", step_seconds[step_seconds.size() / 2]},
                         {"waited", trainer.seconds_waiting_for_data() - waited_before},
                         {"memory", peak_memory_bytes()},
+                        {"gpu_memory", device.peak_memory_bytes()},
                         {"first_start", first_start},
                         {"first_end", first_end}},
                        world.comm);
@@ -84,8 +90,10 @@ Json bench_training(Job& job, const BenchSettings& settings, World& world, Log& 
   const double rate = static_cast<double>(samples) / ranks.largest("seconds");
   const double data_share = ranks.largest("waited") / ranks.largest("seconds");
   const auto memory = static_cast<int64_t>(ranks.largest("memory"));
-  log.info("{} over {}: median step {:.4g} s, data wait {:.0f}%, peak memory {} a rank", format_rate(rate),
-           format_count(settings.steps, "step"), ranks.largest("median"), 100 * data_share, format_bytes(memory));
+  const auto gpu_memory = static_cast<int64_t>(ranks.largest("gpu_memory"));
+  log.info("{} over {}: median step {:.4g} s, data wait {:.0f}%, peak memory {} a rank{}", format_rate(rate),
+           format_count(settings.steps, "step"), ranks.largest("median"), 100 * data_share, format_bytes(memory),
+           device.is_gpu() ? fmt::format(" and {} a GPU", format_bytes(gpu_memory)) : "");
   return {{"samples_per_second", rate},
           {"steps", settings.steps},
           {"warmup_steps", settings.warmup_steps},
@@ -93,6 +101,9 @@ Json bench_training(Job& job, const BenchSettings& settings, World& world, Log& 
           {"median_step_seconds", ranks.largest("median")},
           {"data_wait_share", data_share},
           {"peak_memory_bytes", memory},
+          {"device", device.is_gpu() ? device.card().name : "cpu"},
+          {"peak_gpu_memory_bytes", gpu_memory},
+          {"replayed_steps", trainer.replayed_steps()},
           {"first_step_start_unix", ranks.largest("first_start")},
           {"first_step_end_unix", ranks.largest("first_end")},
           {"threads", job.compute_threads(world)}};

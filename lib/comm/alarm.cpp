@@ -1,12 +1,12 @@
 #include "lib/comm/alarm.h"
 
-#include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
 
 #include "lib/comm/mpi_support.h"
 #include "lib/core/process.h"
+#include "lib/core/worker.h"
 
 namespace lockstep {
 namespace {
@@ -24,6 +24,7 @@ struct Alarm::State {
   int size = 1;
   std::mutex mutex;  // Whoever reports keeps it, so there is one report.
   Witness witness;
+  std::function<void()> last_act;
   std::jthread listener;
 
   [[noreturn]] void report_and_abort(ExitStatus status, const std::string& message) {
@@ -34,6 +35,7 @@ struct Alarm::State {
       if (witness) witness(status, message);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a full disk must not hide the first error.
     }
+    if (last_act) last_act();
     if (size == 1) MPI_Finalize();
     // mpirun ends the job when a rank exits, with one notice where MPI_Abort adds two. srun may not.
     if (size > 1 && !environment_variable("OMPI_COMM_WORLD_SIZE")) MPI_Abort(MPI_COMM_WORLD, static_cast<int>(status));
@@ -42,10 +44,7 @@ struct Alarm::State {
 
   // The tag is the exit status. Polling, because a blocking receive would spin on a core.
   void listen(const std::stop_token& stop) {
-    std::mutex unshared;
-    std::unique_lock lock(unshared);
-    std::condition_variable_any sleeper;
-    while (!sleeper.wait_for(lock, stop, kPollInterval, [&] { return stop.stop_requested(); })) {
+    while (sleep_unless_stopped(stop, kPollInterval)) {
       int arrived = 0;
       MPI_Status envelope;
       if (MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &arrived, &envelope) != MPI_SUCCESS || arrived == 0) continue;
@@ -89,6 +88,11 @@ void Alarm::raise(ExitStatus status, const std::string& message) {
 void Alarm::set_witness(Witness witness) {
   const std::scoped_lock lock(state_->mutex);
   state_->witness = std::move(witness);
+}
+
+void Alarm::set_last_act(std::function<void()> act) {
+  const std::scoped_lock lock(state_->mutex);
+  state_->last_act = std::move(act);
 }
 
 }  // namespace lockstep

@@ -26,6 +26,10 @@ class Alarm {
   /// Rank 0 calls `witness`, on any thread, before the job ends. It must own all that it uses.
   void set_witness(Witness witness);
 
+  /// The rank that ends the job calls `act` after the witness, on any thread. It must own all that it uses, throw
+  /// nothing and return soon.
+  void set_last_act(std::function<void()> act);
+
  private:
   struct State;
   std::unique_ptr<State> state_;

@@ -1,6 +1,7 @@
 #include "lib/comm/communicator.h"
 
 #include <ATen/ATen.h>
+#include <fmt/format.h>
 
 namespace lockstep {
 namespace {
@@ -9,7 +10,15 @@ at::Tensor tensor_over(std::string& bytes) { return at::from_blob(bytes.data(), 
 
 }  // namespace
 
-void barrier(Communicator& comm, Label label) { comm.all_reduce(at::zeros({1}, at::kLong), label).wait(); }
+std::string Label::text() const { return step ? fmt::format("{} in step {}", phase, *step + 1) : phase; }
+
+void barrier(Communicator& comm, Label label) { on_any_rank(comm, false, label); }
+
+bool on_any_rank(Communicator& comm, bool holds, Label label) {
+  const at::Tensor ranks = at::full({1}, holds, at::kLong);
+  comm.all_reduce(ranks, label).wait();
+  return ranks.item<int64_t>() > 0;
+}
 
 std::string broadcast_bytes(Communicator& comm, std::string bytes, Label label) {
   const at::Tensor length = at::full({1}, std::ssize(bytes), at::kLong);

@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,10 +12,14 @@ namespace lockstep {
 /// Says which collective this is when something goes wrong.
 struct Label {
   const char* phase = "";
-  int64_t step = 0;
+  std::optional<int64_t> step;  ///< The steps taken before the one that it is part of.
+
+  /// "summing gradients in step 3", counted from 1 as in the log.
+  std::string text() const;
 };
 
-/// A collective in flight. Its tensors must not be touched until wait() has returned.
+/// A collective in flight. Its tensors must not be touched until wait() has returned. On a GPU, wait() need not block:
+/// it is enough that what the compute stream is given afterwards runs after the collective.
 class [[nodiscard]] Pending {
  public:
   /// One that is complete.
@@ -30,7 +35,7 @@ class [[nodiscard]] Pending {
 };
 
 /// Collectives on contiguous tensors. They return at once and run in the order of their calls, which must be the
-/// same on every rank. Any thread may call, one at a time.
+/// same on every rank. Any thread may call, one at a time; for a GPU, the main thread, whose queued work comes first.
 class Communicator {
  public:
   virtual ~Communicator() = default;
@@ -38,6 +43,8 @@ class Communicator {
   virtual int rank() const = 0;
   virtual int size() const = 0;
   bool is_root() const { return rank() == 0; }
+  /// For the log.
+  virtual std::string name() const = 0;
 
   /// Sums in place. Every rank gets the same bits.
   virtual Pending all_reduce(const at::Tensor& values, Label label) = 0;
@@ -45,11 +52,21 @@ class Communicator {
   virtual Pending broadcast(const at::Tensor& values, Label label) = 0;
   /// `all` is [size(), ...shape of mine].
   virtual Pending all_gather(const at::Tensor& mine, const at::Tensor& all, Label label) = 0;
+
+  /// Whether its collectives may be part of a CUDA graph.
+  virtual bool can_be_captured() const { return false; }
+  /// Such a graph has just been queued, and is held to the same deadline as a collective.
+  virtual void note_replay(Label /*label*/) {}
+
+  /// Collective, and the last call, unless the job has failed. Destructors never communicate.
+  virtual void close() {}
 };
 
-// These are collective, and block.
+// These are collective, block, and need a communicator for CPU tensors.
 
 void barrier(Communicator& comm, Label label);
+
+bool on_any_rank(Communicator& comm, bool holds, Label label);
 
 /// Rank 0's bytes.
 std::string broadcast_bytes(Communicator& comm, std::string bytes, Label label);

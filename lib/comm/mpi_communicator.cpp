@@ -1,11 +1,9 @@
 #include "lib/comm/mpi_communicator.h"
 
-#include <condition_variable>
-#include <deque>
-#include <future>
-#include <mutex>
+#include <optional>
 
 #include "lib/comm/mpi_support.h"
+#include "lib/core/worker.h"
 
 namespace lockstep {
 namespace {
@@ -46,11 +44,12 @@ class MpiCommunicator : public Communicator {
   MpiCommunicator() : comm_(duplicate_world()) {
     MPI_Comm_rank(comm_, &rank_);
     MPI_Comm_size(comm_, &size_);
-    if (size_ > 1) thread_ = std::jthread([this](const std::stop_token& stop) { serve(stop); });
+    if (size_ > 1) worker_.emplace();
   }
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
+  std::string name() const override { return "MPI"; }
 
   Pending all_reduce(const at::Tensor& values, Label label) override {
     check_tensor(values);
@@ -83,40 +82,18 @@ class MpiCommunicator : public Communicator {
 
  private:
   Pending submit(Label label, std::function<int()> call) {
-    std::packaged_task<void()> task([label, call = std::move(call)] {
-      if (const int status = call(); status != MPI_SUCCESS) {
-        check_mpi(status, fmt::format("{} at step {}", label.phase, label.step));
-      }
-    });
-    Pending pending([done = task.get_future().share()] { done.get(); });
-    if (size_ == 1) {
-      task();
-      return pending;
-    }
-    const std::scoped_lock lock(mutex_);
-    queue_.push_back(std::move(task));
-    queued_.notify_one();
-    return pending;
-  }
-
-  void serve(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    while (queued_.wait(lock, stop, [&] { return !queue_.empty(); })) {
-      std::packaged_task<void()> task = std::move(queue_.front());
-      queue_.pop_front();
-      lock.unlock();
-      task();
-      lock.lock();
-    }
+    auto task = [label, call = std::move(call)] {
+      if (const int status = call(); status != MPI_SUCCESS) check_mpi(status, label.text());
+    };
+    if (worker_) return Pending([done = worker_->submit(std::move(task))] { done.get(); });
+    task();
+    return {};
   }
 
   MPI_Comm comm_;  // MPI_Finalize frees it: freeing is collective, and destructors never communicate.
   int rank_ = 0;
   int size_ = 1;
-  std::mutex mutex_;
-  std::condition_variable_any queued_;
-  std::deque<std::packaged_task<void()>> queue_;
-  std::jthread thread_;
+  std::optional<Worker> worker_;
 };
 
 }  // namespace

@@ -86,14 +86,14 @@ double Topology::core_share(int rank) const {
 
 int Topology::cores_for(int rank) const { return std::max(1, static_cast<int>(core_share(rank))); }
 
-std::vector<std::string> Topology::describe() const {
+std::vector<std::string> Topology::describe(const std::vector<std::string>& cards) const {
   constexpr int kMostLines = 8;
   const int ranks = static_cast<int>(ranks_.size());
   std::vector<std::string> lines;
   lines.reserve(kMostLines + 1);
   for (int rank = 0; rank < std::min(ranks, kMostLines); ++rank) {
-    lines.push_back(fmt::format("rank {}: host {}, local rank {}, CPUs {}", rank, ranks_[rank].host, local_rank(rank),
-                                format_cpus(ranks_[rank].cpus)));
+    lines.push_back(fmt::format("rank {}: host {}, local rank {}, CPUs {}{}", rank, ranks_[rank].host, local_rank(rank),
+                                format_cpus(ranks_[rank].cpus), cards.empty() ? "" : ", " + cards[rank]));
   }
   if (ranks > kMostLines) lines.push_back(fmt::format("and {} more", format_count(ranks - kMostLines, "rank")));
   return lines;

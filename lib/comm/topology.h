@@ -31,8 +31,8 @@ class Topology {
   /// it. At least 1.
   int cores_for(int rank) const;
 
-  /// A line for each of the first ranks.
-  std::vector<std::string> describe() const;
+  /// A line for each of the first ranks, with its entry of `cards` if there are any.
+  std::vector<std::string> describe(const std::vector<std::string>& cards = {}) const;
   /// Bindings that waste or overload a host.
   std::vector<std::string> warnings() const;
 

@@ -59,12 +59,18 @@ ExitStatus run_guarded(const std::function<ExitStatus(World&)>& job) {
     const ExitStatus status = job(world);
     // Launchers kill the others at the first exit with a status, so no rank leaves before all outputs are durable.
     barrier(*comm, {"shutting down"});
+    world.devices.close();
     return status;
   } catch (const InputError& error) {
     alarm.raise(ExitStatus::bad_input, error.what());
   } catch (const std::filesystem::filesystem_error& error) {
     const std::string message = fmt::format("cannot use {}: {}", error.path1().string(), error.code().message());
     alarm.raise(is_users_fault(error.code().value()) ? ExitStatus::bad_input : ExitStatus::failed, message);
+  } catch (const c10::OutOfMemoryError& error) {
+    alarm.raise(ExitStatus::failed,
+                fmt::format("out of GPU memory; lower train.micro_batch (a step keeps its train.global_batch, in more "
+                            "pieces), or validate.batch if this was a validation. LibTorch says: {}",
+                            error.what_without_backtrace()));
   } catch (const c10::Error& error) {
     alarm.raise(ExitStatus::failed, error.what_without_backtrace());
   } catch (const std::exception& error) {

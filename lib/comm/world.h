@@ -5,6 +5,7 @@
 
 #include "lib/comm/alarm.h"
 #include "lib/comm/communicator.h"
+#include "lib/comm/device_group.h"
 #include "lib/comm/topology.h"
 
 namespace lockstep {
@@ -14,6 +15,7 @@ struct World {
   Communicator& comm;  ///< For CPU tensors and for agreeing on things.
   Alarm& alarm;
   Topology topology;
+  DeviceGroup devices{comm};  ///< For the model's tensors.
 
   /// The threads that this rank can keep busy.
   int cores() const { return topology.cores_for(comm.rank()); }

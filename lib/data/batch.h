@@ -15,10 +15,18 @@ struct Batch {
   std::map<std::string, at::Tensor> tensors;
   /// What the labels fix before the forward pass, such as valid pixels; one for each of LossLayout::counts.
   std::vector<int64_t> counts;
-  /// The loader sets it.
+  /// The loader sets these two.
   int64_t samples = 0;
+  at::Tensor keys;  ///< int64 [samples]: the key of each draw, for dropout.
 
   const at::Tensor& operator[](const std::string& name) const { return tensors.at(name); }
+
+  /// The keys and the named tensors, to move them.
+  std::vector<at::Tensor*> all_tensors() {
+    std::vector<at::Tensor*> all{&keys};
+    for (auto& [name, tensor] : tensors) all.push_back(&tensor);
+    return all;
+  }
 };
 
 }  // namespace lockstep

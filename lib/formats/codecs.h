@@ -6,8 +6,12 @@
 
 namespace lockstep {
 
+/// Who decodes the Huffman codes. The pixels are the same.
+enum class JpegEntropy { fastest, libjpeg };
+
 Size jpeg_size(ByteView file);
-ImagePart decode_jpeg(ByteView file, int channels, const Box& box, int max_shrink);
+ImagePart decode_jpeg(ByteView file, int channels, const Box& box, int max_shrink,
+                      JpegEntropy entropy = JpegEntropy::fastest);
 
 Size png_size(ByteView file);
 Image decode_png(ByteView file, int channels);

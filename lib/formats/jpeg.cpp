@@ -9,9 +9,18 @@
 
 #include "lib/core/error.h"
 #include "lib/formats/codecs.h"
+#include "lib/formats/jpeg_huffman.h"
 
 namespace lockstep {
 namespace {
+
+// How libjpeg-turbo's entropy decoder begins. Not every package ships the header that says so, so later major versions
+// keep their own decoder.
+struct EntropyStage {
+  void (*start_pass)(j_decompress_ptr);
+  boolean (*decode_unit)(j_decompress_ptr, JBLOCKROW*);
+};
+constexpr bool kKnowsEntropyStage = LIBJPEG_TURBO_VERSION_NUMBER < 4'000'000;
 
 class Decompressor {
  public:
@@ -33,6 +42,19 @@ class Decompressor {
     });
     return info_;
   }
+
+  /// If it can, for the output columns given. Call it before any line is read or skipped.
+  void use_own_huffman_decoder(JDIMENSION left, JDIMENSION width) {
+    if (kKnowsEntropyStage) huffman_ = HuffmanDecoder::for_scan(info_);
+    if (!huffman_) return;
+    huffman_->keep_columns(info_, left, width);
+    reinterpret_cast<EntropyStage*>(info_.entropy)->decode_unit = [](j_decompress_ptr info,
+                                                                     JBLOCKROW* blocks) -> boolean {
+      static_cast<Decompressor*>(info->client_data)->huffman_->next_unit(blocks);
+      return TRUE;
+    };
+  }
+  bool own_decoder_has_failed() const { return huffman_ && huffman_->has_failed(); }
 
   /// libjpeg reports errors by a long jump, so `action` must not own anything with a destructor.
   template <class Action>
@@ -59,6 +81,7 @@ class Decompressor {
   ByteView file_;
   jpeg_decompress_struct info_{};
   jpeg_error_mgr errors_{};
+  std::unique_ptr<HuffmanDecoder> huffman_;
   std::jmp_buf jump_{};
   std::array<char, JMSG_LENGTH_MAX> message_{};
 };
@@ -88,7 +111,7 @@ Size jpeg_size(ByteView file) {
   return {static_cast<int>(info.image_width), static_cast<int>(info.image_height)};
 }
 
-ImagePart decode_jpeg(ByteView file, int channels, const Box& box, int max_shrink) {
+ImagePart decode_jpeg(ByteView file, int channels, const Box& box, int max_shrink, JpegEntropy entropy) {
   Decompressor jpeg(file);
   auto& info = jpeg.read_header();
   const bool cmyk = info.num_components == 4;
@@ -107,10 +130,9 @@ ImagePart decode_jpeg(ByteView file, int channels, const Box& box, int max_shrin
   const int top = box.y / shrink;
   const int height =
       static_cast<int>(std::min<int64_t>(info.output_height, divide_up(box.y + box.height, shrink))) - top;
-  jpeg.call([&] {
-    jpeg_crop_scanline(&info, &left, &width);
-    if (top > 0) jpeg_skip_scanlines(&info, top);
-  });
+  jpeg.call([&] { jpeg_crop_scanline(&info, &left, &width); });
+  if (entropy == JpegEntropy::fastest) jpeg.use_own_huffman_decoder(left, width);
+  if (top > 0) jpeg.call([&] { jpeg_skip_scanlines(&info, top); });
 
   Image image({static_cast<int>(width), height}, info.output_components);
   std::vector<JSAMPROW> rows(height);
@@ -118,6 +140,8 @@ ImagePart decode_jpeg(ByteView file, int channels, const Box& box, int max_shrin
   jpeg.call([&] {
     for (JDIMENSION done = 0; done < rows.size();) done += jpeg_read_scanlines(&info, &rows[done], height - done);
   });
+  // What becomes of a damaged file is for libjpeg to say.
+  if (jpeg.own_decoder_has_failed()) return decode_jpeg(file, channels, box, max_shrink, JpegEntropy::libjpeg);
   return {cmyk ? from_cmyk(image, channels) : std::move(image), static_cast<int>(left), top, shrink};
 }
 

@@ -23,8 +23,10 @@ void blend_rows(const uint8_t* rows, size_t stride, const float* weights, int ta
 }
 
 // One vector is one pixel. Its spare lane is overwritten by the next pixel.
-template <size_t kChannels, size_t kLanes>
-void blend_each_pixel(const float* row, const int* first, const float* weights, int taps, size_t pixels, float* out) {
+template <size_t kChannels, size_t kLanes, int kTaps = 0>
+void blend_each_pixel(const float* row, const int* first, const float* weights, int given_taps, size_t pixels,
+                      float* out) {
+  const int taps = kTaps > 0 ? kTaps : given_taps;
   const hn::FixedTag<float, kLanes> tag;
   for (size_t p = 0; p < pixels; ++p, weights += taps) {
     const float* source = row + first[p] * kChannels;
@@ -38,7 +40,12 @@ void blend_each_pixel(const float* row, const int* first, const float* weights, 
 void blend_pixels(const float* row, int channels, const int* first, const float* weights, int taps, size_t pixels,
                   float* scratch, uint8_t* out) {
   if (channels == 3) {
-    blend_each_pixel<3, 4>(row, first, weights, taps, pixels, scratch);
+    // A scaled JPEG is rarely shrunk by more than 2, and those few taps are worth unrolling.
+    const auto blend = taps == 2   ? blend_each_pixel<3, 4, 2>
+                       : taps == 3 ? blend_each_pixel<3, 4, 3>
+                       : taps == 4 ? blend_each_pixel<3, 4, 4>
+                                   : blend_each_pixel<3, 4>;
+    blend(row, first, weights, taps, pixels, scratch);
   } else {
     blend_each_pixel<1, 1>(row, first, weights, taps, pixels, scratch);
   }

@@ -213,11 +213,11 @@ BatchNormResult batch_norm_training(const BatchNormInputs& in) {
 
 BatchNormResult batch_norm_training_reference(const BatchNormInputs& in) {
   // With momentum 1, running statistics become those of the batch.
-  const at::Tensor mean = at::zeros_like(in.weight);
-  const at::Tensor variance = at::zeros_like(in.weight);
-  const at::Tensor output = at::batch_norm(in.input, in.weight, in.bias, mean, variance, /*training=*/true,
-                                           /*momentum=*/1, in.epsilon, /*cudnn_enabled=*/true);
-  return {add_and_activate(output, in), at::stack({mean, variance})};
+  const at::Tensor statistics = at::zeros({2, in.weight.numel()}, in.weight.options());
+  const at::Tensor output =
+      at::batch_norm(in.input, in.weight, in.bias, statistics[0], statistics[1], /*training=*/true,
+                     /*momentum=*/1, in.epsilon, /*cudnn_enabled=*/true);
+  return {add_and_activate(output, in), statistics};
 }
 
 at::Tensor batch_norm_inference(const BatchNormInputs& in, const at::Tensor& mean, const at::Tensor& variance) {

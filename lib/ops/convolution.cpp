@@ -113,8 +113,11 @@ at::Tensor convolution(const at::Tensor& input, const at::Tensor& weight, const 
 
 at::Tensor convolution_reference(const at::Tensor& input, const at::Tensor& weight,
                                  const ConvolutionGeometry& geometry) {
-  return at::convolution(input, weight, std::nullopt, geometry.stride, geometry.padding, geometry.dilation,
-                         /*transposed=*/false, std::vector<int64_t>(geometry.stride.size()), /*groups=*/1);
+  // Not at::convolution(), which autocast does not lower on every device.
+  const auto& [stride, padding, dilation] = geometry;
+  if (stride.size() == 1) return at::conv1d(input, weight, std::nullopt, stride, padding, dilation);
+  if (stride.size() == 2) return at::conv2d(input, weight, std::nullopt, stride, padding, dilation);
+  return at::conv3d(input, weight, std::nullopt, stride, padding, dilation);
 }
 
 }  // namespace lockstep::ops

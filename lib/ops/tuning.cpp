@@ -1,6 +1,7 @@
 #include "lib/ops/tuning.h"
 
 #include <ATen/ATen.h>
+#include <ATen/autocast_mode.h>
 
 #include <atomic>
 
@@ -25,7 +26,8 @@ at::DimVector strides_with_channels_innermost(at::IntArrayRef sizes) {
 void enable_tuned_kernels(bool enabled) { tuned_kernels_enabled = enabled; }
 
 bool is_tuned_for(const at::Tensor& values) {
-  return tuned_kernels_enabled && values.is_cpu() && values.scalar_type() == at::kFloat && values.numel() > 0;
+  return tuned_kernels_enabled && values.is_cpu() && values.scalar_type() == at::kFloat && values.numel() > 0 &&
+         !at::autocast::is_autocast_enabled(at::kCPU);
 }
 
 at::Tensor channels_innermost(const at::Tensor& values) {

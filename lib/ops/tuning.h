@@ -7,7 +7,7 @@ namespace lockstep::ops {
 /// Off, every operation takes its plain ATen reference. Process-wide; set it before computing.
 void enable_tuned_kernels(bool enabled);
 
-/// Whether the tuned CPU kernels are on and serve this tensor: float32, not empty.
+/// Whether the tuned CPU kernels are on and serve this tensor: float32, not empty, and not about to be lowered.
 bool is_tuned_for(const at::Tensor& values);
 
 /// [N, C, ...] with C innermost in memory, the layout that the tuned kernels work in. Copies only if it must.

@@ -46,6 +46,9 @@ struct LossLayout {
   std::vector<std::string> counts;
   /// Sums that loss() must see over the whole global batch, as batch Dice does.
   std::vector<GlobalSum> global_sums;
+  /// True if what measure() and loss() do follows from the shapes of their tensors alone, and they neither read a
+  /// value from the device nor copy one to it (ops::constant() is for that). Steps may then be replayed as a graph.
+  bool replayable = false;
 };
 
 struct ScoreLayout {
@@ -92,7 +95,8 @@ concept Family =
       // On the loader's threads, several at once. All randomness comes from draw.key.
       { family.load(reader, draw) } -> std::same_as<typename F::Sample>;
       { family.collate(samples) } -> std::same_as<Batch>;
-      // On the main thread.
+      // On the main thread, with the batch on the model's device. measure() and score() run under autocast, so they
+      // convert a model's output to the type of its weights before they sum it.
       { family.measure(model, batch) } -> std::same_as<Sums>;
       { family.loss(sums, counts) } -> std::same_as<Terms>;
       { family.score(model, batch) } -> std::same_as<Tally>;

@@ -8,7 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "lib/train/family.h"
+#include "lib/device/precision.h"
+#include "lib/train/step_input.h"
 
 namespace lockstep {
 
@@ -28,7 +29,7 @@ class FamilyLoop {
   virtual Batch make_batch(const Reader& reader, const Draws& draws) const = 0;
 
   /// Forward and backward over this rank's micro-batches of one step, of which it may have none. Collective.
-  virtual void accumulate(Replica& replica, std::span<const Batch> batches) = 0;
+  virtual void accumulate(Replica& replica, const StepInput& input) = 0;
 
   virtual Tally score(const Batch& batch) = 0;
   virtual Json summarise(const Tally& tally) const = 0;
@@ -43,7 +44,7 @@ class FamilySetup {
   virtual std::string model_name() const = 0;
   virtual std::unique_ptr<Items> generate(const std::string& split) const = 0;
   /// Fills in the settings that come from the data, and makes the model from LibTorch's random generator.
-  virtual std::unique_ptr<FamilyLoop> make_loop(const Description& training_data) = 0;
+  virtual std::unique_ptr<FamilyLoop> make_loop(const Description& training_data, const Precision& precision) = 0;
 };
 
 struct FamilyEntry {

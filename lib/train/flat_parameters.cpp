@@ -33,12 +33,11 @@ at::Tensor FlatParameters::view(const at::Tensor& buffer, const Entry& entry) {
   return buffer.as_strided(entry.parameter.sizes(), entry.parameter.strides(), buffer.storage_offset() + entry.offset);
 }
 
-void prepare_model(torch::nn::Module& model, at::ScalarType type) {
+void prepare_model(torch::nn::Module& model, at::Device device, at::ScalarType type) {
   const at::NoGradGuard no_gradients;
   // Module::to() would convert the integer buffers too.
   for (const auto& [name, tensor] : model_state(model)) {
-    if (!tensor.is_floating_point()) continue;
-    const at::Tensor converted = tensor.detach().to(type);
+    const at::Tensor converted = tensor.detach().to(device, tensor.is_floating_point() ? type : tensor.scalar_type());
     tensor.set_data(tensor.dim() >= 4 ? ops::channels_innermost(converted) : converted.contiguous());
   }
 }

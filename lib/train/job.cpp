@@ -50,20 +50,37 @@ std::vector<std::string> Job::differences_from(const Job& earlier) const {
 }
 
 int Job::compute_threads(const World& world) const {
+  if (world.devices.device().is_gpu()) return static_cast<int>(train.threads.value_or(1));
   const auto from_environment = parse_integer(environment_variable("OMP_NUM_THREADS").value_or(""));
   return static_cast<int>(train.threads.value_or(from_environment.value_or(0) > 0 ? *from_environment : world.cores()));
 }
 
 int Job::loader_threads(const World& world) const {
-  return static_cast<int>(data.workers.value_or(divide_up(world.cores(), 8)));
+  constexpr int kEnoughForAnyGpu = 32;  // Each holds a batch.
+  if (data.workers) return static_cast<int>(*data.workers);
+  if (world.devices.device().is_gpu()) return std::clamp(world.cores() - 1, 1, kEnoughForAnyGpu);
+  return static_cast<int>(divide_up(world.cores(), 8));
 }
 
-std::unique_ptr<FamilyLoop> Job::make_loop(const Description& training_data, const World& world) const {
+std::unique_ptr<FamilyLoop> Job::make_loop(const Description& training_data, World& world) const {
+  world.devices.open(train.where, world.topology, world.alarm);
+  const Device& device = world.devices.device();
+  if (device.is_gpu()) {
+    if (train.precision == "bf16" && !device.card().has_bf16) {
+      bad_input("train.precision is bf16, which a {} lacks; fp16 is as fast", device.card().name);
+    }
+    at::globalContext().setBenchmarkCuDNN(train.autotune);
+    at::globalContext().setAllowTF32CuDNN(train.tf32);
+    at::globalContext().setAllowTF32CuBLAS(train.tf32);
+  }
   prepare_cpu(compute_threads(world));
   ops::enable_tuned_kernels(train.tuned_kernels);
+
+  // Made on the CPU, so that a seed gives the same weights on every device.
   at::manual_seed(seed);
-  std::unique_ptr<FamilyLoop> loop = family->make_loop(training_data);
-  prepare_model(loop->model(), train.precision == "fp64" ? at::kDouble : at::kFloat);
+  const Precision precision = Precision::named(train.precision, device.id().type());
+  std::unique_ptr<FamilyLoop> loop = family->make_loop(training_data, precision);
+  prepare_model(loop->model(), device.id(), precision.stored);
   return loop;
 }
 

@@ -38,11 +38,12 @@ class Job {
   std::vector<std::string> differences_from(const Job& earlier) const;
 
   int64_t validation_batch() const { return validate.batch.value_or(train.micro_batch); }
+  /// These depend on the device, so make_loop() comes first.
   int compute_threads(const World& world) const;
   int loader_threads(const World& world) const;
 
-  /// Prepares this process to compute, and makes the family's model from the seed.
-  std::unique_ptr<FamilyLoop> make_loop(const Description& training_data, const World& world) const;
+  /// Collective. Opens the device, prepares it to compute, and makes the family's model there from the seed.
+  std::unique_ptr<FamilyLoop> make_loop(const Description& training_data, World& world) const;
 
  private:
   Families families_;

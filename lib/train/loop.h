@@ -13,8 +13,8 @@ namespace lockstep {
 template <Family F>
 class Loop final : public FamilyLoop {
  public:
-  Loop(typename F::Settings& settings, const Description& training_data)
-      : family_(settings, training_data), model_(family_.make_model()) {}
+  Loop(typename F::Settings& settings, const Description& training_data, const Precision& precision)
+      : family_(settings, training_data), model_(family_.make_model()), precision_(precision) {}
 
   Batch make_batch(const Reader& reader, const Draws& draws) const override {
     std::vector<typename F::Sample> samples;
@@ -23,8 +23,8 @@ class Loop final : public FamilyLoop {
     return family_.collate(samples);
   }
 
-  void accumulate(Replica& replica, std::span<const Batch> batches) override {
-    const Counts counts = replica.global_counts(batches);
+  void accumulate(Replica& replica, const StepInput& input) override {
+    const std::vector<Batch>& batches = input.batches;
 
     // Sums that the loss needs over the whole global batch come first. A lone micro-batch keeps its graph; several
     // would not fit in memory, so they take a pass without gradients.
@@ -32,22 +32,24 @@ class Loop final : public FamilyLoop {
     std::optional<Sums> kept;
     if (global.needed()) {
       if (batches.size() == 1) {
-        global.add(kept.emplace(family_.measure(*model_, batches.front())));
+        global.add(kept.emplace(measure(batches.front())));
       } else {
         const at::NoGradGuard no_gradients;
-        for (const Batch& batch : batches) global.add(family_.measure(*model_, batch));
+        for (const Batch& batch : batches) global.add(measure(batch));
       }
       replica.reduce(global);
     }
 
     for (const Batch& batch : batches) {
-      const Sums sums = global.substitute(kept ? *kept : family_.measure(*model_, batch));
-      replica.backward(family_.loss(sums, counts), batch, &batch == &batches.back() ? Turn::last : Turn::more_follow);
+      const Sums sums = global.substitute(kept ? *kept : measure(batch));
+      replica.backward(family_.loss(sums, input.counts), batch,
+                       &batch == &batches.back() ? Turn::last : Turn::more_follow);
     }
   }
 
   Tally score(const Batch& batch) override {
     const at::NoGradGuard no_gradients;
+    const Autocast autocast(precision_);
     return family_.score(*model_, batch);
   }
 
@@ -58,8 +60,14 @@ class Loop final : public FamilyLoop {
   Json summarise(const Tally& tally) const override { return family_.summarise(tally); }
 
  private:
+  Sums measure(const Batch& batch) {
+    const Autocast autocast(precision_);
+    return family_.measure(*model_, batch);
+  }
+
   const F family_;
   std::shared_ptr<typename F::Model> model_;
+  Precision precision_;
 };
 
 template <Family F>
@@ -68,8 +76,8 @@ class Setup final : public FamilySetup {
   void declare(Schema& schema) override { settings_.declare(schema); }
   std::string model_name() const override { return settings_.model_name(); }
   std::unique_ptr<Items> generate(const std::string& split) const override { return F::generate(settings_, split); }
-  std::unique_ptr<FamilyLoop> make_loop(const Description& training_data) override {
-    return std::make_unique<Loop<F>>(settings_, training_data);
+  std::unique_ptr<FamilyLoop> make_loop(const Description& training_data, const Precision& precision) override {
+    return std::make_unique<Loop<F>>(settings_, training_data, precision);
   }
 
  private:

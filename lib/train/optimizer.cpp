@@ -28,35 +28,40 @@ double OptimizerSettings::peak_rate(int64_t global_batch) const {
 }
 
 Optimizer::Optimizer(OptimizerSettings settings, const FlatParameters& parameters)
-    : settings_(std::move(settings)), parameters_(parameters), rate_(at::zeros({}, at::kDouble)) {
+    : settings_(std::move(settings)), parameters_(parameters) {
   if (settings_.name != "sgd") {
     buffers_["exp_avg"] = at::zeros_like(parameters.values());
     buffers_["exp_avg_sq"] = at::zeros_like(parameters.values());
-    steps_ = at::zeros({}, at::kFloat);  // The type that the fused kernels take.
+    steps_ = at::zeros({}, parameters.values().options().dtype(at::kFloat));  // The type that the fused kernels take.
   } else if (settings_.momentum > 0) {
     buffers_["momentum_buffer"] = at::zeros_like(parameters.values());
   }
 }
 
-void Optimizer::step(const at::Tensor& gradients, double rate) {
+// The CUDA kernels read a float32, whatever the parameters are.
+at::Tensor Optimizer::make_rate(double rate) const {
+  return at::full({}, rate, parameters_.values().is_cpu() ? at::kDouble : at::kFloat);
+}
+
+void Optimizer::step(const at::Tensor& gradients, const at::Tensor& rate, const std::optional<at::Tensor>& skip) {
   const at::NoGradGuard no_gradients;
   const at::Tensor& values = parameters_.values();
   const OptimizerSettings& s = settings_;
-  rate_.fill_(rate);
   if (s.name == "sgd") {
     // A buffer of zeros makes the first step come out right without being a special case.
     std::vector<at::Tensor> momentum;
     if (s.momentum > 0) momentum.push_back(buffers_.at("momentum_buffer"));
-    at::_fused_sgd_(values, gradients, momentum, s.weight_decay, s.momentum, rate_, /*dampening=*/0, s.nesterov,
-                    /*maximize=*/false, /*is_first_step=*/false);
+    at::_fused_sgd_(values, gradients, momentum, s.weight_decay, s.momentum, rate, /*dampening=*/0, s.nesterov,
+                    /*maximize=*/false, /*is_first_step=*/false, /*grad_scale=*/std::nullopt, /*found_inf=*/skip);
     return;
   }
   steps_.add_(1);
+  if (skip) steps_.sub_(*skip);
   const auto update =
       s.name == "adam" ? &at::_ops::_fused_adam__tensor_lr::call : &at::_ops::_fused_adamw__tensor_lr::call;
-  update(values, gradients, buffers_.at("exp_avg"), buffers_.at("exp_avg_sq"), {}, steps_, rate_, s.betas[0],
-         s.betas[1], s.weight_decay, s.eps, /*amsgrad=*/false, /*maximize=*/false, /*grad_scale=*/std::nullopt,
-         /*found_inf=*/std::nullopt);
+  update(values, gradients, buffers_.at("exp_avg"), buffers_.at("exp_avg_sq"), {}, steps_, rate, s.betas[0], s.betas[1],
+         s.weight_decay, s.eps, /*amsgrad=*/false, /*maximize=*/false, /*grad_scale=*/std::nullopt,
+         /*found_inf=*/skip);
 }
 
 NamedTensors Optimizer::state() const {
@@ -76,7 +81,8 @@ void clip_gradients(const FlatParameters& parameters, const at::Tensor& gradient
   for (const auto& entry : parameters.entries())
     parts.push_back(gradients.narrow(0, entry.offset, entry.parameter.numel()));
   const at::Tensor norm = at::stack(at::_foreach_norm(parts)).norm();
-  gradients.mul_((limit / (norm + 1e-6)).clamp_max(1));
+  // An overflow in fp16 must not spoil the padding, which no later step writes.
+  gradients.mul_((limit / (norm + 1e-6)).clamp_max(1).nan_to_num(0));
 }
 
 }  // namespace lockstep

@@ -32,7 +32,11 @@ class Optimizer {
   /// `parameters` must outlive it.
   Optimizer(OptimizerSettings settings, const FlatParameters& parameters);
 
-  void step(const at::Tensor& gradients, double rate);
+  /// A scalar on the CPU, of the type that step() takes once it is on the parameters' device.
+  at::Tensor make_rate(double rate) const;
+
+  /// `skip` is float32 [], and nothing changes if it is 1.
+  void step(const at::Tensor& gradients, const at::Tensor& rate, const std::optional<at::Tensor>& skip);
 
   /// Shares the optimiser's memory, so copying into it restores the state. Keys are "optimizer.PARAMETER.KIND",
   /// with PyTorch's names for the kinds, and Adam's "optimizer.step".
@@ -42,7 +46,6 @@ class Optimizer {
   OptimizerSettings settings_;
   const FlatParameters& parameters_;
   NamedTensors buffers_;  // By kind.
-  at::Tensor rate_;
   at::Tensor steps_;
 };
 

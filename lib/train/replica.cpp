@@ -16,30 +16,33 @@ Replica::Replica(torch::nn::Module& model, LossLayout layout, const ReplicaOptio
       optimizer_(options.optimizer, parameters_),
       terms_(reducer_.extra().slice(0, statistics_.scratch_size())) {
   statistics_.observe_into(reducer_.extra());
+  if (options.loss_scale) loss_scale_.emplace(*options.loss_scale, parameters_.values().device());
   // The seed is the same everywhere, but LibTorch's normal numbers differ between instruction sets.
   comm.broadcast(parameters_.values(), {"sharing the first weights"}).wait();
 }
 
-void Replica::begin_step(int64_t step, int64_t samples) {
-  step_ = step;
-  samples_ = samples;
-  reducer_.begin(step);
-}
-
-Counts Replica::global_counts(std::span<const Batch> batches) {
-  const at::TensorOptions options = parameters_.values().options();
-  Counts counts{{"samples", at::full({}, samples_, options)}};
-  if (layout_.counts.empty()) return counts;
+StepInput Replica::make_input(int64_t step, int64_t samples, std::vector<Batch> batches, double rate,
+                              Communicator& host) const {
+  const at::ScalarType type = parameters_.values().scalar_type();
+  StepInput input{
+      step, samples, std::move(batches), {{"samples", at::full({}, samples, type)}}, optimizer_.make_rate(rate)};
+  if (layout_.counts.empty()) return input;
 
   const at::Tensor totals = at::zeros({std::ssize(layout_.counts)}, at::kLong);
-  for (const Batch& batch : batches) {
+  for (const Batch& batch : input.batches) {
     if (batch.counts.size() != layout_.counts.size())
       fail("a batch has {} counts, not {}", batch.counts.size(), layout_.counts.size());
     totals.add_(at::tensor(batch.counts));
   }
-  comm_.all_reduce(totals, {"summing counts", step_}).wait();
-  for (int64_t i = 0; i < totals.numel(); ++i) counts[layout_.counts[i]] = totals[i].to(options);
-  return counts;
+  host.all_reduce(totals, {"summing counts", step}).wait();
+  for (int64_t i = 0; i < totals.numel(); ++i) input.counts[layout_.counts[i]] = totals[i].to(type);
+  return input;
+}
+
+void Replica::begin_step(const StepInput& input) {
+  step_ = input.step;
+  samples_ = input.samples;
+  reducer_.begin(step_);
 }
 
 void Replica::reduce(const GlobalSums& sums) {
@@ -56,14 +59,21 @@ void Replica::backward(const Terms& terms, const Batch& batch, Turn turn) {
     terms_[i].add_(value->second.detach(), term.of_global_sums ? share : 1.0);
     if (term.weight != 0) loss = loss.add(value->second, term.weight);
   }
-  reducer_.backward(loss, turn);
+  reducer_.backward(loss_scale_ ? loss_scale_->apply(loss) : loss, turn);
 }
 
-void Replica::finish_step(double rate) {
+void Replica::finish_step(const StepInput& input) {
   reducer_.finish();
+  const auto skip = loss_scale_ ? std::optional(loss_scale_->remove(reducer_.gradients())) : std::nullopt;
   if (clip_norm_ > 0) clip_gradients(parameters_, reducer_.gradients(), clip_norm_);
-  optimizer_.step(reducer_.gradients(), rate);
-  statistics_.commit();
+  optimizer_.step(reducer_.gradients(), input.rate, skip);
+  statistics_.commit(skip);
+}
+
+NamedTensors Replica::optimizer_state() const {
+  NamedTensors state = optimizer_.state();
+  if (loss_scale_) state.merge(loss_scale_->state());
+  return state;
 }
 
 }  // namespace lockstep

@@ -1,12 +1,14 @@
 #pragma once
 
-#include <span>
+#include <optional>
 
 #include "lib/comm/communicator.h"
 #include "lib/train/global_sums.h"
+#include "lib/train/loss_scale.h"
 #include "lib/train/optimizer.h"
 #include "lib/train/reducer.h"
 #include "lib/train/running_statistics.h"
+#include "lib/train/step_input.h"
 
 namespace lockstep {
 
@@ -14,20 +16,22 @@ struct ReplicaOptions {
   OptimizerSettings optimizer;
   double clip_norm = 0;  ///< 0 for none.
   int64_t bucket_bytes = 0;
+  std::optional<double> loss_scale;
 };
 
 /// This rank's copy of the model's state, and the update that keeps all copies equal. A step is begin_step(), the
-/// family's Loop::accumulate(), and finish_step(), on every rank and on the main thread.
+/// family's Loop::accumulate(), and finish_step(), on every rank and on the main thread. None of them waits for
+/// the device.
 class Replica {
  public:
-  /// Collective: all ranks take rank 0's weights.
+  /// Collective: all ranks take rank 0's weights. `comm` is for the model's device.
   Replica(torch::nn::Module& model, LossLayout layout, const ReplicaOptions& options, Communicator& comm);
 
-  /// `samples` are those of all ranks.
-  void begin_step(int64_t step, int64_t samples);
+  /// The input of a step, on the CPU. `samples` are those of all ranks. Collective on `host` if the layout has counts.
+  StepInput make_input(int64_t step, int64_t samples, std::vector<Batch> batches, double rate,
+                       Communicator& host) const;
 
-  /// Collective if the layout has counts.
-  Counts global_counts(std::span<const Batch> batches);
+  void begin_step(const StepInput& input);
 
   GlobalSums zero_global_sums() const { return {layout_, parameters_.values().options()}; }
   /// Collective.
@@ -37,12 +41,15 @@ class Replica {
   void backward(const Terms& terms, const Batch& batch, Turn turn);
 
   /// Collective. Completes the sums, clips, and updates weights and running statistics.
-  void finish_step(double rate);
+  void finish_step(const StepInput& input);
 
   /// The terms of the last step over the global batch, in the layout's order.
   const at::Tensor& terms() const { return terms_; }
   const LossLayout& layout() const { return layout_; }
-  const Optimizer& optimizer() const { return optimizer_; }
+  const std::optional<LossScale>& loss_scale() const { return loss_scale_; }
+
+  /// With that of the loss scale. It shares their memory, so copying into it restores them.
+  NamedTensors optimizer_state() const;
 
  private:
   LossLayout layout_;
@@ -52,6 +59,7 @@ class Replica {
   RunningStatistics statistics_;
   Reducer reducer_;
   Optimizer optimizer_;
+  std::optional<LossScale> loss_scale_;
   at::Tensor terms_;
   int64_t step_ = 0;
   int64_t samples_ = 0;

@@ -42,7 +42,7 @@ class Attempt {
         world_(world),
         log_(log),
         loop_(job.make_loop(data.description(), world)),
-        trainer_(job, *loop_, data, world),
+        trainer_(job, *loop_, data, world, world.devices.comm(), log),
         ranking_(choose_ranking(job.validate, loop_->score_layout())),
         state_{.train_hash = data.content_hash(),
                .val_hash = val != nullptr ? val->content_hash() : "",
@@ -60,7 +60,7 @@ class Attempt {
 
   void restore(const Checkpoint& checkpoint, const Path& path) {
     copy_by_key(checkpoint.model, model_state(loop_->model()), path);
-    copy_by_key(checkpoint.optimizer, trainer_.replica().optimizer().state(), path);
+    copy_by_key(checkpoint.optimizer, trainer_.replica().optimizer_state(), path);
     const std::string val_hash = state_.val_hash;
     state_ = checkpoint.state;
     state_.val_hash = val_hash;
@@ -97,6 +97,7 @@ class Attempt {
   int64_t total_steps() const { return trainer_.schedule().total_steps; }
   /// Of the last step, counted from 1.
   int64_t epoch() const { return divide_up(state_.step, plan().steps_per_epoch()); }
+  int64_t gpu_memory_bytes() const { return world_.devices.device().peak_memory_bytes(); }
   bool is_epoch_end() const { return is_due(state_.step, plan().steps_per_epoch()); }
 
   bool is_validation_due() const {
@@ -112,7 +113,7 @@ class Attempt {
 
   void announce() {
     if (folder_ != nullptr) folder_->open(job_.schema().to_yaml(), state_.step, log_, world_.alarm);
-    trainer_.describe(log_);
+    trainer_.describe();
     if (val_ == nullptr)
       log_.warn("{} has no split 'val', so nothing is validated; data.val_split names another", job_.data.path);
     if (restored_) log_.info("resuming after step {} of {}", state_.step, total_steps());
@@ -128,8 +129,15 @@ class Attempt {
     state_.train_seconds += stopwatch.seconds();
   }
 
-  /// The only place where training reads values back.
+  /// The steps that a GPU still has queued count as training, not as whatever comes next.
+  void finish_queued_steps() {
+    const Stopwatch stopwatch;
+    world_.devices.device().wait_until_idle();
+    state_.train_seconds += stopwatch.seconds();
+  }
+
   const std::vector<double>& read_unlogged_terms() {
+    finish_queued_steps();
     const at::Tensor terms = unlogged_terms_.cpu();
     state_.unlogged_terms.assign(terms.const_data_ptr<double>(), terms.const_data_ptr<double>() + terms.numel());
     if (!std::ranges::all_of(state_.unlogged_terms, [](double term) { return std::isfinite(term); }))
@@ -140,8 +148,8 @@ class Attempt {
   [[noreturn]] void diverged(std::string_view what) const {
     fail(
         "{} is no longer finite at step {}, and was not saved; start a new run (another -o) with a lower optimizer.lr, "
-        "a warm-up or train.clip_norm",
-        what, state_.step);
+        "a warm-up or train.clip_norm{}",
+        what, state_.step, job_.train.precision == "fp16" ? ", or in bf16, which has the range of fp32" : "");
   }
 
   Json metrics_line(const char* split) const {
@@ -168,12 +176,18 @@ class Attempt {
     Json line = metrics_line("train");
     line.update(means);
     line["samples_per_second"] = rate;
+    std::string notes;
+    if (const auto& scale = trainer_.replica().loss_scale()) {
+      line.update({{"loss_scale", scale->factor()}, {"skipped_steps", scale->skipped_steps()}});
+      notes += fmt::format("  loss scale {:g} ({} skipped)", scale->factor(), scale->skipped_steps());
+    }
+    if (gpu_memory_bytes() > 0) notes += "  GPU peak " + format_bytes(gpu_memory_bytes());
     if (folder_ != nullptr) folder_->add_metrics(line);
 
     const std::string epochs = fmt::format("epoch {}/{}", epoch(), divide_up(total_steps(), plan().steps_per_epoch()));
     progress.report(
-        fmt::format("{}  step {}/{}  {}  lr {:.3g}  {}  data wait {:.0f}%", epochs, state_.step, total_steps(),
-                    format_scores(means), line["lr"].get<double>(), format_rate(rate), 100 * data_share),
+        fmt::format("{}  step {}/{}  {}  lr {:.3g}  {}  data wait {:.0f}%{}", epochs, state_.step, total_steps(),
+                    format_scores(means), line["lr"].get<double>(), format_rate(rate), 100 * data_share, notes),
         fmt::format("{}  loss {:.3f}", epochs, loss));
     unlogged_terms_.zero_();
     state_.unlogged_steps = 0;
@@ -184,6 +198,7 @@ class Attempt {
 
   /// Returns whether the score is the best so far.
   bool log_validation() {
+    finish_queued_steps();
     state_.val = validate(*loop_, *val_, job_, world_, log_);
     const double score = state_.val.at(ranking_.score);
     const double sign = ranking_.higher_is_better ? 1 : -1;
@@ -203,11 +218,11 @@ class Attempt {
     since_saved_.restart();
     if (folder_ == nullptr) return;
     read_unlogged_terms();
-    const Checkpoint checkpoint{model_state(loop_->model()), trainer_.replica().optimizer().state(),
+    const Checkpoint checkpoint{on_host(model_state(loop_->model())), on_host(trainer_.replica().optimizer_state()),
                                 job_.schema().to_yaml(), state_};
     for (const NamedTensors* tensors : {&checkpoint.model, &checkpoint.optimizer}) {
       for (const auto& [name, tensor] : *tensors) {
-        if (!std::isfinite(tensor.detach().sum().item<double>())) diverged(name);
+        if (!std::isfinite(tensor.sum().item<double>())) diverged(name);
       }
     }
     folder_->save(checkpoint, occasion, job_.checkpoint.keep);
@@ -224,6 +239,9 @@ class Attempt {
                             {"step", state_.step},
                             {"total_steps", total_steps()},
                             {"ranks", world_.comm.size()},
+                            {"device", world_.devices.device().is_gpu() ? world_.devices.device().card().name : "cpu"},
+                            {"replayed_steps", trainer_.replayed_steps()},
+                            {"peak_gpu_memory_bytes", gpu_memory_bytes()},
                             {"commit", commit()},
                             {"weights_hash", weights_hash(model_state(loop_->model()))},
                             {"samples_per_second", samples_per_second()},
@@ -240,9 +258,10 @@ class Attempt {
       return ExitStatus::paused;
     }
     write_summary("finished");
-    log_.info("finished {} in {} of training, {}; peak memory {} on rank 0", format_count(state_.step, "step"),
+    log_.info("finished {} in {} of training, {}; peak memory {} on rank 0{}", format_count(state_.step, "step"),
               format_duration(state_.train_seconds), format_rate(samples_per_second()),
-              format_bytes(peak_memory_bytes()));
+              format_bytes(peak_memory_bytes()),
+              gpu_memory_bytes() > 0 ? fmt::format(", and {} on its GPU", format_bytes(gpu_memory_bytes())) : "");
     return ExitStatus::finished;
   }
 

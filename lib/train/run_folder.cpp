@@ -58,7 +58,11 @@ RunFolder::Holds RunFolder::inspect_run() const {
     bad_input("{} is missing, but this run had reached step {}; restore it or choose another -o",
               paths_.latest().string(), step);
   }
-  return Holds::settings;
+  // It failed with nothing to show, as when memory does not suffice, and the advice was to change a setting.
+  const bool has_curves = exists(paths_.metrics()) && file_size(paths_.metrics()) > 0;
+  return summary.contains("error") && !has_curves && (!exists(paths_.checkpoints()) || is_empty(paths_.checkpoints()))
+             ? Holds::nothing
+             : Holds::settings;
 }
 
 void RunFolder::open(const std::string& settings, int64_t step, Log& log, Alarm& alarm) {
@@ -74,13 +78,14 @@ void RunFolder::open(const std::string& settings, int64_t step, Log& log, Alarm&
   log.attach(paths_.log());
   metrics_.emplace(paths_.metrics(), paths_.tensorboard(), step);
   alarm.set_witness([paths = paths_, claim = claim_](ExitStatus status, const std::string& message) {
-    claim->summary.lock();  // For good: the job is ending, and this must be the last word.
+    // For good: this must be the last word, and what a GPU holds after NCCL is aborted must not be saved.
+    claim->writing.lock();
     record_failure(paths, status, message);
   });
 }
 
 void RunFolder::write_summary(const Json& summary) const {
-  const std::scoped_lock lock(claim_->summary);
+  const std::scoped_lock lock(claim_->writing);
   write_json(paths_.summary(), summary);
 }
 
@@ -93,6 +98,7 @@ void RunFolder::save(const Checkpoint& checkpoint, const Occasion& occasion, int
   if (occasion.is_best) names.push_back(paths_.best());
   names.push_back(paths_.latest());
 
+  const std::scoped_lock lock(claim_->writing);
   metrics_.value().sync();
   checkpoint.write(names.front());
   for (size_t i = 1; i < names.size(); ++i) link_or_copy(names.front(), names[i]);

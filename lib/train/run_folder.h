@@ -56,7 +56,7 @@ class RunFolder {
   struct Claim {
     explicit Claim(const Path& path) : lock(path, File::Mode::update) {}
     File lock;
-    std::mutex summary;
+    std::mutex writing;
   };
 
   void claim();

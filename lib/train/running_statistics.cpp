@@ -42,7 +42,8 @@ void RunningStatistics::observe_into(const at::Tensor& scratch) {
   }
 }
 
-void RunningStatistics::commit() {
+void RunningStatistics::commit(const std::optional<at::Tensor>& skip) {
+  if (skip) weights_.mul_(1 - *skip);
   const at::Tensor weights = weights_.index_select(0, layer_of_);
   running_.lerp_(at::where(weights > 0, observed_ / weights, running_), nn::BatchNorm::kMomentum);
   tracked_.add_(weights_ > 0);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "lib/nn/layers.h"
@@ -19,8 +20,8 @@ class RunningStatistics {
   /// The layers add their observations to `scratch` from now on. The caller zeroes and reduces it.
   void observe_into(const at::Tensor& scratch);
 
-  /// A layer that no micro-batch reached stays as it is.
-  void commit();
+  /// A layer that no micro-batch reached stays as it is, and so do all if `skip`, float32 [], is 1.
+  void commit(const std::optional<at::Tensor>& skip);
 
  private:
   std::vector<std::shared_ptr<nn::BatchNorm>> layers_;

@@ -19,7 +19,9 @@ void DataSettings::declare(Schema& schema) {
   schema.add("data.train_split", train_split, "The split to train on").may_change_on_resume();
   schema.add("data.val_split", val_split, "The split to validate on; by default 'val', if it is there")
       .may_change_on_resume();
-  schema.add("data.workers", workers, "Loader threads a rank; by default one for every 8 cores, rounded up")
+  schema
+      .add("data.workers", workers,
+           "Loader threads a rank; by default one for every 8 cores, and with a GPU all cores but one")
       .within(0, kMostThreads)
       .may_change_on_resume();
 }
@@ -39,11 +41,26 @@ void TrainSettings::declare(Schema& schema) {
   schema.add("train.steps_per_epoch", steps_per_epoch, "With replacement; by default as many draws as samples")
       .within(1, 1e6);
   schema.add("train.clip_norm", clip_norm, "Clip the gradient to this L2 norm; 0 for never").at_least(0);
-  schema.add("train.device", device, "Where to compute").one_of({"auto", "cpu", "cuda"}).may_change_on_resume();
-  schema.add("train.precision", precision, "fp64 is slow, and for checking").one_of({"fp32", "fp64"});
+  schema.add("train.device", where.device, "Where to compute; auto takes GPUs if there are any")
+      .one_of({"auto", "cpu", "cuda"})
+      .may_change_on_resume();
+  schema.add("train.transport", where.transport, "Between GPUs; auto is NCCL, and mpi lets ranks share a card")
+      .one_of({"auto", "nccl", "mpi"})
+      .may_change_on_resume();
+  schema.add("train.timeout_seconds", where.timeout_seconds, "The longest that an NCCL collective may take")
+      .at_least(0.1)
+      .may_change_on_resume();
+  schema.add("train.precision", precision, "bf16 and fp16 keep fp32 weights; fp64 is slow, and for checking")
+      .one_of({"fp32", "bf16", "fp16", "fp64"});
+  schema.add("train.loss_scale", loss_scale, "With fp16, the factor on the loss at the start").within(1e-6, 1e30);
+  schema.add("train.tf32", tf32, "On a GPU, multiply fp32 numbers as TensorFloat-32").may_change_on_resume();
+  schema.add("train.autotune", autotune, "On a GPU, have cuDNN time its algorithms for each new shape")
+      .may_change_on_resume();
+  schema.add("train.graph", graph, "On a GPU, replay steps as a CUDA graph where shapes are fixed")
+      .may_change_on_resume();
   schema
       .add("train.threads", threads,
-           "Compute threads a rank; by default OMP_NUM_THREADS, or else its share of the cores")
+           "Compute threads a rank; by default OMP_NUM_THREADS or its share of the cores, and 1 with a GPU")
       .within(1, kMostThreads)
       .may_change_on_resume();
   schema.add("train.tuned_kernels", tuned_kernels, "False uses LibTorch's own operations").may_change_on_resume();
@@ -57,7 +74,7 @@ void TrainSettings::declare(Schema& schema) {
 
 void TrainSettings::check() const {
   if (steps_per_epoch && !replacement) bad_input("train.steps_per_epoch needs train.replacement=true");
-  if (device == "cuda") bad_input("train.device is cuda, but this trainer was built for CPUs only");
+  if (where.device == "cpu" && where.transport == "nccl") bad_input("train.transport is nccl, but train.device is cpu");
 }
 
 void ValidateSettings::declare(Schema& schema) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "lib/comm/device_group.h"
 #include "lib/core/schema.h"
 
 namespace lockstep {
@@ -31,8 +32,12 @@ struct TrainSettings {
   bool replacement = false;
   std::optional<int64_t> steps_per_epoch;
   double clip_norm = 0;
-  std::string device = "auto";
+  DeviceRequest where;
   std::string precision = "fp32";
+  double loss_scale = 65536;
+  bool tf32 = true;
+  bool autotune = true;
+  bool graph = true;
   std::optional<int64_t> threads;
   bool tuned_kernels = true;
   double bucket_mib = 8;

@@ -18,6 +18,11 @@ void warn_of_imbalance(Log& log, int64_t micro_batches, int64_t micro_batch, int
       micro_batches);
 }
 
+ReplicaOptions replica_options(const Job& job) {
+  return {job.optimizer, job.train.clip_norm, static_cast<int64_t>(job.train.bucket_mib * (1 << 20)),
+          job.train.precision == "fp16" ? std::optional(job.train.loss_scale) : std::nullopt};
+}
+
 }  // namespace
 
 BatchPlan make_batch_plan(Job& job, const Reader& data, int ranks) {
@@ -34,18 +39,28 @@ BatchPlan make_batch_plan(Job& job, const Reader& data, int ranks) {
   return plan;
 }
 
-Trainer::Trainer(Job& job, FamilyLoop& loop, const Reader& data, World& world)
+Trainer::Trainer(Job& job, FamilyLoop& loop, const Reader& data, World& world, Communicator& comm, Log& log)
     : job_(job),
       loop_(loop),
       data_(data),
       world_(world),
+      comm_(comm),
+      log_(log),
       plan_(make_batch_plan(job, data, world.comm.size())),
       schedule_{job.schedule, job.optimizer.peak_rate(plan_.global_batch()), plan_.steps_per_epoch(),
                 job.train.steps.value_or(job.train.epochs * plan_.steps_per_epoch())},
-      replica_(loop.model(), loop.loss_layout(),
-               {job.optimizer, job.train.clip_norm, static_cast<int64_t>(job.train.bucket_mib * (1 << 20))},
-               world.comm) {
+      replica_(loop.model(), loop.loss_layout(), replica_options(job), comm),
+      uploader_(world.devices.device()) {
   loop.check(data);
+  if (world.devices.device().is_gpu() && why_no_graph() == nullptr) {
+    replayer_.emplace([this](const StepInput& input) { compute(input); }, plan_.samples_in(0), world, log);
+  }
+}
+
+const char* Trainer::why_no_graph() const {
+  if (!job_.train.graph) return "train.graph is false";
+  if (!replica_.layout().replayable) return "what this family computes depends on more than shapes";
+  return comm_.can_be_captured() ? nullptr : "this transport makes the host wait";
 }
 
 void Trainer::seek(Span steps) {
@@ -64,30 +79,49 @@ void Trainer::take_step() {
   for (Batch& batch : batches) batch = loader_.value().next().value();
   data_seconds_ += waiting.seconds();
 
-  replica_.begin_step(step_, plan_.samples_in(step_));
-  loop_.accumulate(replica_, batches);
-  replica_.finish_step(schedule_.rate(step_));
+  StepInput input =
+      replica_.make_input(step_, plan_.samples_in(step_), std::move(batches), schedule_.rate(step_), world_.comm);
+  uploader_.send(input.tensors());
+  replayer_ ? replayer_->run(std::move(input)) : compute(input);
   ++step_;
 }
 
-void Trainer::describe(Log& log) const {
+void Trainer::compute(const StepInput& input) {
+  replica_.begin_step(input);
+  loop_.accumulate(replica_, input);
+  replica_.finish_step(input);
+}
+
+void Trainer::describe_ranks() const {
   const int ranks = world_.comm.size();
-  log.info("Lockstep {} ({}): {} on {}; rank 0 has {} and {}", version(), commit(), format_count(ranks, "rank"),
-           format_count(world_.topology.hosts(), "host"), format_count(job_.compute_threads(world_), "compute thread"),
-           format_count(job_.loader_threads(world_), "loader thread"));
-  for (const std::string& line : world_.topology.describe()) log.info("  {}", line);
-  for (const std::string& line : world_.topology.warnings()) log.warn("{}", line);
+  log_.info("Lockstep {} ({}): {} on {}; rank 0 has {} and {}", version(), commit(), format_count(ranks, "rank"),
+            format_count(world_.topology.hosts(), "host"), format_count(job_.compute_threads(world_), "compute thread"),
+            format_count(job_.loader_threads(world_), "loader thread"));
+  for (const std::string& line : world_.topology.describe(world_.devices.cards())) log_.info("  {}", line);
+  for (const std::string& line : world_.topology.warnings()) log_.warn("{}", line);
+  if (world_.devices.device().is_gpu()) log_.info("GPUs: {}, {}", gpu::toolkit().value(), comm_.name());
+}
+
+void Trainer::describe() const {
+  describe_ranks();
+  if (world_.devices.device().is_gpu()) {
+    if (const char* reason = why_no_graph()) log_.info("steps run eagerly, without a CUDA graph: {}", reason);
+  } else if (job_.train.precision.ends_with("16")) {
+    log_.warn("{} is slower than fp32 on a CPU without instructions for it; trainer bench shows which is faster here",
+              job_.train.precision);
+  }
 
   int64_t parameters = 0;
   for (const at::Tensor& parameter : loop_.model().parameters()) parameters += parameter.numel();
-  log.info("model: {}, {}, {}", job_.family->model_name(), format_count(parameters, "parameter"), job_.train.precision);
-  log.info("data: {}, {}; an epoch is {} of {} in {}", data_.name(), format_count(data_.size(), "sample"),
-           format_count(plan_.steps_per_epoch(), "step"), format_count(plan_.samples_in(0), "sample"),
-           format_count(plan_.micro_batches_in(0), "micro-batch"));
+  log_.info("model: {}, {}, {}", job_.family->model_name(), format_count(parameters, "parameter"),
+            job_.train.precision);
+  log_.info("data: {}, {}; an epoch is {} of {} in {}", data_.name(), format_count(data_.size(), "sample"),
+            format_count(plan_.steps_per_epoch(), "step"), format_count(plan_.samples_in(0), "sample"),
+            format_count(plan_.micro_batches_in(0), "micro-batch"));
   if (plan_.dropped_samples() > 0) {
-    log.info("each epoch drops its last batch of {}", format_count(plan_.dropped_samples(), "sample"));
+    log_.info("each epoch drops its last batch of {}", format_count(plan_.dropped_samples(), "sample"));
   }
-  warn_of_imbalance(log, plan_.micro_batches_in(0), job_.train.micro_batch, ranks);
+  warn_of_imbalance(log_, plan_.micro_batches_in(0), job_.train.micro_batch, world_.comm.size());
 }
 
 }  // namespace lockstep

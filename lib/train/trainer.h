@@ -3,8 +3,10 @@
 #include <optional>
 
 #include "lib/data/loader.h"
+#include "lib/device/uploader.h"
 #include "lib/report/log.h"
 #include "lib/train/job.h"
+#include "lib/train/replayer.h"
 #include "lib/train/replica.h"
 
 namespace lockstep {
@@ -15,13 +17,14 @@ BatchPlan make_batch_plan(Job& job, const Reader& data, int ranks);
 /// Takes training steps, for real runs and benchmarks alike. Main thread only.
 class Trainer {
  public:
-  /// Collective. All arguments must outlive it.
-  Trainer(Job& job, FamilyLoop& loop, const Reader& data, World& world);
+  /// Collective. All arguments must outlive it. `comm` sums the gradients: the world's for its devices, or a check on
+  /// that.
+  Trainer(Job& job, FamilyLoop& loop, const Reader& data, World& world, Communicator& comm, Log& log);
 
   /// The steps that will be taken; the loader starts on them at once.
   void seek(Span steps);
 
-  /// Collective.
+  /// Collective. A GPU may still be at work on this step and the two before it.
   void take_step();
 
   /// Steps taken since the run's start.
@@ -32,18 +35,29 @@ class Trainer {
 
   /// Since this trainer was made.
   double seconds_waiting_for_data() const { return data_seconds_; }
+  int64_t replayed_steps() const { return replayer_ ? replayer_->replayed_steps() : 0; }
 
-  /// Logs who runs where and on what, and warns of ranks that are idle or unevenly loaded.
-  void describe(Log& log) const;
+  /// Logs who runs where.
+  void describe_ranks() const;
+  /// That, and the model and data. Warns of ranks that are idle or unevenly loaded.
+  void describe() const;
 
  private:
+  void compute(const StepInput& input);
+  /// Null if steps on a GPU may be replayed as a graph.
+  const char* why_no_graph() const;
+
   const Job& job_;
   FamilyLoop& loop_;
   const Reader& data_;
   World& world_;
+  Communicator& comm_;
+  Log& log_;
   BatchPlan plan_;
   Schedule schedule_;
   Replica replica_;
+  Uploader uploader_;
+  std::optional<Replayer> replayer_;
   std::optional<Loader> loader_;
   int64_t step_ = 0;
   double data_seconds_ = 0;

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "lib/data/loader.h"
+#include "lib/device/uploader.h"
 #include "lib/report/progress.h"
 
 namespace lockstep {
@@ -11,9 +12,11 @@ namespace {
 constexpr Label kValidation{"validation"};
 
 // Ranks hold consecutive runs of batches, so rank order is sample order.
-at::Tensor gather_rows(const std::string& mine, int64_t columns, Communicator& comm) {
+at::Tensor gather_rows(const std::vector<at::Tensor>& rows, int64_t columns, Communicator& comm) {
+  const at::Tensor mine = rows.empty() ? at::empty({0}) : at::cat(rows).cpu().contiguous();
+  const std::string bytes(static_cast<const char*>(mine.const_data_ptr()), mine.nbytes());
   std::string all;
-  for (const std::string& part : gather_bytes(comm, mine, kValidation)) all += part;
+  for (const std::string& part : gather_bytes(comm, bytes, kValidation)) all += part;
   at::Tensor values = at::empty({static_cast<int64_t>(all.size() / sizeof(double))}, at::kDouble);
   std::ranges::copy(all, static_cast<char*>(values.data_ptr()));
   return values.view({columns > 0 ? values.numel() / columns : 0, columns});
@@ -32,25 +35,28 @@ Json validate(FamilyLoop& loop, const Reader& split, const Job& job, World& worl
       },
       [&](const Draws& draws) { return loop.make_batch(split, draws); }, workers, workers + 1);
 
-  const at::Tensor totals = at::zeros({layout.counts + 1}, at::kLong);
-  const at::Tensor counts = totals.narrow(0, 1, layout.counts);
-  const at::Tensor samples = totals[0];
-  std::string rows;
+  // All stays on the device until the end, so that the host can run ahead of it.
+  const Device& device = world.devices.device();
+  Uploader uploader(device);
+  const at::Tensor counts = at::zeros({layout.counts}, at::dtype(at::kLong).device(device.id()));
+  std::vector<at::Tensor> rows;
+  int64_t samples = 0;
   loop.model().eval();
   Progress progress(log, "validating", split.size());
-  for (int64_t done = 1; const std::optional<Batch> batch = loader.next(); ++done) {
+  for (int64_t done = 1; std::optional<Batch> batch = loader.next(); ++done) {
+    uploader.send(batch->all_tensors());
     const Tally tally = loop.score(*batch);
-    counts.add_(tally.counts);
-    samples.add_(batch->samples);
-    const at::Tensor new_rows = tally.rows.to(at::kCPU, at::kDouble).contiguous();
-    rows.append(static_cast<const char*>(new_rows.const_data_ptr()), new_rows.nbytes());
+    counts.add_(tally.counts.to(device.id()));
+    rows.push_back(tally.rows.to(at::kDouble, /*non_blocking=*/false, /*copy=*/true));
+    samples += batch->samples;
     progress.update(split.size() * done / mine.size());
   }
   loop.model().train();
 
+  const at::Tensor totals = at::cat({at::full({1}, samples, at::kLong), counts.cpu()});
   world.comm.all_reduce(totals, kValidation).wait();
-  Json scores = {{"samples", samples.item<int64_t>()}};
-  scores.update(loop.summarise({counts, gather_rows(rows, layout.columns, world.comm)}));
+  Json scores = {{"samples", totals[0].item<int64_t>()}};
+  scores.update(loop.summarise({totals.slice(0, 1), gather_rows(rows, layout.columns, world.comm)}));
   return scores;
 }
 

@@ -12,6 +12,11 @@ ByteView bytes_of_tensor(const at::Tensor& tensor) {
   return {static_cast<const uint8_t*>(tensor.const_data_ptr()), tensor.nbytes()};
 }
 
+NamedTensors on_host(NamedTensors tensors) {
+  for (auto& [name, tensor] : tensors) tensor = tensor.detach().cpu();
+  return tensors;
+}
+
 uint64_t hash_tensors(const NamedTensors& tensors, uint64_t seed) {
   for (const auto& [name, tensor] : tensors) {
     seed = hash_bytes(bytes_of_tensor(tensor.detach().cpu().contiguous()), hash_text(name, seed));

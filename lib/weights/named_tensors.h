@@ -15,6 +15,9 @@ using NamedTensors = std::map<std::string, at::Tensor>;
 /// The memory of a contiguous CPU tensor.
 ByteView bytes_of_tensor(const at::Tensor& tensor);
 
+/// Detached and on the CPU; those that are there already are not copied.
+NamedTensors on_host(NamedTensors tensors);
+
 /// Of the names, and of the values in C order whatever their layout in memory.
 uint64_t hash_tensors(const NamedTensors& tensors, uint64_t seed = 0);
 

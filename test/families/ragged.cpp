@@ -20,7 +20,7 @@ constexpr int64_t kMostNodes = 7;
 /// Graphs of 2 to 7 nodes. A node has a class or is ignored (-1); a graph has 0 to 5 future values.
 class Graphs : public Items {
  public:
-  Graphs(int64_t size, Key key) : size_(size), key_(key) {}
+  Graphs(int64_t size, bool alike, Key key) : size_(size), alike_(alike), key_(key) {}
 
   const Description& description() const override { return description_; }
   int64_t size() const override { return size_; }
@@ -29,7 +29,7 @@ class Graphs : public Items {
 
   Record convert(int64_t item) const override {
     Random random(stamp(item));
-    const int64_t nodes = 2 + random.below(kMostNodes - 1);
+    const int64_t nodes = alike_ ? kMostNodes : 2 + random.below(kMostNodes - 1);
     const auto fill = [](const Shape& shape, const auto& value) {
       Array array = Array::zeros(DType::float64, shape);
       for (size_t at = 0; at < array.bytes.size(); at += sizeof(double)) {
@@ -40,11 +40,12 @@ class Graphs : public Items {
     };
     const auto real = [&] { return random.uniform(-1, 1); };
     return {fill({nodes, kFeatures}, real), fill({nodes}, [&] { return random.below(kClasses + 1) - 1; }),
-            fill({random.below(kSteps + 1)}, real)};
+            fill({alike_ ? kSteps : random.below(kSteps + 1)}, real)};
   }
 
  private:
   int64_t size_;
+  bool alike_;
   Key key_;
   Description description_{
       "ragged", {{"nodes", DType::float64, 2}, {"labels", DType::float64, 1}, {"future", DType::float64, 1}}};
@@ -73,23 +74,30 @@ class Ragged {
   using Sample = NamedTensors;
   struct Settings {
     int64_t samples = 23;
-    void declare(Schema& schema) { schema.add("data.generated.samples", samples, "Graphs in each split"); }
+    bool alike = false;
+    bool skips = true;
+    void declare(Schema& schema) {
+      schema.add("data.generated.samples", samples, "Graphs in each split");
+      schema.add("data.generated.alike", alike, "All graphs have the same sizes");
+      schema.add("model.skips", skips, "Look at the batch, and leave out a layer that it does not need");
+    }
     static std::string model_name() { return kName; }
   };
 
-  Ragged(Settings& /*settings*/, const Description& /*data*/) {}
+  Ragged(Settings& settings, const Description& /*data*/) : skips_(settings.skips) {}
 
   static std::vector<Importer> importers() { return {}; }
   static std::unique_ptr<Items> generate(const Settings& settings, const std::string& split) {
-    return std::make_unique<Graphs>(settings.samples, make_key(split.size()));
+    return std::make_unique<Graphs>(settings.samples, settings.alike, make_key(split.size()));
   }
   static void check(const Reader& /*reader*/) {}
   static std::shared_ptr<Model> make_model() { return std::make_shared<Network>(); }
 
-  static LossLayout loss_layout() {
+  LossLayout loss_layout() const {
     return {.terms = {{"node"}, {"future", 0.5}, {"dice", 2, true}},
             .counts = {"labelled", "present"},
-            .global_sums = {{"overlap", {2, kClasses}}}};
+            .global_sums = {{"overlap", {2, kClasses}}},
+            .replayable = !skips_};
   }
   static ScoreLayout score_layout() { return {.counts = 1, .columns = 1, .rankings = {{"loss", false}}}; }
 
@@ -120,17 +128,18 @@ class Ragged {
     return batch;
   }
 
-  static Sums measure(Model& model, const Batch& batch) {
+  Sums measure(Model& model, const Batch& batch) const {
     if (at::GradMode::is_enabled()) trace("train", batch.tensors);
     const at::ScalarType type = model.embed->weight.scalar_type();
     at::Tensor hidden = model.norm->forward(model.embed->forward(batch["nodes"].to(type)), nn::Activation::relu);
-    if (const at::Tensor& large = batch["in_large_graph"]; large.any().item<bool>()) {
+    if (const at::Tensor& large = batch["in_large_graph"]; !skips_ || large.any().item<bool>()) {
       hidden = hidden + model.rare->forward(hidden) * large.unsqueeze(1);
     }
     const at::Tensor log_chances = model.classify->forward(hidden).log_softmax(1);
-    const at::Tensor truth = batch["labels"].unsqueeze(1).eq(at::arange(kClasses)).to(type);
+    const at::Tensor truth = batch["labels"].unsqueeze(1).eq(at::arange(kClasses, hidden.device())).to(type);
     const at::Tensor chances = log_chances.exp() * truth.sum(1, /*keepdim=*/true);
-    const at::Tensor pooled = at::zeros({batch.samples, kHidden}, type).index_add(0, batch["graph_of_node"], hidden);
+    const at::Tensor pooled =
+        at::zeros({batch.samples, kHidden}, hidden.options()).index_add(0, batch["graph_of_node"], hidden);
     const at::Tensor predicted = model.forecast->forward(pooled).flatten().index_select(0, batch["future_places"]);
     return {{"node", -(log_chances * truth).sum()},
             {"future", (predicted - batch["future"].to(type)).square().sum()},
@@ -144,10 +153,13 @@ class Ragged {
             {"dice", 1 - (2 * overlap[0] / (overlap[1] + 1e-5)).mean()}};
   }
 
-  static Tally score(Model& model, const Batch& batch) {
+  Tally score(Model& model, const Batch& batch) const {
     return {at::full({1}, batch.counts[0], at::kLong), measure(model, batch).at("node").view({1, 1})};
   }
   static Json summarise(const Tally& tally) { return {{"loss", (tally.rows.sum() / tally.counts[0]).item<double>()}}; }
+
+ private:
+  bool skips_;
 };
 
 }  // namespace

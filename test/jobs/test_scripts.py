@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 
@@ -10,7 +11,7 @@ import pytest
 from support import ROOT, Run
 
 FILES = [f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
-TOOLS = "bash cat chmod curl cut dirname basename grep gzip id mkdir mv realpath rm sha256sum tail touch uname wget"
+TOOLS = "bash cat chmod curl cut dirname basename grep gzip id mkdir mv realpath rm sed sha256sum tail touch uname wget"
 
 
 @pytest.fixture
@@ -24,6 +25,7 @@ def shell(tmp_path):
     environment = {
         "PATH": str(tmp_path / "bin"),
         "LOCKSTEP_HOME": str(tmp_path / "home"),
+        "LOCKSTEP_BUILD": str(tmp_path / "build"),
         "LOCKSTEP_FASHION_DIR": str(tmp_path / "system"),
         "LOCKSTEP_FASHION_URL": (tmp_path / "makers").as_uri(),
         "LOCKSTEP_MICROMAMBA_URL": (tmp_path / "release").as_uri(),
@@ -86,6 +88,54 @@ def test_an_installed_manager_is_used_and_a_failed_attempt_is_repeated(shell, tm
     write_program(tmp_path / "bin" / installer, 'mkdir "$4"; touch "$4/whole"')
     assert shell("create_environment; create_environment").returncode == 0
     assert [path.name for path in tmp_path.glob("home/env-*/[!.]*")] == ["whole"]
+
+
+def test_set_up_chooses_cuda_by_the_gpu_and_its_driver_and_remembers(shell, tmp_path):
+    def choose(wish=""):
+        line = f'LOCKSTEP_CUDA={wish}; chosen=$(choose_cuda); remember_cuda "$chosen"; echo "$chosen"'
+        return shell(line).stdout.strip()
+
+    def forget():
+        (tmp_path / "build/cuda-version").unlink()
+
+    assert choose() == "0"
+    write_program(tmp_path / "bin/nvidia-smi", '[ "$1" = --list-gpus ] && echo "GPU 0: A100" || echo 550.54.15')
+    assert [choose(), choose(13), choose(), choose(1), choose(0), choose()] == [
+        "12.9",
+        "13.0",
+        "13.0",
+        "13.0",
+        "0",
+        "0",
+    ]
+    forget()
+    (tmp_path / "bin/nvidia-smi").unlink()
+    assert [choose(1), choose()] == ["13.0", "13.0"]
+    assert shell('[ "$LOCKSTEP_ENV" = "$(lockstep_environment 13.0)" ]').returncode == 0
+    assert "libtorch=2.10.0=cuda130_mkl*" in shell("lockstep_packages 13.0").stdout
+    assert "must be 0, 1, 12 or 13" in shell("LOCKSTEP_CUDA=yes choose_cuda").stderr
+
+
+def test_the_bundle_is_small_and_has_a_working_mpi_and_the_libraries(tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("needs a git checkout")
+    subprocess.run([ROOT / "jobs/bundle.sh", tmp_path / "bundle.tar.xz"], check=True)
+    assert (tmp_path / "bundle.tar.xz").stat().st_size <= 50 << 20
+    subprocess.run(["tar", "-xf", "bundle.tar.xz"], cwd=tmp_path, check=True)
+
+    def on_node(line):
+        bare = {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path)}
+        script = ["bash", "-ec", f". lockstep/jobs/env.sh; {line}"]
+        return subprocess.run(script, cwd=tmp_path, env=bare, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+    assert sorted(on_node("mpirun --oversubscribe -np 2 printenv OMPI_COMM_WORLD_RANK").split()) == ["0", "1"]
+    assert "not found" not in on_node("ldd lockstep/bundled/lib/*.so*")
+    # A library that the trainer comes to need must be added to jobs/bundle.py.
+    listing = subprocess.check_output(["readelf", "--dynamic", shutil.which("trainer")], text=True)
+    of_the_node = re.compile(r"lib(torch|c10|cu|nccl|nv|dnnl|g?omp|pthread|[cm]\.|dl\.|rt\.)")
+    needed = [name for name in re.findall(r"Shared library: \[(.*)\]", listing) if not of_the_node.match(name)]
+    assert len(needed) > 8
+    assert [name for name in needed if not (tmp_path / "lockstep/bundled/lib" / name).exists()] == []
 
 
 def test_the_quickstart_reaches_its_score(tmp_path):

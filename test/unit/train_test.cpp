@@ -15,6 +15,7 @@ class LateCommunicator : public Communicator {
  public:
   int rank() const override { return 0; }
   int size() const override { return 2; }
+  std::string name() const override { return "late"; }
   Pending all_reduce(const at::Tensor& values, Label /*label*/) override {
     sizes.push_back(values.numel());
     return Pending([values, sum = 2 * values] { values.copy_(sum); });

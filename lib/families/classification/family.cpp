@@ -103,10 +103,11 @@ Batch Classification::collate(std::span<const Sample> samples) {
 
 at::Tensor Classification::logits(Model& model, const Batch& batch) const {
   const at::ScalarType type = model.number_type();
-  return model.forward(ops::normalise_pixels(batch["images"], settings_.mean, settings_.deviation, type));
+  const at::Tensor images = ops::normalise_pixels(batch["images"], settings_.mean, settings_.deviation, type);
+  return model.forward(images, batch.keys).to(type);
 }
 
-LossLayout Classification::loss_layout() { return {.terms = {{"loss"}, {"top1", 0}, {"top5", 0}}}; }
+LossLayout Classification::loss_layout() { return {.terms = {{"loss"}, {"top1", 0}, {"top5", 0}}, .replayable = true}; }
 
 Sums Classification::measure(Model& model, const Batch& batch) const {
   const at::Tensor output = logits(model, batch);

@@ -37,7 +37,7 @@ class Classification {
   static Json summarise(const Tally& tally);
 
  protected:
-  /// [N, classes]
+  /// [N, classes], in the weights' number type whatever the precision.
   at::Tensor logits(Model& model, const Batch& batch) const;
 
  private:

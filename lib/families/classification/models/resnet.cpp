@@ -5,6 +5,7 @@
 #include <map>
 
 #include "lib/core/error.h"
+#include "lib/nn/dropout.h"
 
 namespace lockstep::classification {
 namespace {
@@ -105,14 +106,15 @@ class ResNet : public Classifier {
         channels = chain.back().outputs;
       }
     }
+    dropout_ = register_module("dropout", std::make_shared<nn::Dropout>(settings.dropout, /*number=*/0));
     head_ = register_module("fc", std::make_shared<nn::Linear>(channels, settings.classes.value()));
   }
 
-  at::Tensor forward(const at::Tensor& images) override {
+  at::Tensor forward(const at::Tensor& images, const at::Tensor& keys) override {
     at::Tensor features = stem_(images, Activation::relu);
     if (pools_stem_) features = at::max_pool2d(features, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1);
     for (const auto& block : blocks_) features = block->forward(features);
-    return head_->forward(nn::global_average(features));
+    return head_->forward(dropout_->forward(nn::global_average(features), keys));
   }
 
   at::ScalarType number_type() const override { return head_->weight.scalar_type(); }
@@ -121,6 +123,7 @@ class ResNet : public Classifier {
   Unit stem_;
   bool pools_stem_;
   std::vector<std::shared_ptr<Block>> blocks_;
+  std::shared_ptr<nn::Dropout> dropout_;
   std::shared_ptr<nn::Linear> head_;
 };
 
@@ -132,6 +135,7 @@ void ModelSettings::declare(Schema& schema) {
   schema.add("model.classes", classes, "By default those of the data").within(1, 1e6);
   schema.add("model.channels", channels, "1 or 3; by default those of the data").within(1, 3);
   schema.add("model.zero_init_residual", zero_init_residual, "Start each block as the identity");
+  schema.add("model.dropout", dropout, "The share of the pooled features that training drops").within(0, 0.99);
   schema.add("model.widths", widths, "Of resnet_small: channels of each stage; each after the first halves the map")
       .within(1, 8192);
   schema.add("model.blocks", blocks, "Of resnet_small: basic blocks in each stage; by default one").within(1, 100);

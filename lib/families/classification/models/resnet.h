@@ -15,6 +15,7 @@ struct ModelSettings {
   std::optional<int64_t> classes;
   std::optional<int64_t> channels;
   bool zero_init_residual = false;
+  double dropout = 0;
   std::vector<int64_t> widths = {16, 32, 64};
   std::vector<int64_t> blocks;
   int64_t stem_stride = 1;
@@ -24,8 +25,8 @@ struct ModelSettings {
 
 class Classifier : public nn::Module {
  public:
-  /// Normalised images [N, channels, H, W] -> logits [N, classes].
-  virtual at::Tensor forward(const at::Tensor& images) = 0;
+  /// Normalised images [N, channels, H, W] and Batch::keys -> logits [N, classes].
+  virtual at::Tensor forward(const at::Tensor& images, const at::Tensor& keys) = 0;
   /// Of the weights, and so of the images.
   virtual at::ScalarType number_type() const = 0;
 };

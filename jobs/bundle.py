@@ -1,0 +1,132 @@
+"""Writes the bundle from a conda environment: bundle.py ENVIRONMENT ARCHIVE. jobs/bundle.sh calls it."""
+
+import io
+import json
+import re
+import subprocess
+import sys
+import tarfile
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+MOST_BYTES = 50 << 20
+SITE_PACKAGES = re.compile(r"^(lib/python[\d.]+/)?site-packages/")
+
+DEVELOPMENT = ("include/*", "lib/*.so*", "lib/cmake/*", "share/cmake/*")
+# By conda package, what the build and the launcher use. The libraries that those load are added to it.
+WANTED = {
+    "openmpi": ("bin/mpirun", "bin/prte*", "etc/*.conf", "include/mpi*.h", "lib/libmpi.so*", "share/*/help-*"),
+    "libpmix": ("etc/*.conf", "lib/pmix/*.so", "share/*/help-*"),
+    "hdf5": ("include/*.h", "lib/libhdf5.so*"),
+    "libboost-devel": (
+        "lib/cmake/Boost*",
+        *(f"lib/cmake/boost_{n}-*" for n in ("headers", "program_options", "container")),
+    ),
+    "libboost": ("lib/libboost_program_options.so*", "lib/libboost_container.so*"),
+    "libjpeg-turbo": ("include/j*.h", "lib/libjpeg.so*"),
+    "libstdcxx": ("lib/libstdc++.so*",),
+    **dict.fromkeys(("fmt", "nlohmann_json", "yaml-cpp", "libpng", "zlib", "xxhash", "libhwy", "doctest"), DEVELOPMENT),
+}
+FOR_THE_TESTS = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "pyyaml", "safetensors")
+
+
+def output_of(*command: str | Path, given: str | None = None) -> str:
+    return subprocess.run(command, input=given, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+class Environment:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+        records = (json.loads(path.read_text()) for path in folder.glob("conda-meta/*.json"))
+        self.packages: dict[str, Any] = {record["name"]: record for record in records}
+
+    def files_of(self, package: str, patterns: Iterable[str]) -> list[Path]:
+        names = self.packages[package]["files"]
+        return [self.folder / name for name in names if any(fnmatch(name, pattern) for pattern in patterns)]
+
+    def boost_headers(self) -> Iterator[Path]:
+        """All of Boost is 180 MB. Each compiler includes other files, but from the same folders."""
+        boost = self.folder / "include/boost"
+        compiler = (self.folder / "bin/clang++", "-std=c++20", "-M", "-xc++", f"-I{boost.parent}", "-")
+        included = output_of(*compiler, given="#include <boost/program_options.hpp>")
+        for name in set(re.findall(r"/include/boost/([^/\s]+)", included)):
+            yield from (boost / name).rglob("*.*") if (boost / name).is_dir() else [boost / name]
+
+    def with_libraries(self, files: Iterable[Path]) -> set[Path]:
+        """Adds what each link points to, and the environment's libraries that each program or library loads."""
+        found: set[Path] = set()
+        waiting = list(files)
+        while waiting:
+            if (path := waiting.pop()) in found:
+                continue
+            found.add(path)
+            if path.is_symlink():
+                waiting.append((path.parent / path.readlink().parent).resolve() / path.readlink().name)
+            elif path.is_file() and path.read_bytes().startswith(b"\x7fELF"):
+                loaded = (self.folder / "lib" / name for name in re.findall(r"(\S+) =>", output_of("ldd", path)))
+                waiting += filter(Path.exists, loaded)
+        return found
+
+    def licences(self, files: set[Path]) -> str:
+        used = [p for p in self.packages.values() if any(self.folder / name in files for name in p["files"])]
+        lines = sorted(f"{p['name']} {p['version']}: {p.get('license', 'see its makers')}\n" for p in used)
+        return "From conda-forge, under these licences:\n" + "".join(lines)
+
+
+def source_files() -> list[Path]:
+    names = output_of("git", "-C", ROOT, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    return [ROOT / name for name in names.split("\0") if (ROOT / name).is_file()]
+
+
+def without_owner(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+
+def add_text(archive: tarfile.TarFile, name: str, text: str) -> None:
+    entry = tarfile.TarInfo(name)
+    entry.size = len(text.encode())
+    archive.addfile(entry, io.BytesIO(text.encode()))
+
+
+def write_bundle(environment: Environment, path: Path) -> None:
+    files = [file for package, patterns in WANTED.items() for file in environment.files_of(package, patterns)]
+    files += [file for name in FOR_THE_TESTS for file in environment.files_of(name, ["*site-packages/*"])]
+    chosen = environment.with_libraries(
+        [*(file for file in files if file.suffix != ".pyc"), *environment.boost_headers()]
+    )
+    sources = source_files()
+    with tarfile.open(path, "w:xz", preset=3) as archive:
+        for file in sources:
+            archive.add(file, f"lockstep/{file.relative_to(ROOT)}", filter=without_owner)
+        for file in sorted(chosen):
+            name = SITE_PACKAGES.sub("python/", str(file.relative_to(environment.folder)))
+            archive.add(file, f"lockstep/bundled/{name}", recursive=False, filter=without_owner)
+        add_text(archive, "lockstep/bundled/LICENCES", environment.licences(chosen))
+        commit = output_of("git", "-C", ROOT, "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*")
+        add_text(archive, "lockstep/bundled/commit", commit)
+
+
+def main(environment: str, archive: str) -> None:
+    path = Path(archive)
+    if path.exists():
+        sys.exit(f"error: {path} exists; remove it or name another file")
+    if not (ROOT / ".git").exists():
+        sys.exit(f"error: {ROOT} is not a git checkout, so it is not known which files belong in the bundle")
+    unfinished = path.with_name(f"{path.name}.part")
+    try:
+        write_bundle(Environment(Path(environment)), unfinished)
+        if (size := unfinished.stat().st_size) > MOST_BYTES:
+            sys.exit(f"error: the bundle would be {size / 2**20:.1f} MiB, over 50; see what `git status` lists")
+        unfinished.rename(path)
+    except OSError as error:
+        sys.exit(f"error: {error}")
+    finally:
+        unfinished.unlink(missing_ok=True)
+    print(f"{path}: {size / 2**20:.1f} MiB. On the node: tar -xf {path.name} && lockstep/test/gpu.sh")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

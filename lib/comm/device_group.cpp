@@ -1,0 +1,115 @@
+#include "lib/comm/device_group.h"
+
+#include <algorithm>
+#include <map>
+
+#include "lib/comm/nccl_communicator.h"
+#include "lib/comm/staged_communicator.h"
+#include "lib/core/json.h"
+#include "lib/core/process.h"
+#include "lib/core/text.h"
+
+namespace lockstep {
+namespace {
+
+/// What one rank found.
+struct Claim {
+  std::string host;
+  int visible = 0;
+  std::string uuid;  ///< Of the card that it would take.
+  std::string description;
+  std::string why_none;
+  std::string allocation;  ///< The variable that says it was given GPUs.
+
+  std::string serialize() const {
+    return to_text(Json::array({host, visible, uuid, description, why_none, allocation}));
+  }
+  static Claim parse(const std::string& text) {
+    const Json json = parse_json_or_null(text);
+    return {json[0], json[1], json[2], json[3], json[4], json[5]};
+  }
+};
+
+std::string find_allocation() {
+  // The first that is set decides, so that a user can hide the scheduler's GPUs.
+  for (const std::string name : {"CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS"}) {
+    const auto value = environment_variable(name.c_str());
+    if (!value) continue;
+    return value->empty() || value->starts_with('-') || value == "NoDevFiles" ? "" : name + "=" + *value;
+  }
+  return "";
+}
+
+std::vector<Claim> gather(const Claim& mine, Communicator& host) {
+  std::vector<Claim> claims;
+  for (const std::string& text : gather_bytes(host, mine.serialize(), {"choosing GPUs"})) {
+    claims.push_back(Claim::parse(text));
+  }
+  return claims;
+}
+
+bool should_use_gpus(const DeviceRequest& request, const std::vector<Claim>& claims) {
+  const auto lacking = std::ranges::find(claims, 0, &Claim::visible);
+  if (lacking == claims.end()) return true;
+  const auto refuse = [&](const std::string& reason, const char* advice) {
+    bad_input("{}, but rank {} on {} can use no GPU: {}{}", reason, lacking - claims.begin(), lacking->host,
+              lacking->why_none, advice);
+  };
+  constexpr const char* kOrCpus = "; to train on CPUs all the same, set train.device=cpu";
+  if (request.device == "cuda") refuse("train.device is cuda", "");
+  if (request.transport == "nccl") refuse("train.transport is nccl", "");
+  for (size_t rank = 0; rank < claims.size(); ++rank) {
+    if (claims[rank].visible > 0) refuse(fmt::format("rank {} on {} has a GPU", rank, claims[rank].host), kOrCpus);
+    if (!claims[rank].allocation.empty())
+      refuse(fmt::format("this job has GPUs ({})", claims[rank].allocation), kOrCpus);
+  }
+  return false;
+}
+
+// By UUID, because every rank may call its card number 0.
+void refuse_shared_cards(const std::vector<Claim>& claims) {
+  std::map<std::string, size_t> owners;
+  for (size_t rank = 0; rank < claims.size(); ++rank) {
+    const Claim& claim = claims[rank];
+    if (const auto [owner, is_first] = owners.emplace(claim.uuid, rank); !is_first) {
+      bad_input(
+          "ranks {} and {} would share {} on {}, which has {} and shows them {}. NCCL needs a GPU for each rank: start "
+          "that many, or set train.transport=mpi to share",
+          owner->second, rank, claim.uuid, claim.host,
+          format_count(std::ranges::count(claims, claim.host, &Claim::host), "rank"),
+          format_count(claim.visible, "GPU"));
+    }
+  }
+}
+
+}  // namespace
+
+void DeviceGroup::open(const DeviceRequest& request, const Topology& topology, Alarm& alarm) {
+  if (request.device == "cpu" || device_.is_gpu()) return;
+  const gpu::Survey survey = gpu::survey();
+  Claim mine{.host = host_name(),
+             .visible = static_cast<int>(survey.cards.size()),
+             .why_none = survey.why_none,
+             .allocation = find_allocation()};
+  const int index = topology.local_rank(host_.rank()) % std::max(mine.visible, 1);
+  if (mine.visible > 0) {
+    const gpu::Card& card = survey.cards[index];
+    mine.uuid = card.uuid;
+    mine.description = fmt::format("GPU {} ({}, {}, {})", index, card.name, format_bytes(card.memory_bytes), card.uuid);
+  }
+  const std::vector<Claim> claims = gather(mine, host_);
+  if (!should_use_gpus(request, claims)) return;
+  if (request.transport != "mpi") refuse_shared_cards(claims);
+
+  for (const Claim& claim : claims) cards_.push_back(claim.description);
+  device_ = Device(index, survey.cards[index]);
+  if (request.transport == "mpi") {
+    gpu_comm_ = make_staged_communicator(device_);
+  } else if (request.transport == "nccl" || host_.size() > 1) {
+    gpu_comm_ = make_nccl_communicator(host_, device_, request.timeout_seconds, alarm);
+  } else {
+    gpu_comm_ = make_lone_communicator();
+  }
+}
+
+}  // namespace lockstep

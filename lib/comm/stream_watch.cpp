@@ -1,0 +1,46 @@
+#include "lib/comm/stream_watch.h"
+
+#include <c10/util/Exception.h>
+
+#include "lib/core/worker.h"
+
+namespace lockstep {
+
+StreamWatch::StreamWatch(const Device& device, double timeout_seconds, Probe probe, Alarm& alarm)
+    : device_(device),
+      timeout_seconds_(timeout_seconds),
+      probe_(std::move(probe)),
+      alarm_(alarm),
+      thread_([this](const std::stop_token& stop) { watch(stop); }) {}
+
+void StreamWatch::expect(Event done, Label label) {
+  const std::scoped_lock lock(mutex_);
+  if (expected_.empty()) since_progress_.restart();
+  expected_.push_back({std::move(done), label});
+}
+
+void StreamWatch::watch(const std::stop_token& stop) {
+  try {
+    device_.enter_on_this_thread();
+    while (sleep_unless_stopped(stop, std::chrono::milliseconds(100))) check();
+  } catch (const c10::Error& error) {
+    alarm_.raise(ExitStatus::failed, error.what_without_backtrace());
+  } catch (const std::exception& error) {
+    alarm_.raise(ExitStatus::failed, error.what());
+  }
+}
+
+void StreamWatch::check() {
+  const std::optional<std::string> error = probe_();
+  const std::scoped_lock lock(mutex_);
+  for (; !expected_.empty() && expected_.front().done.has_passed(); expected_.pop_front()) since_progress_.restart();
+  if (error) fail("{}{}", expected_.empty() ? "" : expected_.front().label.text() + ": ", *error);
+  if (!expected_.empty() && since_progress_.seconds() > timeout_seconds_) {
+    fail(
+        "{} has not ended within train.timeout_seconds={}: a rank is stalled or cut off. NCCL_DEBUG=INFO shows how the "
+        "ranks connect",
+        expected_.front().label.text(), timeout_seconds_);
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,77 @@
+"""What only the simulated GPU can be made to do: fail on demand, and count."""
+
+import re
+
+import pytest
+from support import ROOT, assert_same_tensors, refused, trainer
+
+
+def simulated(ranks=None, **variables):
+    env = {f"LOCKSTEP_SIMULATED_{name}": str(value) for name, value in variables.items()}
+    return {"program": "simulated_trainer", "ranks": ranks, "env": env}
+
+
+def test_ranks_take_the_card_of_their_local_rank_or_the_only_one(new_run):
+    done = trainer(*new_run("all").arguments(), **simulated(3))
+    assert re.findall(r"local rank (\d).*GPU (\d) ", done.stdout) == [("0", "0"), ("1", "1"), ("2", "2")]
+    assert done.stderr.count("simulated NCCL: closed") == 3
+    output = new_run("own").train(**simulated(2, GPUS="own")).output
+    assert re.findall(r"local rank (\d).*GPU (\d) ", output) == [("0", "0"), ("1", "0")]
+    refused(*new_run().arguments(), naming=["ranks 0 and 2", "3 ranks", "2 GPUs"], **simulated(3, GPUS=2))
+
+
+def test_a_rank_without_a_card_among_ranks_with_one_is_named(new_run):
+    arguments = new_run().arguments()
+    second = [":", "-np", 1, "env", "LOCKSTEP_SIMULATED_GPUS=0", "simulated_trainer", *arguments]
+    refused(*arguments, *second, naming=["rank 1 on", "can use no GPU"], **simulated(1))
+
+
+@pytest.mark.parametrize("graph", ["true", "false"])
+def test_a_step_never_makes_the_host_wait(new_run, graph):
+    settings = [f"train.graph={graph}", "train.precision=fp16", "train.clip_norm=1", "optimizer.name=adamw"]
+    settings += ["model.dropout=0.1", "train.log_every=100", "validate.every_epochs=0", "train.transport=nccl"]
+
+    def stalls(steps, *more):
+        done = trainer(*new_run(f"run{steps}").arguments(*settings, f"train.steps={steps}", *more), **simulated())
+        return int(re.search(r"(\d+) stalls", done.stderr)[1])
+
+    assert stalls(7) == stalls(20, "data.generated.val_samples=50") < stalls(8, "train.log_every=1")
+
+
+def test_a_graph_that_fills_the_card_makes_way_for_a_short_step(new_run):
+    settings = ["train.steps=14", "train.micro_batch=16", "data.generated.samples=94"]
+    roomy = new_run("roomy").train(*settings, **simulated())
+    peak = roomy.summary()["peak_gpu_memory_bytes"]
+    tight = new_run("tight").train(*settings, **simulated(BYTES=peak * 9 // 10))
+    assert tight.summary()["replayed_steps"] == roomy.summary()["replayed_steps"] == 9
+    assert_same_tensors(tight.tensors(), roomy.tensors(), 0)
+
+
+@pytest.mark.parametrize(
+    ("fault", "seconds", "parts"),
+    [
+        ("connect", 1, ["starting NCCL", "train.timeout_seconds=1"]),
+        ("stall 3", 3, ["summing gradients in step 2", "train.timeout_seconds=3"]),
+        ("stall 9", 3, ["the replayed graph in step 8", "train.timeout_seconds=3"]),
+        ("error 3", 600, ["summing gradients in step 2", "network error", "[rank 1 "]),
+    ],
+)
+def test_a_failure_of_nccl_ends_the_job_with_one_message(new_run, fault, seconds, parts):
+    run = new_run()
+    settings = ["train.steps=9", f"train.timeout_seconds={seconds}", "checkpoint.every_steps=1"]
+    done = trainer(*run.arguments(*settings), status=1, **simulated(2, FAULT=fault))
+    (error,) = [line for line in done.stderr.splitlines() if line.startswith("error:")]
+    assert [part for part in parts if part not in error] == []
+    assert "simulated NCCL: aborted" in done.stderr
+    if fault != "connect":
+        assert run.summary()["status"] == "failed"
+    unbroken = new_run("unbroken").train(*settings[:1], **simulated(2))
+    assert_same_tensors(run.train(*settings[:1], **simulated(2)).tensors(), unbroken.tensors(), 0)
+
+
+def test_the_self_test_notices_wrong_sums(tmp_path):
+    arguments = ["selftest", "-f", ROOT / "config/selftest.yaml", "-o", tmp_path]
+    output = trainer(*arguments, status=1, **simulated(2, FAULT="wrong")).stdout
+    assert re.search(r"failed +gradients: .*NOT the same bits", output)
+    assert re.search(r"failed +collectives: the sum of 1 x Float is wrong \[rank 1\]", output)
+    assert len(list(tmp_path.glob("selftest-*/eager/summary.json"))) == 1

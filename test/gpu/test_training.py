@@ -1,0 +1,125 @@
+"""Each test runs on the simulated GPU, and on real ones if there are any."""
+
+import json
+
+import pytest
+from support import ROOT, TINY, assert_same_tensors, refused, trainer
+
+# Three full steps and a short one an epoch, with all that could go stale in a replay. CUDA's optimisers take the
+# rate as a float32, which holds these rates exactly.
+RECIPE = TINY | {
+    "model": TINY["model"] | {"dropout": 0.3},
+    "data": TINY["data"] | {"generated": TINY["data"]["generated"] | {"samples": 54}},
+    "train": TINY["train"] | {"steps": 10, "precision": "fp64", "bucket_mib": 0.004, "clip_norm": 2},
+    "optimizer": {"lr": 2**-5, "weight_decay": 0.01},
+    "schedule": {"name": "polynomial", "power": 1, "warmup_steps": 2},
+}
+RAGGED = {
+    "family": "ragged",
+    "data": {"path": "synthetic", "generated": {"samples": 50}},
+    "train": {"steps": 8, "global_batch": 9, "micro_batch": 3, "precision": "fp64", "log_every": 1, "bucket_mib": 5e-4},
+    "optimizer": {"lr": 2**-6},
+}
+
+
+def losses(run):
+    return [line["loss"] for line in run.metrics("train")]
+
+
+def assert_same_run(found, expected, tolerance=1e-7):
+    assert_same_tensors(found.tensors(), expected.tensors(), tolerance)
+    assert losses(found) == pytest.approx(losses(expected), abs=tolerance)
+    assert found.summary()["val"] == pytest.approx(expected.summary()["val"], abs=tolerance)
+
+
+@pytest.mark.parametrize(("ranks", "transport"), [(1, "auto"), (1, "nccl"), (2, "nccl"), (3, "nccl"), (2, "mpi")])
+def test_the_self_test_passes(gpu, tmp_path, ranks, transport):
+    arguments = ["selftest", "-f", ROOT / "config/selftest.yaml", "-o", tmp_path, "--json", tmp_path / "results.json"]
+    trainer(*arguments, f"train.transport={transport}", **gpu.options(ranks, shared=transport == "mpi"))
+    results = {line["check"]: line["result"] for line in json.loads((tmp_path / "results.json").read_text())}
+    assert results.pop("graph") == ("skipped" if transport == "mpi" else "ok")
+    assert [results[name] for name in ("collectives", "gradients", "resume", "fp32", "fp16")] == ["ok"] * 5
+    assert [path.name for path in tmp_path.iterdir()] == ["results.json"]
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_eager_steps_match_the_cpu_and_replayed_steps_match_those(gpu, new_run, optimizer):
+    settings = [f"optimizer.name={optimizer}", "optimizer.eps=1e-3"]
+    eager = new_run("eager", RECIPE).train(*settings, "train.graph=false", **gpu.options())
+    graph = new_run("graph", RECIPE).train(*settings, "train.transport=nccl", **gpu.options())
+    # CUDA's Adam corrects its bias in float32.
+    assert_same_run(eager, new_run("cpu", RECIPE).train(*settings), 1e-7 if optimizer == "sgd" else 1e-4)
+    assert_same_run(graph, eager)
+    assert (eager.summary()["replayed_steps"], graph.summary()["replayed_steps"]) == (0, 5)
+    assert "train.graph is false" in eager.output
+    assert "from step 5 on" in graph.output
+    assert "GPU peak" in graph.output
+    assert graph.summary()["peak_gpu_memory_bytes"] > 0
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-3), ("bf16", 5e-2), ("fp16", 1e-2)])
+def test_each_precision_follows_the_cpu(gpu, new_run, precision, tolerance):
+    settings = [f"train.precision={precision}", "train.tf32=false", "train.loss_scale=256", "optimizer.lr=0.004"]
+    run = new_run("gpu", RECIPE).train(*settings, **gpu.options())
+    exact = new_run("cpu", RECIPE).train("optimizer.lr=0.004")
+    assert losses(run) == pytest.approx(losses(exact), abs=tolerance)
+    assert run.summary()["replayed_steps"] == 5
+    if precision != "fp32":
+        assert losses(run)[0] != pytest.approx(losses(exact)[0], abs=1e-6)
+
+
+def test_overflows_are_skipped_under_replay(gpu, new_run):
+    settings = ["train.precision=fp16", "train.loss_scale=1e12", "train.steps=32", "optimizer.name=adam"]
+    run = new_run(recipe=RECIPE).train(*settings, **gpu.options())
+    last = run.metrics("train")[-1]
+    assert 10 < last["skipped_steps"] < 32
+    assert last["loss_scale"] == pytest.approx(1e12 / 2 ** last["skipped_steps"])
+    assert run.tensors()["optimizer.step"] == run.tensors()["bn1.num_batches_tracked"] == 32 - last["skipped_steps"]
+
+
+@pytest.mark.parametrize(("ranks", "transport"), [(2, "mpi"), (2, "nccl"), (5, "nccl")])
+def test_several_ranks_match_one(gpu, new_run, ranks, transport):
+    options = gpu.options(ranks, shared=transport == "mpi")
+    many = new_run("many", RECIPE).train(f"train.transport={transport}", **options)
+    assert_same_run(many, new_run("one", RECIPE).train(**gpu.options()))
+    assert many.summary()["replayed_steps"] == (5 if transport == "nccl" else 0)
+
+
+def test_a_run_moves_between_gpu_and_cpu(gpu, new_run, tmp_path):
+    run = new_run("moved", RECIPE).pause_at(2, **gpu.options()).pause_at(4).train(**gpu.options())
+    assert_same_run(run, new_run("cpu", RECIPE).train())
+    trainer("eval", "--ckpt", run.latest, "--json", tmp_path / "val.json", **gpu.options())
+    assert json.loads((tmp_path / "val.json").read_text()) == pytest.approx(run.summary()["val"], abs=1e-9)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize(
+    ("settings", "logged"),
+    [
+        ([], "depends on more than shapes"),
+        (["model.skips=false"], "other shapes than the first"),
+        (["model.skips=false", "data.generated.alike=true"], "replayed as a CUDA graph"),
+    ],
+)
+def test_counts_and_global_sums_with_and_without_a_graph(gpu, new_run, ranks, settings, logged):
+    run = new_run("gpu", RAGGED).train(*settings, **gpu.options(ranks, family="ragged"))
+    assert logged in run.output
+    assert (run.summary()["replayed_steps"] > 0) == logged.startswith("replayed")
+    assert_same_run(run, new_run("cpu", RAGGED).train(*settings, program="test_trainer"))
+
+
+def test_ranks_that_would_share_a_card_are_refused(gpu, new_run):
+    run = new_run()
+    refused(*run.arguments(), naming=["ranks 0 and 1", "GPU-", "train.transport=mpi"], **gpu.options(2, shared=True))
+    assert not run.folder.exists()
+
+
+def test_out_of_memory_names_the_setting_and_changing_it_works(gpu, new_run):
+    run, options = new_run(), gpu.options()
+    # The first convolution's output would be 1 TiB; the simulated card is made small instead.
+    large = ["model.widths=[4096]", "data.train.random_resized_crop=1024", "train.global_batch=64"]
+    if gpu.simulated:
+        large, options["env"] = ["train.global_batch=64"], {"LOCKSTEP_SIMULATED_BYTES": "1e6"}
+    done = trainer(*run.arguments(*large, "data.generated.samples=64", "train.micro_batch=64"), status=1, **options)
+    assert "error: out of GPU memory; lower train.micro_batch" in done.stderr
+    assert run.train("train.micro_batch=4", "train.graph=false", **options).summary()["status"] == "finished"

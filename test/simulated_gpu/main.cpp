@@ -1,0 +1,17 @@
+// The trainer on a simulated GPU; streams.h says what that catches.
+
+#include <array>
+#include <cstdio>
+
+#include "app/run.h"
+#include "lib/families/classification/entry.h"
+#include "test/families/families.h"
+#include "test/simulated_gpu/streams.h"
+
+int main(int argc, char** argv) {
+  const std::array families{lockstep::classification::entry(), lockstep::test::ragged()};
+  const int status = lockstep::run(argc, argv, families);
+  std::fputs(fmt::format("simulated GPU: {} stalls of the host\n", lockstep::simulation::host_stalls()).c_str(),
+             stderr);
+  return status;
+}
