@@ -18,7 +18,7 @@ lockstep_library(data_hdf5 DIRECTORY data_hdf5 LAYERS core USES HDF5::HDF5)
 lockstep_library(report DIRECTORY lib/report LAYERS core)
 
 if(LOCKSTEP_CUDA)
-  lockstep_library(device TORCH DIRECTORY lib/device EXCLUDE no_cuda.cpp LAYERS core USES CUDA::cudart)
+  lockstep_library(device TORCH DIRECTORY lib/device EXCLUDE no_cuda.cpp LAYERS core USES CUDA::cudart ${NVRTC_BUILTINS})
   lockstep_library(comm TORCH DIRECTORY lib/comm EXCLUDE no_nccl.cpp LAYERS device USES MPI::MPI_C ${NCCL_LIBRARY})
 else()
   lockstep_library(device TORCH DIRECTORY lib/device EXCLUDE cuda.cpp LAYERS core)

@@ -3,6 +3,7 @@ get_filename_component(bundled ${CMAKE_CURRENT_LIST_DIR}/../bundled ABSOLUTE)
 set(CMAKE_PREFIX_PATH ${bundled} CACHE PATH "")
 # The libraries need their own libstdc++, which is newer than that of most compilers.
 set(CMAKE_EXE_LINKER_FLAGS "-L${bundled}/lib -Wl,-rpath,${bundled}/lib" CACHE STRING "")
+set(CMAKE_CUDA_HOST_COMPILER g++ CACHE STRING "")
 set(CMAKE_DISABLE_FIND_PACKAGE_dnnl ON CACHE BOOL "")
 
 # The compiler wrappers of MPI and HDF5 hold the paths of the machine that made the bundle, so it has neither.

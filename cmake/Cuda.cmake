@@ -25,3 +25,9 @@ message(STATUS "NCCL: ${NCCL_LIBRARY}")
 # The toolkit may hold an nccl.h of another version.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include)
 file(CREATE_LINK ${NCCL_INCLUDE_DIR}/nccl.h ${PROJECT_BINARY_DIR}/include/nccl.h SYMBOLIC)
+
+# The wheel's NVRTC does not look beside itself for this library; Python loads it beforehand, and so must we.
+file(GLOB nvrtc_builtins ${TORCH_INSTALL_PREFIX}/../nvidia/*/lib/libnvrtc-builtins.so.*)
+if(nvrtc_builtins)
+  set(NVRTC_BUILTINS -Wl,--push-state,--no-as-needed ${nvrtc_builtins} -Wl,--pop-state)
+endif()

@@ -38,7 +38,7 @@ void StreamWatch::check() {
   if (!expected_.empty() && since_progress_.seconds() > timeout_seconds_) {
     fail(
         "{} has not ended within train.timeout_seconds={}: a rank is stalled or cut off. NCCL_DEBUG=INFO shows how the "
-        "ranks connect",
+        "ranks connect; if it is always the graph, try train.graph=false",
         expected_.front().label.text(), timeout_seconds_);
   }
 }

@@ -30,6 +30,11 @@ void start_mpi() {
   }
   // The communication thread shares its cores with compute threads; waiting for a peer, it must let them run.
   setenv("OMPI_MCA_mpi_yield_when_idle", "1", /*replace=*/0);
+  // MPI gets host memory only, and its CUDA support is not safe beside NCCL.
+  setenv("OMPI_MCA_accelerator", "null", /*replace=*/0);
+  // Or a replayed step would take a path through the network that no eager step took, and that is known to hang.
+  // Here, because the environment must not change once there are threads.
+  setenv("NCCL_GRAPH_REGISTER", "0", /*replace=*/0);
   int granted = 0;
   check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &granted), "start-up");
   int size = 1;
@@ -69,7 +74,8 @@ ExitStatus run_guarded(const std::function<ExitStatus(World&)>& job) {
   } catch (const c10::OutOfMemoryError& error) {
     alarm.raise(ExitStatus::failed,
                 fmt::format("out of GPU memory; lower train.micro_batch (a step keeps its train.global_batch, in more "
-                            "pieces), or validate.batch if this was a validation. LibTorch says: {}",
+                            "pieces), or validate.batch if this was a validation; train.graph=false also saves a "
+                            "little. LibTorch says: {}",
                             error.what_without_backtrace()));
   } catch (const c10::Error& error) {
     alarm.raise(ExitStatus::failed, error.what_without_backtrace());

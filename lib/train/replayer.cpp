@@ -22,7 +22,8 @@ std::string shapes_of(StepInput& input) {
 void Replayer::run(StepInput input) {
   const bool fits = !shapes_vary_ && input.samples == usual_samples_ && all_ranks_fit(input);
   if (!fits || ++usual_steps_ <= kStepsBeforeCapture) {
-    run_eagerly(input);
+    make_room();
+    compute_(input);
     return;
   }
   if (replay_) {
@@ -64,12 +65,11 @@ void Replayer::capture(const StepInput& input) {
   if (replayed_steps_ == 0) log_.info("from step {} on, full steps are replayed as a CUDA graph", input.step + 1);
 }
 
-void Replayer::run_eagerly(const StepInput& input) {
+void Replayer::make_room() {
   if (replay_ && (memory_is_tight_ || shapes_vary_)) {
     world_.devices.device().wait_until_idle();
     replay_ = nullptr;
   }
-  compute_(input);
 }
 
 }  // namespace lockstep

@@ -23,12 +23,14 @@ class Replayer {
   /// Collective. The input is on the device.
   void run(StepInput input);
 
+  /// Before other work on the GPU: drops a graph that leaves too little memory. It is captured again when needed.
+  void make_room();
+
   int64_t replayed_steps() const { return replayed_steps_; }
 
  private:
   bool all_ranks_fit(StepInput& input);
   void capture(const StepInput& input);
-  void run_eagerly(const StepInput& input);
 
   Compute compute_;
   int64_t usual_samples_;

@@ -199,6 +199,7 @@ class Attempt {
   /// Returns whether the score is the best so far.
   bool log_validation() {
     finish_queued_steps();
+    trainer_.make_room();
     state_.val = validate(*loop_, *val_, job_, world_, log_);
     const double score = state_.val.at(ranking_.score);
     const double sign = ranking_.higher_is_better ? 1 : -1;

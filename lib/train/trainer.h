@@ -27,6 +27,11 @@ class Trainer {
   /// Collective. A GPU may still be at work on this step and the two before it.
   void take_step();
 
+  /// Call it on every rank before other work on the device.
+  void make_room() {
+    if (replayer_) replayer_->make_room();
+  }
+
   /// Steps taken since the run's start.
   int64_t step() const { return step_; }
   const BatchPlan& plan() const { return plan_; }

@@ -47,8 +47,7 @@ def test_eager_steps_match_the_cpu_and_replayed_steps_match_those(gpu, new_run, 
     settings = [f"optimizer.name={optimizer}", "optimizer.eps=1e-3"]
     eager = new_run("eager", RECIPE).train(*settings, "train.graph=false", **gpu.options())
     graph = new_run("graph", RECIPE).train(*settings, "train.transport=nccl", **gpu.options())
-    # CUDA's Adam corrects its bias in float32.
-    assert_same_run(eager, new_run("cpu", RECIPE).train(*settings), 1e-7 if optimizer == "sgd" else 1e-4)
+    assert_same_run(eager, new_run("cpu", RECIPE).train(*settings))
     assert_same_run(graph, eager)
     assert (eager.summary()["replayed_steps"], graph.summary()["replayed_steps"]) == (0, 5)
     assert "train.graph is false" in eager.output
