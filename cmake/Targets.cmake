@@ -23,6 +23,8 @@ target_include_directories(lockstep_plain SYSTEM INTERFACE ${PROJECT_BINARY_DIR}
 add_library(lockstep_torch INTERFACE)
 # at::parallel_for is inline, and silently serial in code that is compiled without OpenMP.
 target_link_libraries(lockstep_torch INTERFACE lockstep_plain torch OpenMP::OpenMP_CXX)
+# PyTorch's wheels export parts of a static libstdc++, whose std::filesystem::remove_all crashes. The real one goes first.
+target_link_options(lockstep_torch INTERFACE "LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state")
 
 foreach(kind plain torch)
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/${kind}_pch.cpp CONTENT "")

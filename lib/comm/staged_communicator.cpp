@@ -65,7 +65,7 @@ class LoneCommunicator : public Communicator {
  public:
   int rank() const override { return 0; }
   int size() const override { return 1; }
-  std::string name() const override { return "no transport"; }
+  std::string name() const override { return "one rank alone"; }
   bool can_be_captured() const override { return true; }
 
   Pending all_reduce(const at::Tensor& /*values*/, Label /*label*/) override { return {}; }
