@@ -16,6 +16,7 @@ dependencies:
   - nlohmann_json=3.12
   - libjpeg-turbo=3.2
   - libpng=1.6
+  - libtiff=4.7
   - zlib=1.3
   - xxhash=0.8
   - libhwy=1.4
@@ -38,6 +39,8 @@ dependencies:
   - pytorch=2.10.0=cpu_mkl*
   - torchvision=0.25.*=cpu*
   - h5py=3.16
+  - tifffile=2026
+  - imagecodecs=2026
   - safetensors=0.8
   - tensorboard=2.20
   - pyyaml=6.0

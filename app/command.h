@@ -51,6 +51,7 @@ struct Command {
 Command train_command();
 Command pack_command(Families families);
 Command eval_command();
+Command predict_command();
 Command inspect_command();
 Command bench_command();
 Command self_test_command();

@@ -1,12 +1,16 @@
 #include <fmt/ranges.h>
+#include <zlib.h>
 
 #include "app/command.h"
 #include "data_hdf5/shard_reader.h"
 #include "lib/core/parallel.h"
 #include "lib/core/text.h"
-#include "lib/formats/image.h"
+#include "lib/formats/raster.h"
 #include "lib/report/metrics_log.h"
 #include "lib/train/checkpoint.h"
+#include "lib/weights/pretrained.h"
+#include "lib/weights/safetensors.h"
+#include "lib/weights/torch_file.h"
 
 namespace lockstep {
 namespace {
@@ -77,19 +81,52 @@ Json inspect_checkpoint(const Path& path, Log& log) {
           {"best", state.best},   {"settings", checkpoint.settings}};
 }
 
+Json inspect_weights(const Path& path, Log& log) {
+  const NamedTensors weights = read_weights(path);
+  const std::string hash = weights_hash(weights);
+  log.info("{}: {}, weights hash {}", path.string(), format_count(std::ssize(weights), "tensor"), hash);
+  Json shapes = Json::object();
+  for (const auto& [key, tensor] : weights) {
+    log.info("  {}: {} {}", key, c10::toString(tensor.scalar_type()), tensor.sizes().vec());
+    shapes[key] = tensor.sizes().vec();
+  }
+  return {{"kind", "weights"}, {"weights_hash", hash}, {"shapes", shapes}};
+}
+
 Json inspect_image(const Path& path, Log& log) {
-  const std::string file = read_file(path);
-  const Size size = with_context(path, [&] { return verify_image(bytes_of(file)); });
-  log.info("{}: an image of {}x{} pixels that decodes whole", path.string(), size.width, size.height);
-  return {{"kind", "image"}, {"width", size.width}, {"height", size.height}};
+  const auto raster = open_raster(path);
+  const RasterInfo& info = raster->info();
+  std::vector<uint8_t> row(info.row_bytes());
+  uLong checksum = 0;
+  for (int y = 0; y < info.size.height; ++y) {
+    raster->read_row(row.data());
+    checksum = crc32_z(checksum, row.data(), row.size());
+  }
+  log.info("{}: an image of {}x{} pixels that decodes whole; {} of {}{}{}; its samples have the CRC-32 {:08x}",
+           path.string(), info.size.width, info.size.height, format_count(info.bands, "band"), name_of(info.type),
+           info.palette.empty() ? "" : ", with a palette", info.georeferencing.empty() ? "" : ", georeferenced",
+           checksum);
+  return {{"kind", "image"},
+          {"width", info.size.width},
+          {"height", info.size.height},
+          {"bands", info.bands},
+          {"type", name_of(info.type)},
+          {"palette", !info.palette.empty()},
+          {"georeferenced", !info.georeferencing.empty()},
+          {"crc32", checksum}};
 }
 
 Json inspect_file(const Path& path, Log& log) {
-  std::string start(9, '\0');
+  std::string start(32, '\0');
   File(path, File::Mode::read).read_some(writable_bytes_of(start));
-  if (path.extension() == ".safetensors" || start.back() == '{') return inspect_checkpoint(path, log);
-  if (start.starts_with("\xff\xd8") || start.starts_with("\x89PNG")) return inspect_image(path, log);
-  bad_input("{} is not a checkpoint, a JPEG or a PNG; for a data set, name its folder", path.string());
+  if (is_torch_file(start)) return inspect_weights(path, log);
+  if (raster_format(start)) return with_context(path, [&] { return inspect_image(path, log); });
+  if (path.extension() == ".safetensors" || start[sizeof(uint64_t)] == '{') {
+    const bool is_ours = parse_safetensors(read_file(path), path).metadata.contains(kCheckpointVersionKey);
+    return is_ours ? inspect_checkpoint(path, log) : inspect_weights(path, log);
+  }
+  bad_input("{} is not a checkpoint, a file of weights, a JPEG, a PNG or a TIFF; for a data set, name its folder",
+            path.string());
 }
 
 ExitStatus run_inspect(const Arguments& arguments, const Context& context) {
@@ -107,7 +144,7 @@ ExitStatus run_inspect(const Arguments& arguments, const Context& context) {
 
 Command inspect_command() {
   return {"inspect",
-          "Describe a data set, a checkpoint or an image",
+          "Describe a data set, a checkpoint, weights or an image",
           "PATH [--json FILE] [--verify]",
           "Example: trainer inspect data/fashion --verify",
           {{"json", "FILE", "Also write the description there"},

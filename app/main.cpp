@@ -2,8 +2,9 @@
 
 #include "app/run.h"
 #include "lib/families/classification/entry.h"
+#include "lib/families/segmentation/entry.h"
 
 int main(int argc, char** argv) {
-  const std::array families{lockstep::classification::entry()};
+  const std::array families{lockstep::classification::entry(), lockstep::segmentation::entry()};
   return lockstep::run(argc, argv, families);
 }

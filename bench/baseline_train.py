@@ -22,6 +22,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from isdnet import total_loss
 from models import make_model
 from PIL import Image
 from shards import read_images
@@ -70,9 +71,15 @@ def from_memory(settings: Settings) -> Batches:
 
 
 def synthetic(settings: Settings, layout: torch.memory_format, device: torch.device) -> Batches:
-    batch, side = settings["train.micro_batch"], settings["data.train.random_resized_crop"]
-    images = torch.randn(batch, settings["model.channels"], side, side, device=device).contiguous(memory_format=layout)
-    return itertools.repeat((images, torch.randint(settings["model.classes"], (batch,), device=device)))
+    batch = settings["train.micro_batch"]
+    labels: tuple[int, ...] = ()
+    if settings["family"] == "segmentation":
+        channels, side = len(settings["data.bands"]), settings["data.train.crop"]
+        labels = (side, side)
+    else:
+        channels, side = settings["model.channels"], settings["data.train.random_resized_crop"]
+    images = torch.randn(batch, channels, side, side, device=device).contiguous(memory_format=layout)
+    return itertools.repeat((images, torch.randint(settings["model.classes"], (batch, *labels), device=device)))
 
 
 def open_device(settings: Settings) -> torch.device:
@@ -110,6 +117,9 @@ def peak_memory_bytes() -> int:
 def make_network(variant: str, settings: Settings, layout: torch.memory_format, device: torch.device) -> Any:
     tuned = variant != "stock"
     network = make_model(settings).to(device, memory_format=layout)  # type: ignore[call-overload]
+    # PyTorch has this on GPUs only. On CPUs the baselines do without, which is less work.
+    if settings["train.sync_batch_norm"] and device.type == "cuda":
+        network = torch.nn.SyncBatchNorm.convert_sync_batchnorm(network)  # type: ignore[no-untyped-call]
     if variant in ("compiled", "graphs"):
         # One whole graph is faster on CPUs than one for each bucket.
         torch._dynamo.config.optimize_ddp = device.type != "cpu"
@@ -132,15 +142,24 @@ def measure(variant: str, settings: Settings, device: torch.device) -> dict[str,
     else:
         batches = from_memory(settings) if tuned else from_data_loader(settings)
 
+    def compute_loss(images: Tensor, labels: Tensor) -> Tensor:
+        if settings["family"] == "segmentation":
+            loss = total_loss(model(images, labels))
+            if not tuned:
+                loss.item()
+            return loss
+        logits = model(images)
+        loss = cross_entropy(logits, labels, label_smoothing=settings["loss.label_smoothing"])
+        if not tuned:
+            report_statistics(loss, logits, labels)
+        return loss
+
     def take_steps(count: int) -> None:
         for images, labels in itertools.islice(batches, count):
             images, labels = images.to(device, non_blocking=True), labels.to(device, non_blocking=True)
             optimizer.zero_grad()
             with torch.autocast(device.type, lowered, enabled=lowered is not None):
-                logits = model(images)
-                loss = cross_entropy(logits, labels, label_smoothing=settings["loss.label_smoothing"])
-            if not tuned:
-                report_statistics(loss, logits, labels)
+                loss = compute_loss(images, labels)
             scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
             scaler.step(optimizer)
             scaler.update()

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torchvision
+from isdnet import IsdNet
 from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock
 
@@ -33,6 +34,10 @@ class SmallResNet(nn.Module):
 
 def make_model(settings: Mapping[str, Any]) -> nn.Module:
     """`settings` are the trainer's resolved ones, by dotted key."""
+    if settings["model.arch"] == "isdnet":
+        return IsdNet(
+            len(settings["data.bands"]), *(settings[f"model.{key}"] for key in ("classes", "stem", "dropout"))
+        )
     if settings["model.arch"] == "resnet_small":
         keys = ("channels", "classes", "widths", "blocks", "stem_stride")
         return SmallResNet(*(settings[f"model.{key}"] for key in keys))

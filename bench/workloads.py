@@ -53,6 +53,18 @@ WORKLOADS = {
         )
         for batch, steps in ((256, 60), (32, 200))
     },
+    "isdnet": Workload(
+        "ISDNet, 512 x 512, 2 a rank, synthetic",
+        "segmentation/flair.yaml",
+        (
+            "model.classes=15",
+            "data.train.rotate=0",
+            "data.train.flip=false",
+            "data.train.photometric=false",
+            "bench.steps=4",
+            "bench.warmup_steps=2",
+        ),
+    ),
     "jpeg": Workload(
         "JPEG loader on one core: crop to 224, flip",
         "classification/resnet50.yaml",

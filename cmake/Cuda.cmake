@@ -11,6 +11,8 @@ if(NOT torch_has_cuda)
   message(FATAL_ERROR "LOCKSTEP_CUDA is on, but the LibTorch in ${TORCH_INSTALL_PREFIX} is for CPUs only")
 endif()
 
+set(CMAKE_CUDA_RUNTIME_LIBRARY None) # We link the shared one that LibTorch uses.
+
 # A process loads one libnccl.so.2, so that of PyTorch's wheel, which lies beside it, comes before the system's.
 set(nccl_hints ${NCCL_ROOT} $ENV{NCCL_ROOT} ${TORCH_INSTALL_PREFIX}/../nvidia/nccl ${TORCH_INSTALL_PREFIX}
                $ENV{NCCL_HOME} ${CUDAToolkit_LIBRARY_ROOT})
@@ -31,3 +33,12 @@ file(GLOB nvrtc_builtins ${TORCH_INSTALL_PREFIX}/../nvidia/*/lib/libnvrtc-builti
 if(nvrtc_builtins)
   set(NVRTC_BUILTINS -Wl,--push-state,--no-as-needed ${nvrtc_builtins} -Wl,--pop-state)
 endif()
+
+# A library of .cu files. They include no LibTorch, and get none of the C++ targets' flags.
+function(lockstep_gpu_kernels name)
+  add_library(${name} STATIC ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  # LibTorch has put the architectures among the flags.
+  set_target_properties(${name} PROPERTIES CUDA_ARCHITECTURES OFF)
+  target_link_libraries(${name} PRIVATE CUDA::cudart)
+endfunction()

@@ -2,10 +2,10 @@
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 set(kineto_LIBRARY torch) # LibTorch warns if it misses this static library, which a shared build does not need
-# A LibTorch for CUDA probes the toolkit and the GPUs, although we compile no CUDA. These let it pass on a login node.
+# A LibTorch for CUDA probes the toolkit and the GPUs. These let it pass on a login node.
 set(CMAKE_CUDA_STANDARD 17)
 if(NOT DEFINED TORCH_CUDA_ARCH_LIST AND NOT DEFINED ENV{TORCH_CUDA_ARCH_LIST})
-  set(TORCH_CUDA_ARCH_LIST 8.0)
+  set(TORCH_CUDA_ARCH_LIST 7.5 8.0 9.0+PTX) # Those of our own kernels; newer cards compile the PTX.
 endif()
 if(CMAKE_CUDA_HOST_COMPILER)
   enable_language(CUDA) # Now, or LibTorch would put Clang in its place, in a version that nvcc may refuse.
@@ -27,6 +27,7 @@ find_package(yaml-cpp CONFIG REQUIRED)
 find_package(hwy 1.0.3 CONFIG REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
+find_package(TIFF 4.5 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(doctest CONFIG QUIET)
 

@@ -13,7 +13,7 @@ int64_t count_epoch_samples(int64_t samples, const BatchRules& rules) {
            (rules.steps_per_epoch > 0 ? rules.steps_per_epoch : divide_up(samples, rules.global_batch));
   }
   const int64_t rest = samples % rules.global_batch;
-  return rules.drop_last || (rest == 1 && rules.micro_batch > 1) ? samples - rest : samples;
+  return rules.drop_last || (rest == 1 && (rules.micro_batch > 1 || rules.shares > 0)) ? samples - rest : samples;
 }
 
 }  // namespace
@@ -38,6 +38,7 @@ int64_t BatchPlan::samples_before(int64_t step) const {
 int64_t BatchPlan::samples_in(int64_t step) const { return samples_before(step + 1) - samples_before(step); }
 
 int64_t BatchPlan::micro_batches_in(int64_t step) const {
+  if (rules_.shares > 0) return rules_.shares;
   const int64_t samples = samples_in(step);
   const bool single_left_over = samples > 1 && samples % rules_.micro_batch == 1;
   return divide_up(samples, rules_.micro_batch) - (single_left_over ? 1 : 0);
@@ -46,14 +47,17 @@ int64_t BatchPlan::micro_batches_in(int64_t step) const {
 Draws BatchPlan::draws(int64_t step, int64_t micro_batch) const {
   const int64_t epoch = step / steps_per_epoch_;
   const int64_t samples = samples_in(step);
-  const int64_t begin = micro_batch * rules_.micro_batch;
-  const int64_t end = micro_batch + 1 == micro_batches_in(step) ? samples : begin + rules_.micro_batch;
+  Span slots{micro_batch * rules_.micro_batch,
+             micro_batch + 1 == micro_batches_in(step) ? samples : (micro_batch + 1) * rules_.micro_batch};
+  if (rules_.shares > 0) slots = share_of(samples, static_cast<int>(micro_batch), rules_.shares);
+  const bool stands_in = slots.size() == 0;
+  if (stands_in) slots = {0, 1};
   Draws draws;
-  for (int64_t slot = begin; slot < end; ++slot) {
+  for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
     const int64_t position = step % steps_per_epoch_ * rules_.global_batch + slot;
     const int64_t index =
         rules_.replacement ? order_.with_replacement(epoch, position) : order_.shuffled(epoch, position);
-    draws.push_back({index, slot, samples, order_.key(epoch, position), Purpose::train});
+    draws.push_back({index, slot, samples, order_.key(epoch, position), Purpose::train, stands_in});
   }
   return draws;
 }

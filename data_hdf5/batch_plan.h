@@ -18,6 +18,7 @@ struct Draw {
   int64_t global_batch = 0;  ///< The slots of this step.
   Key key = 0;               ///< The source of all its randomness.
   Purpose purpose = Purpose::train;
+  bool stands_in = false;  ///< For an empty share: it is computed on, but counts for nothing.
 };
 
 using Draws = std::vector<Draw>;
@@ -28,6 +29,9 @@ struct BatchRules {
   bool drop_last = false;
   bool replacement = false;
   int64_t steps_per_epoch = 0;  ///< With replacement; 0 for as many draws as there are samples.
+  /// If set, a step has this many micro-batches, as equal as can be, whatever `micro_batch`. An empty one has a
+  /// stand-in.
+  int shares = 0;
 };
 
 struct Span {

@@ -27,6 +27,7 @@ WANTED = {
     ),
     "libboost": ("lib/libboost_program_options.so*", "lib/libboost_container.so*"),
     "libjpeg-turbo": ("include/j*.h", "lib/libjpeg.so*"),
+    "libtiff": ("include/tiff*.h", "lib/libtiff.so*"),
     "libstdcxx": ("lib/libstdc++.so*",),
     **dict.fromkeys(("fmt", "nlohmann_json", "yaml-cpp", "libpng", "zlib", "xxhash", "libhwy", "doctest"), DEVELOPMENT),
 }

@@ -12,6 +12,7 @@ ONLY_IN = {
     "mpi.h": "lib/comm/",
     "hdf5.h": "data_hdf5/container.cpp",
     "oneapi/": "lib/ops/onednn.cpp",
+    "tiffio.h": "lib/formats/",
     "nccl.h": "lib/comm/nccl_communicator.cpp",
     **dict.fromkeys(("cuda", "ATen/cuda/", "c10/cuda/"), "lib/device/cuda.cpp"),
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "lib/comm/mpi_communicator.h"
 #include "lib/comm/nccl_communicator.h"
 #include "lib/comm/staged_communicator.h"
 #include "lib/core/json.h"
@@ -83,6 +84,11 @@ void refuse_shared_cards(const std::vector<Claim>& claims) {
 }
 
 }  // namespace
+
+Communicator& DeviceGroup::express() {
+  if (!express_) express_ = make_blocking_mpi_communicator();
+  return *express_;
+}
 
 void DeviceGroup::open(const DeviceRequest& request, const Topology& topology, Alarm& alarm) {
   if (request.device == "cpu" || device_.is_gpu()) return;

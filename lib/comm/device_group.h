@@ -36,6 +36,10 @@ class DeviceGroup {
   const Device& device() const { return device_; }
   Communicator& comm() const { return gpu_comm_ ? *gpu_comm_ : host_; }
 
+  /// For small sums of CPU tensors that must not queue behind those of comm(), and have no order with them. The first
+  /// call is collective. GPUs have none: NCCL can hang if two communicators are used in differing orders.
+  Communicator& express();
+
   /// Each rank's card, by rank; empty on CPUs.
   const std::vector<std::string>& cards() const { return cards_; }
 
@@ -43,6 +47,7 @@ class DeviceGroup {
   Communicator& host_;
   Device device_;
   std::unique_ptr<Communicator> gpu_comm_;
+  std::unique_ptr<Communicator> express_;
   std::vector<std::string> cards_;
 };
 

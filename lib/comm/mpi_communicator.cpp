@@ -41,10 +41,10 @@ void check_tensor(const at::Tensor& values) {
 
 class MpiCommunicator : public Communicator {
  public:
-  MpiCommunicator() : comm_(duplicate_world()) {
+  explicit MpiCommunicator(bool has_thread) : comm_(duplicate_world()) {
     MPI_Comm_rank(comm_, &rank_);
     MPI_Comm_size(comm_, &size_);
-    if (size_ > 1) worker_.emplace();
+    if (size_ > 1 && has_thread) worker_.emplace();
   }
 
   int rank() const override { return rank_; }
@@ -98,6 +98,7 @@ class MpiCommunicator : public Communicator {
 
 }  // namespace
 
-std::unique_ptr<Communicator> make_mpi_communicator() { return std::make_unique<MpiCommunicator>(); }
+std::unique_ptr<Communicator> make_mpi_communicator() { return std::make_unique<MpiCommunicator>(true); }
+std::unique_ptr<Communicator> make_blocking_mpi_communicator() { return std::make_unique<MpiCommunicator>(false); }
 
 }  // namespace lockstep

@@ -10,4 +10,7 @@ namespace lockstep {
 /// advance only while someone is inside MPI. Collective; MPI must be running.
 std::unique_ptr<Communicator> make_mpi_communicator();
 
+/// The same, but each call blocks its caller: for small sums that are needed at once, it saves two changes of thread.
+std::unique_ptr<Communicator> make_blocking_mpi_communicator();
+
 }  // namespace lockstep

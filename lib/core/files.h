@@ -27,6 +27,7 @@ class File {
   File& operator=(const File&) = delete;
 
   const Path& path() const { return path_; }
+  int descriptor() const { return descriptor_; }
   int64_t size() const;
 
   /// Fills `out`, or throws an InputError if the file ends first.

@@ -23,6 +23,7 @@ class JoinedItems : public Items {
   int64_t typical_bytes() const override { return first().typical_bytes(); }
   uint64_t stamp(int64_t item) const override { return ask(&Items::stamp, item); }
   Record convert(int64_t item) const override { return ask(&Items::convert, item); }
+  const Survey* survey() const override { return first().survey(); }
 
  private:
   const Items& first() const { return *parts_.begin()->second; }

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,15 @@
 #include "lib/report/log.h"
 
 namespace lockstep {
+
+/// Statistics of a split, from whole numbers that are added up while it is packed, and so do not depend on the order.
+struct Survey {
+  int64_t counts = 0;
+  /// Adds what one record has to `counts` zeros. Thread-safe.
+  std::function<void(const Record&, std::span<int64_t> counts)> count;
+  /// Attributes that join those of the description.
+  std::function<Json(std::span<const int64_t> totals)> conclude;
+};
 
 /// The items of one split, in an order that is the same on every rank. Thread-safe.
 class Items {
@@ -28,6 +38,9 @@ class Items {
   virtual uint64_t stamp(int64_t item) const = 0;
   /// A bad item is an InputError that names its file.
   virtual Record convert(int64_t item) const = 0;
+
+  /// Null if the family wants none.
+  virtual const Survey* survey() const { return nullptr; }
 };
 
 /// By the name of the split.

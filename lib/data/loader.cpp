@@ -49,6 +49,7 @@ void Loader::work(const std::stop_token& stop) {
 Batch Loader::make(const Draws& draws) const {
   Batch batch = maker_(draws);
   batch.samples = std::ssize(draws);
+  batch.stands_in = draws.front().stands_in;
   batch.keys = at::empty({batch.samples}, at::kLong);
   std::ranges::transform(draws, batch.keys.data_ptr<int64_t>(),
                          [](const Draw& draw) { return static_cast<int64_t>(draw.key); });

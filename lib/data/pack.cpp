@@ -1,5 +1,7 @@
 #include "lib/data/pack.h"
 
+#include <ATen/ATen.h>
+
 #include <algorithm>
 
 #include "data_hdf5/container.h"
@@ -11,6 +13,7 @@
 #include "lib/core/random.h"
 #include "lib/core/text.h"
 #include "lib/data/pack_folder.h"
+#include "lib/report/metrics_log.h"
 #include "lib/report/progress.h"
 
 namespace lockstep {
@@ -53,6 +56,8 @@ class SplitPacker {
     Progress progress(log, "packing " + folder_.filename().string(), items_.size());
     const int64_t my_shards = divide_up(shards() - world_.comm.rank(), world_.comm.size());
     Json written = Json::array();
+    const Survey* survey = items_.survey();
+    const at::Tensor totals = at::zeros({survey != nullptr ? survey->counts : 0}, at::kLong);
     for (int64_t shard = 0; shard < shards(); ++shard) {
       if (!is_mine(shard)) continue;
       const int64_t first = shard * shard_samples_;
@@ -63,8 +68,10 @@ class SplitPacker {
       const Path path = folder_ / shard_name(shard);
       const uint64_t source = stamp(first, count);
       const std::optional<ShardInfo> kept = keep(path, source);
-      const ShardInfo info =
-          kept ? *kept : write_shard(path, items_.description(), convert(first, count, show), first, source);
+      std::vector<Record> records;
+      if (!kept) records = convert(first, count, show);
+      if (survey != nullptr) totals.add_(kept ? take_survey(read_back(*kept)) : take_survey(records));
+      const ShardInfo info = kept ? *kept : write_shard(path, items_.description(), std::move(records), first, source);
       written.push_back({{"number", shard}, {"kept", kept.has_value()}, {"info", info.to_json()}});
     }
 
@@ -77,6 +84,11 @@ class SplitPacker {
       }
     }
     if (kept > 0) log.info("{}: kept {} from the interrupted attempt", folder_.string(), format_count(kept, "shard"));
+    if (survey != nullptr) {
+      world_.comm.all_reduce(totals, kPacking).wait();
+      manifest.description.attributes.update(
+          survey->conclude({totals.const_data_ptr<int64_t>(), static_cast<size_t>(totals.numel())}));
+    }
     return manifest;
   }
 
@@ -106,6 +118,24 @@ class SplitPacker {
       if (std::this_thread::get_id() == main_thread) show(i + 1);
     });
     return records;
+  }
+
+  std::vector<Record> read_back(const ShardInfo& shard) const {
+    const ShardReader reader(folder_, {items_.description(), {shard}});
+    std::vector<Record> records(shard.samples);
+    for_each_index(shard.samples, world_.cores(), [&](int64_t i) {
+      for (const Field& field : items_.description().fields) records[i].push_back(reader.open(i)->read(field.name));
+    });
+    return records;
+  }
+
+  at::Tensor take_survey(const std::vector<Record>& records) const {
+    const Survey& survey = *items_.survey();
+    const at::Tensor counts = at::zeros({std::ssize(records), survey.counts}, at::kLong);
+    for_each_index(std::ssize(records), world_.cores(), [&](int64_t i) {
+      survey.count(records[i], {counts.data_ptr<int64_t>() + i * survey.counts, static_cast<size_t>(survey.counts)});
+    });
+    return counts.sum(0);
   }
 
   const Items& items_;
@@ -174,6 +204,10 @@ void pack(const Splits& splits, const PackRequest& request, World& world, Log& l
   for (auto& [name, folder] : folders) {
     folder.commit(manifests[name]);
     report(log, request.output / name, manifests[name], "");
+    Json statistics = manifests[name].description.attributes;
+    for (const auto& given : splits.at(name)->description().attributes.items()) statistics.erase(given.key());
+    for (const std::string& line : format_details(statistics, manifests[name].description.attributes))
+      log.info("  {}", line);
   }
   log.info("packed in {}", format_duration(stopwatch.seconds()));
 }

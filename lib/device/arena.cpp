@@ -54,8 +54,9 @@ void Arena::grow(size_t bytes) {
   size_t mapped = bytes + kHugePage;
   void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {
-    fail("out of memory: the system refused {} more; a smaller train.micro_batch or validate.batch needs less",
-         format_bytes(static_cast<int64_t>(bytes)));
+    throw OutOfHostMemory(fmt::format(
+        "out of memory: the system refused {} more; a smaller train.micro_batch or validate.batch needs less",
+        format_bytes(static_cast<int64_t>(bytes))));
   }
   mappings_.emplace_back(start, mapped);
   madvise(start, mapped, MADV_HUGEPAGE);  // Only advice, which a system may decline.

@@ -1,8 +1,8 @@
 #pragma once
 
-// The decoders behind image.h.
+// The decoders behind image.h and raster.h.
 
-#include "lib/formats/image.h"
+#include "lib/formats/raster.h"
 
 namespace lockstep {
 
@@ -15,6 +15,12 @@ ImagePart decode_jpeg(ByteView file, int channels, const Box& box, int max_shrin
 
 Size png_size(ByteView file);
 Image decode_png(ByteView file, int channels);
+
+std::unique_ptr<RasterReader> open_jpeg(const Path& path);
+std::unique_ptr<RasterReader> open_png(const Path& path);
+std::unique_ptr<RasterReader> open_tiff(const Path& path);
+std::unique_ptr<RasterWriter> create_png(const Path& path, const RasterInfo& info);
+std::unique_ptr<RasterWriter> create_tiff(const Path& path, const RasterInfo& info);
 
 /// ITU-R 601 luma.
 constexpr uint8_t to_grey(int red, int green, int blue) {

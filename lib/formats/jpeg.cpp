@@ -8,6 +8,7 @@
 #include <jerror.h>
 
 #include "lib/core/error.h"
+#include "lib/core/mapped_file.h"
 #include "lib/formats/codecs.h"
 #include "lib/formats/jpeg_huffman.h"
 
@@ -103,7 +104,36 @@ Image from_cmyk(const Image& inks, int channels) {
   return image;
 }
 
+class JpegRows : public RasterReader {
+ public:
+  explicit JpegRows(const Path& path) : file_(path), jpeg_(file_.bytes()), state_(jpeg_.read_header()) {
+    const int channels = state_.num_components;
+    state_.out_color_space = channels == 4 ? JCS_CMYK : channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    info_ = {RasterFormat::jpeg,
+             {static_cast<int>(state_.image_width), static_cast<int>(state_.image_height)},
+             channels == 1 ? 1 : 3};
+    if (channels == 4) inks_ = Image({info_.size.width, 1}, 4);
+  }
+
+  void read_row(uint8_t* row) override {
+    JSAMPROW place = inks_.pixels.empty() ? row : inks_.row(0);
+    jpeg_.call([&] {
+      if (state_.output_scanline == 0) jpeg_start_decompress(&state_);
+      jpeg_read_scanlines(&state_, &place, 1);
+    });
+    if (!inks_.pixels.empty()) std::ranges::copy(from_cmyk(inks_, 3).pixels, row);
+  }
+
+ private:
+  MappedFile file_;
+  Decompressor jpeg_;
+  jpeg_decompress_struct& state_;
+  Image inks_;
+};
+
 }  // namespace
+
+std::unique_ptr<RasterReader> open_jpeg(const Path& path) { return std::make_unique<JpegRows>(path); }
 
 Size jpeg_size(ByteView file) {
   Decompressor jpeg(file);

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "lib/core/error.h"
+#include "lib/core/mapped_file.h"
 #include "lib/formats/codecs.h"
 
 namespace lockstep {
@@ -43,6 +44,33 @@ class PngReader {
     return image;
   }
 
+  /// Prepares to read the samples as they are. Grey of fewer than 8 bits gets a palette of its levels.
+  RasterInfo start_rows() {
+    RasterInfo raster{RasterFormat::png, read_header(), png_get_channels(png_, info_)};
+    const int bits = png_get_bit_depth(png_, info_);
+    if (bits == 16) raster.type = SampleType::uint16;
+    png_colorp colours = nullptr;
+    int count = 0;
+    if (png_get_color_type(png_, info_) == PNG_COLOR_TYPE_PALETTE) png_get_PLTE(png_, info_, &colours, &count);
+    for (const png_color& colour : std::span(colours, count))
+      raster.palette.push_back({colour.red, colour.green, colour.blue});
+    for (int i = 0; count == 0 && bits < 8 && i < 1 << bits; ++i)
+      raster.palette.emplace_back().fill(i * 255 / ((1 << bits) - 1));
+    call([&] {
+      png_set_packing(png_);
+      png_set_swap(png_);
+      passes_ = png_set_interlace_handling(png_);
+      png_read_update_info(png_, info_);
+    });
+    return raster;
+  }
+
+  int passes() const { return passes_; }
+
+  void read_row(uint8_t* row) {
+    call([&] { png_read_row(png_, row, nullptr); });
+  }
+
  private:
   /// libpng reports errors by a long jump, so `action` must not own anything with a destructor.
   template <class Action>
@@ -67,9 +95,39 @@ class PngReader {
   std::string message_;
   png_structp png_;
   png_infop info_;
+  int passes_ = 1;
+};
+
+class PngRows : public RasterReader {
+ public:
+  explicit PngRows(const Path& path) : file_(path), png_(file_.bytes()) { info_ = png_.start_rows(); }
+
+  void read_row(uint8_t* row) override {
+    if (png_.passes() == 1) return png_.read_row(row);
+    if (whole_.empty()) read_interlaced();
+    std::copy_n(&whole_[y_++ * info_.row_bytes()], info_.row_bytes(), row);
+  }
+
+ private:
+  void read_interlaced() {
+    if (int64_t{info_.size.width} * info_.size.height > kMaxImagePixels) {
+      bad_input("an interlaced PNG must be read whole, and this one is too large; save it without interlacing");
+    }
+    whole_.resize(info_.row_bytes() * info_.size.height);
+    for (int pass = 0; pass < png_.passes(); ++pass) {
+      for (int y = 0; y < info_.size.height; ++y) png_.read_row(&whole_[y * info_.row_bytes()]);
+    }
+  }
+
+  MappedFile file_;
+  PngReader png_;
+  std::vector<uint8_t> whole_;
+  size_t y_ = 0;
 };
 
 }  // namespace
+
+std::unique_ptr<RasterReader> open_png(const Path& path) { return std::make_unique<PngRows>(path); }
 
 Size png_size(ByteView file) { return PngReader(file).read_header(); }
 

@@ -76,20 +76,10 @@ void turn_hue(const Planes& planes, float turns) {
   change_each(planes, [&](Floats& red, Floats& green, Floats& blue) HWY_ATTR {
     const Floats high = hn::Max(red, hn::Max(green, blue));
     const Floats chroma = hn::Sub(high, hn::Min(red, hn::Min(green, blue)));
-    const auto red_leads = hn::Eq(red, high);
-    const auto green_leads = hn::Eq(green, high);
-    const Floats lean = hn::IfThenElse(red_leads, hn::Sub(green, blue),
-                                       hn::IfThenElse(green_leads, hn::Sub(blue, red), hn::Sub(red, green)));
-    const Floats primary = hn::IfThenElse(red_leads, all(0), hn::IfThenElse(green_leads, all(2), all(4)));
-    const Floats sixths = hn::Add(hn::Div(lean, hn::Max(chroma, all(1e-6F))), hn::Add(primary, all(6 * turns)));
-    const auto channel = [&](float phase) HWY_ATTR {
-      Floats angle = hn::Add(sixths, all(phase));
-      angle = hn::NegMulAdd(hn::Floor(hn::Mul(angle, all(1.0F / 6))), all(6), angle);
-      return hn::NegMulAdd(chroma, hn::Clamp(hn::Min(angle, hn::Sub(all(4), angle)), all(0), all(1)), high);
-    };
-    red = channel(5);
-    green = channel(3);
-    blue = channel(1);
+    const Floats sixths = hn::Add(hue_in_sixths(Tag(), red, green, blue, high, chroma), all(6 * turns));
+    red = channel_of_hue(Tag(), sixths, 0, high, chroma);
+    green = channel_of_hue(Tag(), sixths, 1, high, chroma);
+    blue = channel_of_hue(Tag(), sixths, 2, high, chroma);
   });
 }
 

@@ -27,6 +27,27 @@ HWY_INLINE auto to_bytes(Tag /*tag*/, hn::Vec<Tag> floats) {
   return hn::DemoteTo(hn::Rebind<uint8_t, Tag>(), hn::NearestInt(floats));
 }
 
+/// From -1 to 5, where red is 0. `high` is the largest of the three, and `chroma` that less the smallest.
+template <class Tag, class Floats>
+HWY_INLINE Floats hue_in_sixths(Tag tag, Floats red, Floats green, Floats blue, Floats high, Floats chroma) {
+  const auto red_leads = hn::Eq(red, high);
+  const auto green_leads = hn::Eq(green, high);
+  const Floats lean = hn::IfThenElse(red_leads, hn::Sub(green, blue),
+                                     hn::IfThenElse(green_leads, hn::Sub(blue, red), hn::Sub(red, green)));
+  const Floats primary =
+      hn::IfThenZeroElse(red_leads, hn::IfThenElse(green_leads, hn::Set(tag, 2.0F), hn::Set(tag, 4.0F)));
+  return hn::Add(hn::Div(lean, hn::Max(chroma, hn::Set(tag, 1e-6F))), primary);
+}
+
+/// The way back, to red (0), green (1) or blue (2), from a hue of any size.
+template <class Tag, class Floats>
+HWY_INLINE Floats channel_of_hue(Tag tag, Floats sixths, int channel, Floats high, Floats chroma) {
+  Floats angle = hn::Add(sixths, hn::Set(tag, static_cast<float>(5 - 2 * channel)));
+  angle = hn::NegMulAdd(hn::Floor(hn::Mul(angle, hn::Set(tag, 1.0F / 6))), hn::Set(tag, 6.0F), angle);
+  const Floats lack = hn::Clamp(hn::Min(angle, hn::Sub(hn::Set(tag, 4.0F), angle)), hn::Zero(tag), hn::Set(tag, 1.0F));
+  return hn::NegMulAdd(chroma, lack, high);
+}
+
 }  // namespace lockstep::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -35,4 +35,9 @@ at::Tensor Dropout::forward(const at::Tensor& input, const at::Tensor& keys) con
   return (input / (1 - share_)).masked_fill_(dropped, 0);
 }
 
+at::Tensor Dropout::forward_by_channel(const at::Tensor& input, const at::Tensor& keys) const {
+  if (!is_training() || share_ == 0) return input;
+  return input * forward(at::ones({input.size(0), input.size(1), 1, 1}, input.options()), keys);
+}
+
 }  // namespace lockstep::nn

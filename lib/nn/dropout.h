@@ -13,6 +13,8 @@ class Dropout : public Module {
 
   /// input [N, ...]; keys int64 [N], from Batch::keys.
   at::Tensor forward(const at::Tensor& input, const at::Tensor& keys) const;
+  /// Drops whole channels of [N, C, H, W].
+  at::Tensor forward_by_channel(const at::Tensor& input, const at::Tensor& keys) const;
 
  private:
   double share_;

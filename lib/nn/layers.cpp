@@ -9,11 +9,22 @@ namespace lockstep::nn {
 Convolution::Convolution(const ConvolutionOptions& options) {
   const auto each_axis = [&](int64_t value) { return std::vector<int64_t>(options.axes, value); };
   geometry_ = {each_axis(options.stride), each_axis(options.dilation * (options.kernel / 2)),
-               each_axis(options.dilation)};
+               each_axis(options.dilation), options.groups};
   std::vector<int64_t> sizes = each_axis(options.kernel);
-  sizes.insert(sizes.begin(), {options.outputs, options.inputs});
+  sizes.insert(sizes.begin(), {options.outputs, options.inputs / options.groups});
+  if (options.bias) {
+    const double bound = 1 / std::sqrt(c10::multiply_integers(at::IntArrayRef(sizes).slice(1)));
+    weight = register_parameter("weight", at::empty(sizes).uniform_(-bound, bound));
+    bias = register_parameter("bias", at::empty({options.outputs}).uniform_(-bound, bound));
+    return;
+  }
   const double fan_out = static_cast<double>(options.outputs) * std::pow(options.kernel, options.axes);
   weight = register_parameter("weight", at::empty(sizes).normal_(0, std::sqrt(2 / fan_out)));
+}
+
+at::Tensor Convolution::forward(const at::Tensor& input) const {
+  const at::Tensor output = ops::convolution(input, weight, geometry_);
+  return bias.defined() ? (output.movedim(1, -1) + bias.to(output.scalar_type())).movedim(-1, 1) : output;
 }
 
 Linear::Linear(int64_t inputs, int64_t outputs) {
@@ -33,7 +44,7 @@ BatchNorm::BatchNorm(int64_t channels, double epsilon) : epsilon_(epsilon) {
 }
 
 at::Tensor BatchNorm::forward(const at::Tensor& input, Activation activation, const at::Tensor& residual) {
-  const ops::BatchNormInputs in{input, weight, bias, residual, activation, epsilon_};
+  const ops::BatchNormInputs in{input, weight, bias, residual, activation, epsilon_, peers};
   if (!is_training()) return ops::batch_norm_inference(in, running_mean, running_var);
   const ops::BatchNormResult result = ops::batch_norm_training(in);
   // A pass without gradients only gathers global sums, and the same samples will come again.

@@ -21,16 +21,19 @@ struct ConvolutionOptions {
   int64_t stride = 1;
   int64_t dilation = 1;
   int axes = 2;
+  int64_t groups = 1;
+  bool bias = false;
 };
 
-/// Without bias, padded so that stride 1 keeps the size, and initialised as He et al. do for the fan-out.
+/// Padded so that stride 1 keeps the size. Initialised as He et al. do for the fan-out, or with a bias as PyTorch does.
 class Convolution : public Module {
  public:
   explicit Convolution(const ConvolutionOptions& options);
   /// [N, inputs, spatial...] -> [N, outputs, spatial...]
-  at::Tensor forward(const at::Tensor& input) const { return ops::convolution(input, weight, geometry_); }
+  at::Tensor forward(const at::Tensor& input) const;
 
   at::Tensor weight;
+  at::Tensor bias;
 
  private:
   ops::ConvolutionGeometry geometry_;
@@ -46,8 +49,9 @@ class Linear : public Module {
   at::Tensor bias;
 };
 
-/// In training it normalises by the micro-batch and never writes its running statistics. It adds what it saw to
-/// `observed`, which the trainer sums over micro-batches and ranks and commits once a step.
+/// In training it normalises by the micro-batch, with those of its peers if it has any, and never writes its running
+/// statistics. It adds what it saw to `observed`, which the trainer sums over micro-batches and ranks and commits once
+/// a step.
 class BatchNorm : public Module {
  public:
   static constexpr double kMomentum = 0.1;
@@ -67,6 +71,8 @@ class BatchNorm : public Module {
   /// Views that the trainer sets. Each pass with gradients adds N * [mean, variance], as [2, C], and N, as [1].
   at::Tensor observed;
   at::Tensor observed_weight;
+  /// The trainer sets it for train.sync_batch_norm.
+  std::shared_ptr<const ops::NormPeers> peers;
 
  private:
   double epsilon_;

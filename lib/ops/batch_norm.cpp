@@ -10,6 +10,7 @@
 
 #include "lib/core/bytes.h"
 #include "lib/core/error.h"
+#include "lib/ops/autograd_support.h"
 #include "lib/ops/batch_norm_simd.h"
 #include "lib/ops/tuning.h"
 
@@ -114,34 +115,54 @@ at::Tensor normalise(const Pieces& pieces, const Affine& affine, const at::Tenso
   return output;
 }
 
-/// Fills [3, C]: mean, unbiased variance, and one over the deviation.
-void measure(const Pieces& pieces, const at::Tensor& input, double epsilon, float* moments) {
+void sum_over_peers(const NormPeers& peers, std::vector<double>& values) {
+  if (!peers.contributes) std::ranges::fill(values, 0);
+  peers.sum(at::from_blob(values.data(), {std::ssize(values)}, at::kDouble));
+}
+
+/// Fills [3, C]: mean, unbiased variance, and one over the deviation. Returns the values a channel that they cover.
+double measure(const Pieces& pieces, const at::Tensor& input, const BatchNormInputs& in, float* moments) {
   // Moments about the first row: about zero, a large mean would drown the variance.
   const float* const x = floats(input);
-  const std::vector<float> centre = pieces.repeat([&](int64_t c) { return x[c]; });
-  const std::vector<double> sums = pieces.sum([&](int64_t start, int64_t count, float* first, float* second) {
+  std::vector<float> centre = pieces.repeat([&](int64_t c) { return x[c]; });
+  std::vector<double> sums = pieces.sum([&](int64_t start, int64_t count, float* first, float* second) {
     simd::sum_moments(x + start, count, pieces.period(), centre.data(), first, second);
   });
   const int64_t channels = pieces.channels();
-  for (int64_t c = 0; c < channels; ++c) {
-    const double shift = sums[c] / pieces.rows();
-    const double variance = std::max(sums[channels + c] / pieces.rows() - shift * shift, 0.0);
-    moments[c] = static_cast<float>(centre[c] + shift);
-    moments[channels + c] = static_cast<float>(variance * pieces.rows() / (pieces.rows() - 1));
-    moments[2 * channels + c] = static_cast<float>(1 / std::sqrt(variance + epsilon));
+  sums.push_back(pieces.rows());
+  if (in.peers) {
+    // The ranks need one centre, and float64 has the digits for zero.
+    for (int64_t c = 0; c < channels; ++c) {
+      const double old = std::exchange(centre[c], 0);
+      sums[channels + c] += old * (2 * sums[c] + old * pieces.rows());
+      sums[c] += old * pieces.rows();
+    }
+    sum_over_peers(*in.peers, sums);
   }
+  const double rows = std::max(sums.back(), 1.0);
+  for (int64_t c = 0; c < channels; ++c) {
+    const double shift = sums[c] / rows;
+    const double variance = std::max(sums[channels + c] / rows - shift * shift, 0.0);
+    moments[c] = static_cast<float>(centre[c] + shift);
+    moments[channels + c] = static_cast<float>(variance * rows / std::max(rows - 1, 1.0));
+    moments[2 * channels + c] = static_cast<float>(1 / std::sqrt(variance + in.epsilon));
+  }
+  return rows;
 }
 
 struct TunedBatchNorm : torch::autograd::Function<TunedBatchNorm> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
                             const at::Tensor& bias, const at::Tensor& moments,
-                            const std::optional<at::Tensor>& residual, Activation activation) {
+                            const std::optional<at::Tensor>& residual, Activation activation, double rows,
+                            const std::shared_ptr<const NormPeers>& peers) {
     const Pieces pieces(input);
     const Affine affine(pieces, floats(moments), floats(moments, 2 * pieces.channels()), floats(weight), floats(bias),
                         activation);
     at::Tensor output = normalise(pieces, affine, input, residual.value_or(at::Tensor()));
     context->save_for_backward({input, weight, bias, moments, residual ? output : at::Tensor()});
     context->saved_data["activation"] = static_cast<int64_t>(activation);
+    context->saved_data["rows"] = rows;
+    keep_for_backward(*context, peers);
     return output;
   }
 
@@ -170,16 +191,23 @@ struct TunedBatchNorm : torch::autograd::Function<TunedBatchNorm> {
       of_bias[c] = static_cast<float>(sums[c]);
       of_weight[c] = static_cast<float>(sums[channels + c] * inverse_deviation[c]);
     }
-    const auto slope = pieces.repeat(
-        [&](int64_t c) { return -affine.scale(c) * inverse_deviation[c] * of_weight[c] / pieces.rows(); });
-    const auto offset = pieces.repeat([&](int64_t c) { return -affine.scale(c) * of_bias[c] / pieces.rows(); });
+    double rows = context->saved_data["rows"].toDouble();
+    const at::Tensor totals = at::stack({grad_weight, grad_bias});
+    if (const auto* peers = kept_for_backward<NormPeers>(*context)) {
+      peers->sum(totals);
+      if (!peers->contributes) rows = INFINITY;  // The stand-in's gradient came as zero, and stays so.
+    }
+    const float* const total = floats(totals);
+    const auto slope =
+        pieces.repeat([&](int64_t c) { return -affine.scale(c) * inverse_deviation[c] * total[c] / rows; });
+    const auto offset = pieces.repeat([&](int64_t c) { return -affine.scale(c) * total[channels + c] / rows; });
     const at::Tensor grad_input = empty_channels_innermost(input.sizes(), input.options());
     pieces.for_each([&](int64_t start, int64_t count) {
       simd::input_gradient(affine.kernel(), floats(input, start),
                            floats(output.defined() ? grad_residual : grad_output, start), output.defined(), count,
                            slope.data(), offset.data(), floats(grad_input, start));
     });
-    return {grad_input, grad_weight, grad_bias, {}, grad_residual, {}};
+    return {grad_input, grad_weight, grad_bias, {}, grad_residual, {}, {}, {}};
   }
 };
 
@@ -199,19 +227,26 @@ at::Tensor add_and_activate(const at::Tensor& values, const BatchNormInputs& in)
 }  // namespace
 
 BatchNormResult batch_norm_training(const BatchNormInputs& in) {
-  if (in.input.numel() == in.input.size(1)) {
-    bad_input("batch norm needs more than one value a channel, but its input is {}; raise train.micro_batch",
-              c10::str(in.input.sizes()));
+  if (in.input.numel() == in.input.size(1) && !in.peers) {
+    bad_input(
+        "batch norm needs more than one value a channel, but its input is {}; raise train.micro_batch, or set "
+        "train.sync_batch_norm",
+        c10::str(in.input.sizes()));
   }
   if (!has_tuned_kernel(in)) return batch_norm_training_reference(in);
   const at::Tensor input = channels_innermost(in.input);
   const at::Tensor moments = at::empty({3, input.size(1)}, at::kFloat);
-  measure(Pieces(input), input, in.epsilon, floats(moments));
+  const double rows = measure(Pieces(input), input, in, floats(moments));
   const auto residual = in.residual.defined() ? std::optional(channels_innermost(in.residual)) : std::nullopt;
-  return {TunedBatchNorm::apply(input, in.weight, in.bias, moments, residual, in.activation), moments.narrow(0, 0, 2)};
+  return {TunedBatchNorm::apply(input, in.weight, in.bias, moments, residual, in.activation, rows, in.peers),
+          moments.narrow(0, 0, 2)};
 }
 
 BatchNormResult batch_norm_training_reference(const BatchNormInputs& in) {
+  if (in.peers) {
+    const BatchNormResult result = batch_norm_among_peers(in);
+    return {add_and_activate(result.output, in), result.statistics};
+  }
   // With momentum 1, running statistics become those of the batch.
   const at::Tensor statistics = at::zeros({2, in.weight.numel()}, in.weight.options());
   const at::Tensor output =

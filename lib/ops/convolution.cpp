@@ -5,6 +5,7 @@
 #include <torch/autograd.h>
 
 #include "lib/core/recent_cache.h"
+#include "lib/ops/autograd_support.h"
 #include "lib/ops/convolution_kernel.h"
 #include "lib/ops/tuning.h"
 
@@ -26,7 +27,8 @@ Plan choose_kernels(const ConvolutionProblem& problem) {
   if (const auto winograd = make_winograd_kernel(problem)) return {problem.output, winograd, winograd, winograd};
   const auto pointwise = make_pointwise_kernel(problem);
   const auto product = pointwise ? pointwise : make_unfolded_kernel(problem);
-  const auto direct = make_onednn_kernel(problem);
+  // For a dilation, oneDNN may fall back to plain loops.
+  const auto direct = product && !all_are(problem.geometry.dilation, 1) ? nullptr : make_onednn_kernel(problem);
   const auto prefer_product = [&](bool is_faster) { return product && (is_faster || !direct) ? product : direct; };
 
   // oneDNN wins on wide maps. It loses where reordering the weights outweighs the arithmetic, in the input's gradient
@@ -64,16 +66,11 @@ std::shared_ptr<const Plan> plan_for(const at::Tensor& input, const at::Tensor& 
   return plans->get(key, [&] { return make_plan(input, weight, geometry); });
 }
 
-struct KeptPlan : torch::CustomClassHolder {
-  explicit KeptPlan(std::shared_ptr<const Plan> plan) : plan(std::move(plan)) {}
-  std::shared_ptr<const Plan> plan;
-};
-
 struct TunedConvolution : torch::autograd::Function<TunedConvolution> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
                             const std::shared_ptr<const Plan>& plan) {
     context->save_for_backward({input, weight});
-    context->saved_data["plan"] = c10::IValue::make_capsule(c10::make_intrusive<KeptPlan>(plan));
+    keep_for_backward(*context, plan);
     at::Tensor output = empty_channels_innermost(plan->output_sizes, input.options());
     plan->forward->forward(input, weight, output);
     return output;
@@ -83,27 +80,37 @@ struct TunedConvolution : torch::autograd::Function<TunedConvolution> {
     const variable_list saved = context->get_saved_variables();
     const at::Tensor& input = saved[0];
     const at::Tensor& weight = saved[1];
-    const auto kept = c10::static_intrusive_pointer_cast<KeptPlan>(context->saved_data["plan"].toCapsule());
+    const Plan* plan = kept_for_backward<Plan>(*context);
     const at::Tensor grad_output = channels_innermost(grads[0]);
     at::Tensor grad_input;
     at::Tensor grad_weight;
     if (context->needs_input_grad(1)) {
       grad_weight = at::empty_like(weight);
-      kept->plan->backward_weight->backward_weight(grad_output, input, grad_weight);
+      plan->backward_weight->backward_weight(grad_output, input, grad_weight);
     }
     // Last, so that the next layer finds it in the cache.
     if (context->needs_input_grad(0)) {
       grad_input = empty_channels_innermost(input.sizes(), input.options());
-      kept->plan->backward_input->backward_input(grad_output, weight, grad_input);
+      plan->backward_input->backward_input(grad_output, weight, grad_input);
     }
     return {grad_input, grad_weight, {}};
   }
 };
 
+/// A 3x3 whose dilation is as wide as the map has padding under all its other taps.
+bool meets_only_its_centre(const at::Tensor& input, const at::Tensor& weight, const ConvolutionGeometry& geometry) {
+  return input.dim() == 4 && weight.dim() == 4 && all_are(weight.sizes().slice(2), 3) &&
+         geometry.padding == geometry.dilation && geometry.dilation[0] >= input.size(2) &&
+         geometry.dilation[1] >= input.size(3);
+}
+
 }  // namespace
 
 at::Tensor convolution(const at::Tensor& input, const at::Tensor& weight, const ConvolutionGeometry& geometry) {
-  if (is_tuned_for(input) && is_tuned_for(weight)) {
+  if (are_tuned_kernels_enabled() && meets_only_its_centre(input, weight, geometry)) {
+    return convolution(input, weight.slice(2, 1, 2).slice(3, 1, 2), {geometry.stride, {0, 0}, {1, 1}, geometry.groups});
+  }
+  if (geometry.groups == 1 && is_tuned_for(input) && is_tuned_for(weight)) {
     if (const auto plan = plan_for(input, weight, geometry); plan->forward) {
       return TunedConvolution::apply(channels_innermost(input), channels_innermost(weight), plan);
     }
@@ -114,10 +121,10 @@ at::Tensor convolution(const at::Tensor& input, const at::Tensor& weight, const 
 at::Tensor convolution_reference(const at::Tensor& input, const at::Tensor& weight,
                                  const ConvolutionGeometry& geometry) {
   // Not at::convolution(), which autocast does not lower on every device.
-  const auto& [stride, padding, dilation] = geometry;
-  if (stride.size() == 1) return at::conv1d(input, weight, std::nullopt, stride, padding, dilation);
-  if (stride.size() == 2) return at::conv2d(input, weight, std::nullopt, stride, padding, dilation);
-  return at::conv3d(input, weight, std::nullopt, stride, padding, dilation);
+  const auto& [stride, padding, dilation, groups] = geometry;
+  if (stride.size() == 1) return at::conv1d(input, weight, std::nullopt, stride, padding, dilation, groups);
+  if (stride.size() == 2) return at::conv2d(input, weight, std::nullopt, stride, padding, dilation, groups);
+  return at::conv3d(input, weight, std::nullopt, stride, padding, dilation, groups);
 }
 
 }  // namespace lockstep::ops

@@ -36,7 +36,7 @@ inline bool all_are(at::IntArrayRef values, int64_t expected) {
 /// 1x1 as a matrix product, which needs no change of layout.
 std::shared_ptr<ConvolutionKernel> make_pointwise_kernel(const ConvolutionProblem& problem);
 
-/// Any 2D one without dilation, as a matrix product over the unfolded input.
+/// Any 2D one, as a matrix product over the unfolded input.
 std::shared_ptr<ConvolutionKernel> make_unfolded_kernel(const ConvolutionProblem& problem);
 
 /// 3x3 with stride 1 and padding 1, channel counts that are multiples of 16, and enough pixels.

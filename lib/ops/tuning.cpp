@@ -24,6 +24,7 @@ at::DimVector strides_with_channels_innermost(at::IntArrayRef sizes) {
 }  // namespace
 
 void enable_tuned_kernels(bool enabled) { tuned_kernels_enabled = enabled; }
+bool are_tuned_kernels_enabled() { return tuned_kernels_enabled; }
 
 bool is_tuned_for(const at::Tensor& values) {
   return tuned_kernels_enabled && values.is_cpu() && values.scalar_type() == at::kFloat && values.numel() > 0 &&

@@ -6,6 +6,7 @@ namespace lockstep::ops {
 
 /// Off, every operation takes its plain ATen reference. Process-wide; set it before computing.
 void enable_tuned_kernels(bool enabled);
+bool are_tuned_kernels_enabled();
 
 /// Whether the tuned CPU kernels are on and serve this tensor: float32, not empty, and not about to be lowered.
 bool is_tuned_for(const at::Tensor& values);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "lib/core/bytes.h"
 #include "lib/ops/convolution_kernel.h"
 #include "lib/ops/matmul_simd.h"
 
@@ -87,7 +88,17 @@ class UnfoldedKernel : public ConvolutionKernel {
     }
   }
 
-  /// Calls run(place in the rows, place in the image, floats) for each line of taps that falls inside one image.
+  /// The range of the taps along an axis that meet the image, if the first of all is at `start`.
+  std::pair<int64_t, int64_t> taps_inside(int64_t start, size_t axis) const {
+    const int64_t step = problem_.geometry.dilation[axis];
+    const auto taps_before = [&](int64_t place) {
+      const int64_t room = std::max<int64_t>(0, place - start);
+      return std::min(problem_.weight[axis + 2], step == 1 ? room : divide_up(room, step));
+    };
+    return {taps_before(0), taps_before(problem_.input[axis + 2])};
+  }
+
+  /// Calls run(place in the rows, place in the image, floats) for each run of neighbouring taps inside one image.
   template <class Run>
   void for_each_run(const Run& run) const {
     const auto& [in, kernel, out, geometry] = problem_;
@@ -96,11 +107,15 @@ class UnfoldedKernel : public ConvolutionKernel {
       for (int64_t x = 0; x < out[3]; ++x) {
         const int64_t top = y * geometry.stride[0] - geometry.padding[0];
         const int64_t left = x * geometry.stride[1] - geometry.padding[1];
-        const int64_t skipped = std::max<int64_t>(0, -left);
-        const int64_t taps = std::min(kernel[3], in[3] - left) - skipped;
-        for (int64_t r = std::max<int64_t>(0, -top); taps > 0 && r < std::min(kernel[2], in[2] - top); ++r) {
-          run((y * out[3] + x) * row_length_ + (r * kernel[3] + skipped) * channels,
-              ((top + r) * in[3] + left + skipped) * channels, taps * channels);
+        const auto [first_row, end_row] = taps_inside(top, 0);
+        const auto [first, end] = taps_inside(left, 1);
+        const int64_t together = geometry.dilation[1] == 1 ? end - first : 1;
+        for (int64_t r = first_row; r < end_row; ++r) {
+          for (int64_t c = first; c < end; c += together) {
+            run((y * out[3] + x) * row_length_ + (r * kernel[3] + c) * channels,
+                ((top + r * geometry.dilation[0]) * in[3] + left + c * geometry.dilation[1]) * channels,
+                together * channels);
+          }
         }
       }
     }
@@ -146,8 +161,7 @@ std::shared_ptr<ConvolutionKernel> make_pointwise_kernel(const ConvolutionProble
 }
 
 std::shared_ptr<ConvolutionKernel> make_unfolded_kernel(const ConvolutionProblem& problem) {
-  const bool serves = problem.input.size() == 4 && all_are(problem.geometry.dilation, 1);
-  return serves ? std::make_shared<UnfoldedKernel>(problem) : nullptr;
+  return problem.input.size() == 4 ? std::make_shared<UnfoldedKernel>(problem) : nullptr;
 }
 
 }  // namespace lockstep::ops

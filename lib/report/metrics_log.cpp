@@ -40,4 +40,22 @@ std::string format_scores(const Json& scores) {
   return fmt::format("{}", fmt::join(parts, "  "));
 }
 
+std::vector<std::string> format_details(const Json& scores, const Json& attributes) {
+  std::vector<std::string> lines;
+  for (const auto& [key, value] : scores.items()) {
+    if (value.is_string()) lines.push_back(fmt::format("{}: {}", key, value.get<std::string>()));
+    if (!value.is_array()) continue;
+    const bool by_class = key.starts_with("class_");
+    const Json names = attributes.value("class_names", Json::array());
+    std::vector<std::string> parts;
+    for (size_t i = 0; i < value.size(); ++i) {
+      const std::string name = i < names.size() ? names[i].get<std::string>() : fmt::format("{}:", i);
+      parts.push_back((by_class ? name + " " : "") +
+                      (value[i].is_number() ? fmt::format("{:.3f}", value[i].get<double>()) : "-"));
+    }
+    lines.push_back(fmt::format("{}: {}", key, fmt::join(parts, ", ")));
+  }
+  return lines;
+}
+
 }  // namespace lockstep

@@ -24,4 +24,7 @@ class MetricsLog {
 /// The fractional numbers in `scores`, as "loss 0.3120  top1 0.9050".
 std::string format_scores(const Json& scores);
 
+/// A line for each list and text in `scores`. Lists by class take the "class_names" of `attributes`, if it has any.
+std::vector<std::string> format_details(const Json& scores, const Json& attributes);
+
 }  // namespace lockstep

@@ -10,7 +10,6 @@ namespace lockstep {
 
 namespace {
 
-constexpr const char* kVersionKey = "lockstep_checkpoint";
 constexpr const char* kChecksumKey = "checksum";
 
 Json state_to_json(const RunState& state) {
@@ -38,10 +37,11 @@ std::string checksum_of(const Safetensors& file) {
 
 Checkpoint parse(std::string bytes, const std::string& where) {
   Safetensors file = parse_safetensors(std::move(bytes), where);
-  if (!file.metadata.contains(kVersionKey)) bad_input("{} holds tensors, but is not a Lockstep checkpoint", where);
-  if (parse_integer(file.metadata[kVersionKey]).value_or(0) > kCheckpointFormatVersion) {
+  if (!file.metadata.contains(kCheckpointVersionKey))
+    bad_input("{} holds tensors, but is not a Lockstep checkpoint", where);
+  if (parse_integer(file.metadata[kCheckpointVersionKey]).value_or(0) > kCheckpointFormatVersion) {
     bad_input("{} has checkpoint format version {}, but this trainer reads up to version {}; update it", where,
-              file.metadata[kVersionKey], kCheckpointFormatVersion);
+              file.metadata[kCheckpointVersionKey], kCheckpointFormatVersion);
   }
   if (file.metadata[kChecksumKey] != checksum_of(file)) bad_input("{} is damaged: its checksum does not match", where);
 
@@ -58,7 +58,7 @@ void Checkpoint::write(const Path& path) const {
   // "format" is what Python's libraries look for.
   Safetensors file{model,
                    {{"format", "pt"},
-                    {kVersionKey, std::to_string(kCheckpointFormatVersion)},
+                    {kCheckpointVersionKey, std::to_string(kCheckpointFormatVersion)},
                     {"commit", commit()},
                     {"settings", settings},
                     {"state", to_text(state_to_json(state))}}};

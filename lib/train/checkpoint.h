@@ -9,6 +9,7 @@
 namespace lockstep {
 
 constexpr int64_t kCheckpointFormatVersion = 1;
+constexpr const char* kCheckpointVersionKey = "lockstep_checkpoint";  ///< In the file's metadata.
 
 /// What a run has done, besides its tensors.
 struct RunState {

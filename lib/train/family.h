@@ -84,11 +84,13 @@ concept Family =
     } &&
     requires(const F family, typename F::Model model, const Reader& reader, const Draw draw,
              std::span<const typename F::Sample> samples, const Batch batch, const Sums sums, const Counts counts,
-             const Tally tally) {
+             const Tally tally, const Path input, std::span<const Path> outputs) {
       // Throws an InputError if the model cannot be trained or scored on this split.
       family.check(reader);
       // Parameters that the model never uses are frozen with requires_grad = false.
       { family.make_model() } -> std::same_as<std::shared_ptr<typename F::Model>>;
+      // At the start of a run alone, on every rank. Returns lines for the log.
+      { family.load_pretrained(model) } -> std::same_as<std::vector<std::string>>;
       { family.loss_layout() } -> std::same_as<LossLayout>;
       { family.score_layout() } -> std::same_as<ScoreLayout>;
 
@@ -102,6 +104,11 @@ concept Family =
       { family.score(model, batch) } -> std::same_as<Tally>;
       // "loss" and the family's scores, from the tally of a whole split.
       { family.summarise(tally) } -> std::same_as<Json>;
+
+      // What each output's name has in place of the input's extension; none if this is no file for the family.
+      { family.prediction_suffixes(input) } -> std::same_as<std::vector<std::string>>;
+      // Under autocast. Writes each output atomically, and returns a line for the log.
+      { family.predict(model, input, outputs) } -> std::same_as<std::string>;
     };
 
 }  // namespace lockstep

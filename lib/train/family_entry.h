@@ -21,6 +21,7 @@ class FamilyLoop {
   virtual ~FamilyLoop() = default;
 
   virtual torch::nn::Module& model() = 0;
+  virtual std::vector<std::string> load_pretrained() = 0;
   virtual LossLayout loss_layout() const = 0;
   virtual ScoreLayout score_layout() const = 0;
   virtual void check(const Reader& reader) const = 0;
@@ -33,6 +34,9 @@ class FamilyLoop {
 
   virtual Tally score(const Batch& batch) = 0;
   virtual Json summarise(const Tally& tally) const = 0;
+
+  virtual std::vector<std::string> prediction_suffixes(const Path& input) const = 0;
+  virtual std::string predict(const Path& input, std::span<const Path> outputs) = 0;
 };
 
 /// A family's settings.

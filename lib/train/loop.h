@@ -32,7 +32,8 @@ class Loop final : public FamilyLoop {
     std::optional<Sums> kept;
     if (global.needed()) {
       if (batches.size() == 1) {
-        global.add(kept.emplace(measure(batches.front())));
+        kept = measure(batches.front());
+        if (!batches.front().stands_in) global.add(*kept);
       } else {
         const at::NoGradGuard no_gradients;
         for (const Batch& batch : batches) global.add(measure(batch));
@@ -53,6 +54,16 @@ class Loop final : public FamilyLoop {
     return family_.score(*model_, batch);
   }
 
+  std::string predict(const Path& input, std::span<const Path> outputs) override {
+    const at::NoGradGuard no_gradients;
+    const Autocast autocast(precision_);
+    return family_.predict(*model_, input, outputs);
+  }
+
+  std::vector<std::string> prediction_suffixes(const Path& input) const override {
+    return family_.prediction_suffixes(input);
+  }
+  std::vector<std::string> load_pretrained() override { return family_.load_pretrained(*model_); }
   torch::nn::Module& model() override { return *model_; }
   LossLayout loss_layout() const override { return family_.loss_layout(); }
   ScoreLayout score_layout() const override { return family_.score_layout(); }

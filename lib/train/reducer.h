@@ -10,7 +10,7 @@
 
 namespace lockstep {
 
-/// Whether a backward pass is this rank's last of the step.
+/// Whether a backward pass is this rank's last of the step. Buckets leave during the last alone, or else at finish().
 enum class Turn { more_follow, last };
 
 /// Sums gradients over micro-batches and ranks into one flat buffer. During the last backward pass it reduces each

@@ -10,12 +10,19 @@ Replica::Replica(torch::nn::Module& model, LossLayout layout, const ReplicaOptio
     : layout_(std::move(layout)),
       clip_norm_(options.clip_norm),
       comm_(comm),
+      for_norms_(options.for_norms),
       parameters_(model),
       statistics_(model, parameters_.values().options()),
       reducer_(parameters_, comm, options.bucket_bytes, statistics_.scratch_size() + std::ssize(layout_.terms)),
       optimizer_(options.optimizer, parameters_),
       terms_(reducer_.extra().slice(0, statistics_.scratch_size())) {
   statistics_.observe_into(reducer_.extra());
+  if (for_norms_ != nullptr) {
+    peers_->sum = [this](const at::Tensor& values) {
+      for_norms_->all_reduce(values, {"synchronised batch norm", step_}).wait();
+    };
+    statistics_.share_with(peers_);
+  }
   if (options.loss_scale) loss_scale_.emplace(*options.loss_scale, parameters_.values().device());
   // The seed is the same everywhere, but LibTorch's normal numbers differ between instruction sets.
   comm.broadcast(parameters_.values(), {"sharing the first weights"}).wait();
@@ -32,7 +39,7 @@ StepInput Replica::make_input(int64_t step, int64_t samples, std::vector<Batch> 
   for (const Batch& batch : input.batches) {
     if (batch.counts.size() != layout_.counts.size())
       fail("a batch has {} counts, not {}", batch.counts.size(), layout_.counts.size());
-    totals.add_(at::tensor(batch.counts));
+    if (!batch.stands_in) totals.add_(at::tensor(batch.counts));
   }
   host.all_reduce(totals, {"summing counts", step}).wait();
   for (int64_t i = 0; i < totals.numel(); ++i) input.counts[layout_.counts[i]] = totals[i].to(type);
@@ -42,6 +49,7 @@ StepInput Replica::make_input(int64_t step, int64_t samples, std::vector<Batch> 
 void Replica::begin_step(const StepInput& input) {
   step_ = input.step;
   samples_ = input.samples;
+  peers_->contributes = input.batches.empty() || !input.batches.front().stands_in;
   reducer_.begin(step_);
 }
 
@@ -56,9 +64,11 @@ void Replica::backward(const Terms& terms, const Batch& batch, Turn turn) {
     const LossLayout::Term& term = layout_.terms[i];
     const auto value = terms.find(term.name);
     if (value == terms.end()) fail("the family's loss lacks the term '{}'", term.name);
-    terms_[i].add_(value->second.detach(), term.of_global_sums ? share : 1.0);
-    if (term.weight != 0) loss = loss.add(value->second, term.weight);
+    if (!batch.stands_in) terms_[i].add_(value->second.detach(), term.of_global_sums ? share : 1.0);
+    if (term.weight != 0) loss = loss.add(value->second, batch.stands_in ? 0 : term.weight);
   }
+  // When a bucket fills can differ between ranks. In one queue with the norms' collectives, it must follow them all.
+  if (for_norms_ == &comm_) turn = Turn::more_follow;
   reducer_.backward(loss_scale_ ? loss_scale_->apply(loss) : loss, turn);
 }
 

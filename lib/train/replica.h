@@ -17,6 +17,8 @@ struct ReplicaOptions {
   double clip_norm = 0;  ///< 0 for none.
   int64_t bucket_bytes = 0;
   std::optional<double> loss_scale;
+  /// If set, batch norms share their statistics through it, and every rank must have one micro-batch.
+  Communicator* for_norms = nullptr;
 };
 
 /// This rank's copy of the model's state, and the update that keeps all copies equal. A step is begin_step(), the
@@ -26,6 +28,9 @@ class Replica {
  public:
   /// Collective: all ranks take rank 0's weights. `comm` is for the model's device.
   Replica(torch::nn::Module& model, LossLayout layout, const ReplicaOptions& options, Communicator& comm);
+  ~Replica() { statistics_.share_with(nullptr); }
+  Replica(const Replica&) = delete;
+  Replica& operator=(const Replica&) = delete;
 
   /// The input of a step, on the CPU. `samples` are those of all ranks. Collective on `host` if the layout has counts.
   StepInput make_input(int64_t step, int64_t samples, std::vector<Batch> batches, double rate,
@@ -55,11 +60,13 @@ class Replica {
   LossLayout layout_;
   double clip_norm_;
   Communicator& comm_;
+  Communicator* for_norms_;
   FlatParameters parameters_;
   RunningStatistics statistics_;
   Reducer reducer_;
   Optimizer optimizer_;
   std::optional<LossScale> loss_scale_;
+  std::shared_ptr<ops::NormPeers> peers_ = std::make_shared<ops::NormPeers>();
   at::Tensor terms_;
   int64_t step_ = 0;
   int64_t samples_ = 0;

@@ -58,6 +58,11 @@ class Attempt {
   const RunState& state() const { return state_; }
   bool is_complete() const { return state_.step >= total_steps(); }
 
+  void load_pretrained() {
+    for (const std::string& line : loop_->load_pretrained()) log_.info("{}", line);
+    barrier(world_.comm, {"loading weights"});  // So that nothing is written if a rank found a fault.
+  }
+
   void restore(const Checkpoint& checkpoint, const Path& path) {
     copy_by_key(checkpoint.model, model_state(loop_->model()), path);
     copy_by_key(checkpoint.optimizer, trainer_.replica().optimizer_state(), path);
@@ -212,6 +217,8 @@ class Attempt {
     if (folder_ != nullptr) folder_->add_metrics(line);
     log_.info("validation after step {} (epoch {}), {}: {}{}", state_.step, epoch(),
               format_count(val_->size(), "sample"), format_scores(state_.val), is_best ? "  (best)" : "");
+    for (const std::string& detail : format_details(state_.val, val_->description().attributes))
+      log_.info("  {}", detail);
     return is_best;
   }
 
@@ -299,7 +306,7 @@ ExitStatus train(Job& job, const Path& folder, World& world, Log& log) {
   const auto val = open_validation_split(job, world.comm);
   Attempt attempt(job, *data, val.get(), files.get(), world, log);
   earlier.check_same(job, attempt.state(), paths);
-  if (earlier.checkpoint) attempt.restore(*earlier.checkpoint, paths.latest());
+  earlier.checkpoint ? attempt.restore(*earlier.checkpoint, paths.latest()) : attempt.load_pretrained();
   earlier.checkpoint.reset();
 
   if (earlier.finished && attempt.is_complete()) {

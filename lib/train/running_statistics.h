@@ -20,6 +20,10 @@ class RunningStatistics {
   /// The layers add their observations to `scratch` from now on. The caller zeroes and reduces it.
   void observe_into(const at::Tensor& scratch);
 
+  void share_with(const std::shared_ptr<const ops::NormPeers>& peers) {
+    for (const auto& layer : layers_) layer->peers = peers;
+  }
+
   /// A layer that no micro-batch reached stays as it is, and so do all if `skip`, float32 [], is 1.
   void commit(const std::optional<at::Tensor>& skip);
 

@@ -36,6 +36,8 @@ void TrainSettings::declare(Schema& schema) {
       .add("train.global_batch", global_batch, "Samples a step; by default micro_batch x the ranks of the first start")
       .within(1, kLargestBatch);
   schema.add("train.micro_batch", micro_batch, "Samples a forward pass, and so of batch norm").within(1, kLargestBatch);
+  schema.add("train.sync_batch_norm", sync_batch_norm,
+             "Batch norm covers the global batch, and each rank holds its share at once");
   schema.add("train.drop_last", drop_last, "Leave out the short last batch of an epoch");
   schema.add("train.replacement", replacement, "Draw samples with replacement");
   schema.add("train.steps_per_epoch", steps_per_epoch, "With replacement; by default as many draws as samples")

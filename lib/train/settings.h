@@ -28,6 +28,7 @@ struct TrainSettings {
   std::optional<int64_t> stop_after_steps;
   std::optional<int64_t> global_batch;
   int64_t micro_batch = 32;
+  bool sync_batch_norm = false;
   bool drop_last = false;
   bool replacement = false;
   std::optional<int64_t> steps_per_epoch;

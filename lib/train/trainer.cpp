@@ -7,20 +7,21 @@
 namespace lockstep {
 namespace {
 
-void warn_of_imbalance(Log& log, int64_t micro_batches, int64_t micro_batch, int ranks) {
-  if (micro_batches % ranks == 0) return;
-  const std::string what =
-      micro_batches < ranks ? fmt::format("{} of them idle", ranks - micro_batches) : "unevenly loaded";
+void warn_of_imbalance(Log& log, int64_t pieces, const char* noun, int64_t samples_each, int ranks) {
+  if (pieces % ranks == 0) return;
+  const std::string what = pieces < ranks ? fmt::format("{} of them idle", ranks - pieces) : "them unevenly loaded";
   log.warn(
       "a step has {} for {} ranks, which leaves {}; train.global_batch={} would fit, as would a rank count that "
       "divides {}",
-      format_count(micro_batches, "micro-batch"), ranks, what, round_up(micro_batches, ranks) * micro_batch,
-      micro_batches);
+      format_count(pieces, noun), ranks, what, round_up(pieces, ranks) * samples_each, pieces);
 }
 
-ReplicaOptions replica_options(const Job& job) {
+ReplicaOptions replica_options(const Job& job, World& world, Communicator& comm) {
+  Communicator* for_norms = nullptr;
+  if (job.train.sync_batch_norm && comm.size() > 1)
+    for_norms = world.devices.device().is_gpu() ? &comm : &world.devices.express();
   return {job.optimizer, job.train.clip_norm, static_cast<int64_t>(job.train.bucket_mib * (1 << 20)),
-          job.train.precision == "fp16" ? std::optional(job.train.loss_scale) : std::nullopt};
+          job.train.precision == "fp16" ? std::optional(job.train.loss_scale) : std::nullopt, for_norms};
 }
 
 }  // namespace
@@ -29,9 +30,11 @@ BatchPlan make_batch_plan(Job& job, const Reader& data, int ranks) {
   TrainSettings& train = job.train;
   const int64_t global_batch = train.global_batch.value_or(train.micro_batch * ranks);
   train.global_batch = global_batch;
-  const BatchPlan plan(
-      data.size(), job.seed,
-      {global_batch, train.micro_batch, train.drop_last, train.replacement, train.steps_per_epoch.value_or(0)});
+  if (train.sync_batch_norm && global_batch < 2)
+    bad_input("train.sync_batch_norm needs a train.global_batch of at least 2");
+  const BatchPlan plan(data.size(), job.seed,
+                       {global_batch, train.micro_batch, train.drop_last, train.replacement,
+                        train.steps_per_epoch.value_or(0), train.sync_batch_norm ? ranks : 0});
   if (plan.steps_per_epoch() == 0) {
     bad_input("{} has {}, too few for one step with train.global_batch={} and train.drop_last={}", data.name(),
               format_count(data.size(), "sample"), global_batch, train.drop_last);
@@ -49,7 +52,7 @@ Trainer::Trainer(Job& job, FamilyLoop& loop, const Reader& data, World& world, C
       plan_(make_batch_plan(job, data, world.comm.size())),
       schedule_{job.schedule, job.optimizer.peak_rate(plan_.global_batch()), plan_.steps_per_epoch(),
                 job.train.steps.value_or(job.train.epochs * plan_.steps_per_epoch())},
-      replica_(loop.model(), loop.loss_layout(), replica_options(job), comm),
+      replica_(loop.model(), loop.loss_layout(), replica_options(job, world, comm), comm),
       uploader_(world.devices.device()) {
   loop.check(data);
   if (world.devices.device().is_gpu() && why_no_graph() == nullptr) {
@@ -73,7 +76,7 @@ void Trainer::seek(Span steps) {
       [this](const Draws& draws) { return loop_.make_batch(data_, draws); }, workers, per_step + workers);
 }
 
-void Trainer::take_step() {
+void Trainer::take_step() try {
   const Stopwatch waiting;
   std::vector<Batch> batches(share_of(plan_.micro_batches_in(step_), world_.comm.rank(), world_.comm.size()).size());
   for (Batch& batch : batches) batch = loader_.value().next().value();
@@ -84,6 +87,23 @@ void Trainer::take_step() {
   uploader_.send(input.tensors());
   replayer_ ? replayer_->run(std::move(input)) : compute(input);
   ++step_;
+} catch (const c10::OutOfMemoryError&) {
+  explain_lack_of_memory();
+  throw;
+} catch (const OutOfHostMemory&) {
+  explain_lack_of_memory();
+  throw;
+}
+
+// The usual advice, a smaller micro-batch, would not help.
+void Trainer::explain_lack_of_memory() const {
+  if (!job_.train.sync_batch_norm) return;
+  const int ranks = world_.comm.size();
+  fail(
+      "out of memory: with train.sync_batch_norm, train.global_batch={} on {} puts {} on each at once; lower "
+      "train.global_batch or use more ranks",
+      plan_.global_batch(), format_count(ranks, "rank"),
+      format_count(divide_up(plan_.global_batch(), ranks), "sample"));
 }
 
 void Trainer::compute(const StepInput& input) {
@@ -121,7 +141,12 @@ void Trainer::describe() const {
   if (plan_.dropped_samples() > 0) {
     log_.info("each epoch drops its last batch of {}", format_count(plan_.dropped_samples(), "sample"));
   }
-  warn_of_imbalance(log_, plan_.micro_batches_in(0), job_.train.micro_batch, world_.comm.size());
+  if (job_.train.sync_batch_norm) {
+    log_.info("batch norm covers the global batch");
+    warn_of_imbalance(log_, plan_.samples_in(0), "sample", 1, world_.comm.size());
+  } else {
+    warn_of_imbalance(log_, plan_.micro_batches_in(0), "micro-batch", job_.train.micro_batch, world_.comm.size());
+  }
 }
 
 }  // namespace lockstep

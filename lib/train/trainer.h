@@ -49,6 +49,7 @@ class Trainer {
 
  private:
   void compute(const StepInput& input);
+  void explain_lack_of_memory() const;
   /// Null if steps on a GPU may be replayed as a graph.
   const char* why_no_graph() const;
 

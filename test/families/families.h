@@ -10,6 +10,8 @@ namespace lockstep::test {
 
 /// Classification, which also traces its batches and logits.
 FamilyEntry traced_classification();
+/// Segmentation, which also traces its training batches.
+FamilyEntry traced_segmentation();
 
 /// All that the loop promises a family: ragged batches, two denominators, a global forward sum, and parameters that
 /// are frozen, never used, or used by some batches only.

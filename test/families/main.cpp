@@ -6,6 +6,7 @@
 #include "test/families/families.h"
 
 int main(int argc, char** argv) {
-  const std::array families{lockstep::test::traced_classification(), lockstep::test::ragged()};
+  const std::array families{lockstep::test::traced_classification(), lockstep::test::traced_segmentation(),
+                            lockstep::test::ragged()};
   return lockstep::run(argc, argv, families);
 }

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "lib/core/error.h"
 #include "lib/nn/layers.h"
 #include "lib/train/loop.h"
 #include "test/families/families.h"
@@ -92,6 +93,12 @@ class Ragged {
   }
   static void check(const Reader& /*reader*/) {}
   static std::shared_ptr<Model> make_model() { return std::make_shared<Network>(); }
+
+  static std::vector<std::string> load_pretrained(Model& /*model*/) { return {}; }
+  static std::vector<std::string> prediction_suffixes(const Path& /*input*/) { return {}; }
+  static std::string predict(Model& /*model*/, const Path& /*input*/, std::span<const Path> /*outputs*/) {
+    fail("it takes no file");
+  }
 
   LossLayout loss_layout() const {
     return {.terms = {{"node"}, {"future", 0.5}, {"dice", 2, true}},

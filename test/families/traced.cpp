@@ -1,6 +1,7 @@
 #include <ATen/ATen.h>
 
 #include "lib/families/classification/family.h"
+#include "lib/families/segmentation/family.h"
 #include "lib/train/loop.h"
 #include "test/families/families.h"
 
@@ -50,10 +51,21 @@ class Traced : public Classification {
     trace(kind, tensors);
   }
 };
+
+class TracedSegmentation : public segmentation::Segmentation {
+ public:
+  using Segmentation::Segmentation;
+
+  Sums measure(Model& model, const Batch& batch) const {
+    trace("train", batch.tensors);
+    return Segmentation::measure(model, batch);
+  }
+};
 // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 }  // namespace
 
 FamilyEntry traced_classification() { return make_family_entry<Traced>(); }
+FamilyEntry traced_segmentation() { return make_family_entry<TracedSegmentation>(); }
 
 }  // namespace lockstep::test

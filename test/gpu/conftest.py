@@ -21,7 +21,7 @@ class Gpu:
             seen = {"LOCKSTEP_SIMULATED_GPUS": "1"} if shared else {}
             return {"ranks": ranks, "program": "simulated_trainer", "env": seen}
         visible = (VISIBLE_GPUS or ",".join(map(str, range(self.cards)))).split(",")
-        program = "trainer" if family == "classification" else "test_trainer"
+        program = "test_trainer" if family == "ragged" else "trainer"
         return {
             "ranks": ranks,
             "program": program,

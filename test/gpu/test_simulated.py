@@ -69,6 +69,17 @@ def test_a_failure_of_nccl_ends_the_job_with_one_message(new_run, fault, seconds
     assert_same_tensors(run.train(*settings[:1], **simulated(2)).tensors(), unbroken.tensors(), 0)
 
 
+def test_a_wrong_gpu_kernel_gives_way_to_the_reference(new_run):
+    recipe = {
+        "family": "segmentation",
+        "data": {"path": "synthetic", "generated": {"val_samples": 1}, "train": {"crop": 32}},
+    }
+    settings = ["train.steps=1", "train.micro_batch=4", "optimizer.momentum=0"]
+    wrong, right = new_run("wrong", recipe), new_run("right", recipe).train(*settings, **simulated())
+    assert "differs from the reference" in trainer(*wrong.arguments(*settings), **simulated(FAULT="kernel")).stderr
+    assert_same_tensors(wrong.tensors(), right.tensors(), 1e-3)
+
+
 def test_the_self_test_notices_wrong_sums(tmp_path):
     arguments = ["selftest", "-f", ROOT / "config/selftest.yaml", "-o", tmp_path]
     output = trainer(*arguments, status=1, **simulated(2, FAULT="wrong")).stdout

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import ROOT, TINY, assert_same_tensors, refused, trainer
+from support import ROOT, TINY, assert_same_tensors, picture, refused, trainer
 
 # Three full steps and a short one an epoch, with all that could go stale in a replay. CUDA's optimisers take the
 # rate as a float32, which holds these rates exactly.
@@ -105,6 +105,45 @@ def test_counts_and_global_sums_with_and_without_a_graph(gpu, new_run, ranks, se
     assert logged in run.output
     assert (run.summary()["replayed_steps"] > 0) == logged.startswith("replayed")
     assert_same_run(run, new_run("cpu", RAGGED).train(*settings, program="test_trainer"))
+
+
+@pytest.mark.parametrize(("ranks", "transport"), [(2, "mpi"), (3, "nccl")])
+@pytest.mark.parametrize("recipe", [RECIPE, RAGGED], ids=["classification", "ragged"])
+def test_synchronised_batch_norm_equals_the_joined_batch(gpu, new_run, recipe, ranks, transport):
+    settings = ["train.global_batch=7", "data.generated.samples=37"]
+    options = gpu.options(ranks, shared=transport == "mpi", family=recipe.get("family"))
+    run = new_run("gpu", recipe).train(
+        *settings, "train.sync_batch_norm=true", f"train.transport={transport}", **options
+    )
+    joined = new_run("cpu", recipe).train(
+        *settings,
+        "train.micro_batch=7",
+        "validate.batch=3" if recipe is RAGGED else "validate.batch=4",
+        program="test_trainer",
+    )
+    assert_same_run(run, joined)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp64", 1e-7), ("fp32", 2e-2), ("bf16", 0.3)])
+def test_isdnet_follows_the_cpu_and_predicts(gpu, new_run, tmp_path, precision, tolerance):
+    recipe = {
+        "family": "segmentation",
+        "data": {"path": "synthetic", "generated": {"val_samples": 2, "size": 104}, "train": {"crop": 96}},
+        "train": {"steps": 5, "global_batch": 4, "sync_batch_norm": True, "log_every": 1, "tf32": False},
+        "optimizer": {"lr": 2**-16, "momentum": 0},
+    }
+    options = gpu.options(min(gpu.cards, 2))
+    run = new_run("gpu", recipe)
+    assert "is not used" not in trainer(*run.arguments(f"train.precision={precision}"), **options).stderr
+    cpu = new_run("cpu", recipe).train("train.precision=fp64")
+    assert losses(run) == pytest.approx(losses(cpu), abs=tolerance)
+    assert run.summary()["val"]["loss"] == pytest.approx(cpu.summary()["val"]["loss"], abs=tolerance)
+    assert run.summary()["replayed_steps"] == 2
+    picture(1, 50, 40).save(tmp_path / "photo.png")
+    assert (
+        "50x40"
+        in trainer("predict", "--ckpt", run.latest, tmp_path / "photo.png", "-o", tmp_path / "out", **options).stdout
+    )
 
 
 def test_ranks_that_would_share_a_card_are_refused(gpu, new_run):

@@ -76,6 +76,10 @@ void queue_late(c10::StreamId id, const Memories& used, Queued queued) {
     TORCH_CHECK(memory->last_kernel <= std::max(stream.kernels_awaited, card.kernels_awaited_by_host),
                 "simulated GPU: stream ", id, " uses memory without waiting for a kernel that used it");
   }
+  // As with LibTorch's allocator, memory that is freed stays in place for the work that is queued.
+  std::vector<c10::Storage> kept(used.size());
+  std::ranges::transform(used, kept.begin(), &Memory::bytes);
+  queued.task = [task = queued.task, kept] { task(); };
   if (card.recording != nullptr) queued.task = [task = queued.task] { card.recording->push_back(task); };
   stream.queue.push_back(std::move(queued));
 }

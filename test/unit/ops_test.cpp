@@ -6,6 +6,8 @@
 #include "lib/ops/batch_norm.h"
 #include "lib/ops/convolution.h"
 #include "lib/ops/tuning.h"
+#include "lib/ops/upsampled_loss.h"
+#include "lib/ops/upsampled_loss_kernels.h"
 #include "test/unit/support.h"
 
 namespace lockstep::test {
@@ -54,6 +56,8 @@ TEST_CASE("convolution equals its reference") {
       {{40, 32, 7, 7}, 64, 3, 1, 1, 1}, {{4, 16, 28, 28}, 32, 3, 2, 1, 1}, {{2, 32, 10, 10}, 32, 3, 1, 0, 1},
       {{2, 6, 19}, 4, 3, 1, 1, 1},      {{1, 1, 1, 1}, 1, 1, 1, 0, 1},     {{7, 256, 14, 14}, 128, 3, 1, 1, 1}};
   cases.push_back({{4, 8, 16, 16}, 16, 1, 2, 0, 1});
+  cases.push_back({{2, 16, 6, 5}, 8, 3, 1, 6, 6});
+  cases.push_back({{2, 16, 7, 5}, 8, 3, 1, 6, 6});
   Random random(1);
   for (int i = 0; i < 100; ++i) {
     const auto channels = [&] { return random.chance(0.5) ? 16 * (1 + random.below(5)) : 1 + random.below(20); };
@@ -126,6 +130,46 @@ TEST_CASE("the switch selects the reference") {
   ops::enable_tuned_kernels(false);
   CHECK(node() == "ConvolutionBackward0");
   ops::enable_tuned_kernels(true);
+}
+
+TEST_CASE("the upsampled cross-entropy equals its reference, on the CPU and in the GPU's threads") {
+  Random random(2);
+  at::manual_seed(2);
+  for (int i = 0; i < 60; ++i) {
+    const auto up_to = [&](int most) { return static_cast<int>(1 + random.below(most)); };
+    kernels::GpuUpsampledLoss problem{{up_to(3), 1 + up_to(20), up_to(9), up_to(9), up_to(70), up_to(70)}, up_to(4)};
+    const at::Tensor rows =
+        at::randn({problem.images, problem.rows, problem.columns, problem.classes}) * (i % 4 == 0 ? 40 : 2);
+    const at::Tensor numbers = at::randint(problem.classes + 1, {problem.images, problem.height, problem.width});
+    const at::Tensor labels = numbers.masked_fill(numbers == problem.classes, ops::kIgnoredLabel).to(at::kByte);
+    labels[0][0][0] = 1;
+    INFO(c10::str(rows.sizes(), " to ", labels.sizes()));
+    // Twice, since run() gives the first element of a result no gradient.
+    const auto with = [&](auto loss) {
+      return [=](const Tensors& in) { return Tensors{loss(in[0], labels).expand({2})}; };
+    };
+    check_parity(with(ops::upsampled_cross_entropy), with(ops::upsampled_cross_entropy_reference),
+                 {rows.permute({0, 3, 1, 2})}, 1e-4);
+
+    const at::Tensor per_pixel = at::empty({2, labels.numel()});
+    const at::Tensor gradients = at::empty({problem.parts, rows.numel()});
+    problem.logits = rows.const_data_ptr<float>();
+    problem.labels = labels.const_data_ptr<uint8_t>();
+    problem.log_sums = per_pixel[0].data_ptr<float>();
+    problem.losses = per_pixel[1].data_ptr<float>();
+    problem.gradients = gradients.data_ptr<float>();
+    for (int64_t thread = 0; thread < problem.pixels(); ++thread) problem.measure_pixel(thread);
+    for (int64_t thread = 0; thread < problem.gradient_values(); ++thread) problem.gather_gradient(thread);
+    const at::Tensor exact = rows.to(at::kDouble).requires_grad_();
+    const at::Tensor expected = ops::upsampled_cross_entropy_reference(exact.permute({0, 3, 1, 2}), labels);
+    CHECK(per_pixel[1].sum().item<double>() == doctest::Approx(expected.item<double>()).epsilon(1e-4));
+    const at::Tensor gradient = torch::autograd::grad({expected}, {exact})[0].flatten();
+    CHECK((gradients.sum(0) - gradient).abs().max().item<double>() <= 1e-4 * (1 + gradient.abs().max().item<double>()));
+  }
+  const at::Tensor logits = at::zeros({1, 3, 2, 2});
+  CHECK(ops::upsampled_cross_entropy(logits, at::full({1, 8, 8}, ops::kIgnoredLabel, at::kByte)).item<double>() == 0);
+  logits[0][2][1][1] = NAN;
+  CHECK(std::isnan(ops::upsampled_cross_entropy(logits, at::zeros({1, 8, 8}, at::kByte)).item<double>()));
 }
 
 }  // namespace

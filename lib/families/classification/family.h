@@ -26,6 +26,7 @@ class Classification {
 
   void check(const Reader& reader) const;
   std::shared_ptr<Model> make_model() const { return make_resnet(settings_.model); }
+  static std::vector<std::string> load_pretrained(Model& /*model*/) { return {}; }
   static LossLayout loss_layout();
   static ScoreLayout score_layout();
 
@@ -35,6 +36,9 @@ class Classification {
   static Terms loss(const Sums& sums, const Counts& counts);
   Tally score(Model& model, const Batch& batch) const;
   static Json summarise(const Tally& tally);
+
+  static std::vector<std::string> prediction_suffixes(const Path& input);
+  std::string predict(Model& model, const Path& input, std::span<const Path> outputs) const;
 
  protected:
   /// [N, classes], in the weights' number type whatever the precision.

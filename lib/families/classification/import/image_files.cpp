@@ -3,6 +3,7 @@
 #include "lib/core/error.h"
 #include "lib/core/hash.h"
 #include "lib/core/random.h"
+#include "lib/data/naming.h"
 #include "lib/formats/image.h"
 
 namespace lockstep::classification {
@@ -25,8 +26,7 @@ class ImageFiles : public Items {
   }
 
   uint64_t stamp(int64_t item) const override {
-    return make_key(hash_text(files_[item].name), files_[item].label, file_size(path(item)),
-                    last_write_time(path(item)).time_since_epoch().count());
+    return make_key(hash_text(files_[item].name), files_[item].label, stamp_file(path(item)));
   }
 
   Record convert(int64_t item) const override {

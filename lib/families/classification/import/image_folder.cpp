@@ -6,16 +6,10 @@
 #include "lib/families/classification/import/image_files.h"
 #include "lib/families/classification/import/importers.h"
 #include "lib/families/classification/import/naming.h"
+#include "lib/formats/raster.h"
 
 namespace lockstep::classification {
 namespace {
-
-// Formats that we cannot decode are listed too: passing over them would silently lose samples.
-bool is_image(const Path& path) {
-  static const std::set<std::string> extensions = {".jpg", ".jpeg", ".jpe",  ".jfif", ".png", ".bmp",  ".gif",
-                                                   ".tif", ".tiff", ".webp", ".ppm",  ".pgm", ".avif", ".heic"};
-  return extensions.contains(to_lower(path.extension().string()));
-}
 
 std::vector<std::string> subfolders(const Path& folder) {
   std::vector<std::string> names;
@@ -48,7 +42,7 @@ struct Listing {
       const Path name = relative / entry.path().filename();
       if (entry.is_directory()) {
         add_class(root, name, label);
-      } else if (is_image(name)) {
+      } else if (is_named_like_an_image(name)) {
         files.push_back({name, label});
       } else {
         ++others;
@@ -69,8 +63,8 @@ std::unique_ptr<Items> list_split(const Path& folder, const Classes& classes, Lo
     if (listing.files.size() == before) log.warn("{} holds no images", (folder / name).string());
   }
   if (listing.files.empty()) bad_input("{} has no images in folders of classes, such as CLASS/1.jpg", folder.string());
-  listing.others +=
-      std::ranges::count_if(list_folder(folder), [](const auto& entry) { return is_image(entry.path()); });
+  listing.others += std::ranges::count_if(list_folder(folder),
+                                          [](const auto& entry) { return is_named_like_an_image(entry.path()); });
   if (listing.others > 0) {
     log.info("{}: passed over {} with no class folder or no image's extension", folder.string(),
              format_count(listing.others, "file"));

@@ -1,7 +1,5 @@
 #include "lib/families/classification/import/naming.h"
 
-#include <algorithm>
-
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "lib/formats/line_reader.h"
@@ -31,24 +29,6 @@ void check_label(int64_t label, const std::optional<Classes>& classes, const std
   const int64_t count = classes ? classes->count : kMostClasses;
   if (label < 0 || label >= count)
     bad_input("{}: the label {} is out of range; classes are numbered 0 to {}", where, label, count - 1);
-}
-
-std::optional<std::string> split_named(const std::string& name) {
-  const std::string lower = to_lower(name);
-  if (lower == "train" || lower == "training") return "train";
-  if (lower == "val" || lower == "valid" || lower == "validation") return "val";
-  if (lower == "test" || lower == "testing") return "test";
-  return std::nullopt;
-}
-
-std::vector<std::filesystem::directory_entry> list_folder(const Path& folder) {
-  std::vector<std::filesystem::directory_entry> entries;
-  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
-    if (!name.starts_with('.') && name != "__MACOSX") entries.push_back(entry);
-  }
-  std::ranges::sort(entries, {}, [](const auto& entry) -> const std::string& { return entry.path().native(); });
-  return entries;
 }
 
 }  // namespace lockstep::classification

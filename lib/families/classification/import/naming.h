@@ -1,11 +1,12 @@
 #pragma once
 
-// What the importers share: how classes and splits get their names.
+// What the importers share: how classes get their names.
 
 #include <optional>
 #include <string>
 
 #include "lib/data/importer.h"
+#include "lib/data/naming.h"
 #include "lib/families/classification/records.h"
 
 namespace lockstep::classification {
@@ -17,11 +18,5 @@ std::optional<Classes> given_classes(const ImportRequest& request);
 
 /// Throws an InputError that begins with `where` if the label does not fit the classes.
 void check_label(int64_t label, const std::optional<Classes>& classes, const std::string& where);
-
-/// "train", "val" or "test" for the usual names of such folders and lists, in any letter case.
-std::optional<std::string> split_named(const std::string& name);
-
-/// Without hidden entries, sorted by name.
-std::vector<std::filesystem::directory_entry> list_folder(const Path& folder);
 
 }  // namespace lockstep::classification

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "lib/core/error.h"
+#include "lib/nn/blocks.h"
 #include "lib/nn/dropout.h"
 
 namespace lockstep::classification {
@@ -44,46 +45,6 @@ Design design_for(const ModelSettings& settings) {
           .pools_stem = false};
 }
 
-/// A convolution and its batch norm, registered with their owner under two names.
-struct Unit {
-  Unit(nn::Module& owner, const std::string& convolution_name, const std::string& norm_name,
-       const nn::ConvolutionOptions& options)
-      : convolution(owner.register_module(convolution_name, std::make_shared<nn::Convolution>(options))),
-        norm(owner.register_module(norm_name, std::make_shared<nn::BatchNorm>(options.outputs))) {}
-
-  at::Tensor operator()(const at::Tensor& input, Activation activation, const at::Tensor& residual = {}) const {
-    return norm->forward(convolution->forward(input), activation, residual);
-  }
-
-  std::shared_ptr<nn::Convolution> convolution;
-  std::shared_ptr<nn::BatchNorm> norm;
-};
-
-class Block : public nn::Module {
- public:
-  Block(const std::vector<nn::ConvolutionOptions>& chain, int64_t stride, bool zero_init_residual) {
-    for (size_t i = 1; i <= chain.size(); ++i) {
-      units_.emplace_back(*this, fmt::format("conv{}", i), fmt::format("bn{}", i), chain[i - 1]);
-    }
-    if (zero_init_residual) units_.back().norm->weight.detach().zero_();
-    const nn::ConvolutionOptions projection{
-        .inputs = chain.front().inputs, .outputs = chain.back().outputs, .stride = stride};
-    if (stride != 1 || projection.inputs != projection.outputs) {
-      downsample_.emplace(*register_module("downsample", std::make_shared<nn::Module>()), "0", "1", projection);
-    }
-  }
-
-  at::Tensor forward(const at::Tensor& input) const {
-    at::Tensor features = input;
-    for (size_t i = 0; i + 1 < units_.size(); ++i) features = units_[i](features, Activation::relu);
-    return units_.back()(features, Activation::relu, downsample_ ? (*downsample_)(input, Activation::none) : input);
-  }
-
- private:
-  std::vector<Unit> units_;
-  std::optional<Unit> downsample_;
-};
-
 std::vector<nn::ConvolutionOptions> block_chain(bool bottleneck, int64_t inputs, int64_t width, int64_t stride) {
   if (bottleneck) return {{inputs, width, 1}, {width, width, 3, stride}, {width, 4 * width, 1}};
   return {{inputs, width, 3, stride}, {width, width, 3}};
@@ -101,8 +62,8 @@ class ResNet : public Classifier {
       for (int64_t i = 0; i < design.blocks[stage]; ++i) {
         const int64_t stride = stage > 0 && i == 0 ? 2 : 1;
         const auto chain = block_chain(design.bottleneck, channels, design.widths[stage], stride);
-        blocks_.push_back(layer->register_module(std::to_string(i),
-                                                 std::make_shared<Block>(chain, stride, settings.zero_init_residual)));
+        blocks_.push_back(layer->register_module(
+            std::to_string(i), std::make_shared<nn::ResidualBlock>(chain, stride, settings.zero_init_residual)));
         channels = chain.back().outputs;
       }
     }
@@ -118,11 +79,12 @@ class ResNet : public Classifier {
   }
 
   at::ScalarType number_type() const override { return head_->weight.scalar_type(); }
+  at::Device device() const override { return head_->weight.device(); }
 
  private:
-  Unit stem_;
+  nn::Unit stem_;
   bool pools_stem_;
-  std::vector<std::shared_ptr<Block>> blocks_;
+  std::vector<std::shared_ptr<nn::ResidualBlock>> blocks_;
   std::shared_ptr<nn::Dropout> dropout_;
   std::shared_ptr<nn::Linear> head_;
 };

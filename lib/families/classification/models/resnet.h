@@ -29,6 +29,7 @@ class Classifier : public nn::Module {
   virtual at::Tensor forward(const at::Tensor& images, const at::Tensor& keys) = 0;
   /// Of the weights, and so of the images.
   virtual at::ScalarType number_type() const = 0;
+  virtual at::Device device() const = 0;
 };
 
 /// ResNet-18 to 152 as torchvision has them, or resnet_small, whose 3x3 stem without pooling suits images of 28 to

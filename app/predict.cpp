@@ -1,0 +1,107 @@
+#include <set>
+
+#include "app/trained_model.h"
+#include "lib/core/text.h"
+#include "lib/data/naming.h"
+
+namespace lockstep {
+namespace {
+
+struct Prediction {
+  Path input;
+  std::vector<Path> outputs;
+};
+
+/// The files of a folder keep their places under the output folder.
+std::vector<Prediction> list_predictions(const std::vector<Path>& inputs, const Path& folder,
+                                         const TrainedModel& trained) {
+  std::vector<Prediction> predictions;
+  const auto add = [&](const Path& input, const Path& name) {
+    Prediction prediction{input, {}};
+    for (const std::string& suffix : trained.loop->prediction_suffixes(input)) {
+      prediction.outputs.push_back((folder / name).replace_extension().concat(suffix));
+    }
+    if (!prediction.outputs.empty()) predictions.push_back(std::move(prediction));
+  };
+  for (const Path& input : inputs) {
+    if (!exists(input)) bad_input("{} does not exist", input.string());
+    const size_t before = predictions.size();
+    if (!is_directory(input)) add(input, input.filename());
+    for (const Path& name : is_directory(input) ? list_files(input) : std::vector<Path>()) add(input / name, name);
+    if (predictions.size() == before)
+      bad_input("{} is no input for a {} model, and holds none", input.string(), trained.job->family_name);
+  }
+  return predictions;
+}
+
+void check_outputs(const std::vector<Prediction>& predictions, bool force) {
+  std::set<Path> inputs;
+  for (const Prediction& prediction : predictions) inputs.insert(canonical(prediction.input));
+  std::map<Path, Path> sources;
+  for (const auto& [input, outputs] : predictions) {
+    for (const Path& output : outputs) {
+      if (const auto [earlier, is_first] = sources.emplace(output, input); !is_first) {
+        bad_input(
+            "{} and {} would both give {}; name the folder that holds both, or predict them into different folders",
+            earlier->second.string(), input.string(), output.string());
+      }
+      if (!exists(output)) continue;
+      if (inputs.contains(canonical(output)))
+        bad_input("{} is an input, and would be replaced; choose another -o", output.string());
+      if (!force) bad_input("{} exists; choose another -o, or pass --force to replace it", output.string());
+    }
+  }
+}
+
+ExitStatus run_predict(const Arguments& arguments, const Context& context) {
+  constexpr Label kPredicting{"predicting"};
+  Communicator& comm = context.world.comm;
+  const Path folder = arguments.require("output-dir");
+  std::vector<std::string> assignments;
+  std::vector<Path> inputs;
+  for (const std::string& word : arguments.words) {
+    const size_t equals = word.find('=');
+    if (equals < word.find('/') && !exists(Path(word))) {
+      assignments.push_back(word);
+    } else {
+      inputs.emplace_back(word);
+    }
+  }
+  if (inputs.empty()) bad_input("trainer predict needs files or folders to predict; --help shows an example");
+
+  const TrainedModel trained(arguments, assignments, context);
+  const std::vector<Prediction> predictions = list_predictions(inputs, folder, trained);
+  if (comm.is_root()) check_outputs(predictions, arguments.has("force"));
+  barrier(comm, kPredicting);
+
+  // A file for each rank at a time, so that rank 0 can report them in order.
+  for (size_t mine = comm.rank(); mine - comm.rank() < predictions.size(); mine += comm.size()) {
+    std::string line;
+    if (mine < predictions.size()) {
+      const auto& [input, outputs] = predictions[mine];
+      make_folders(outputs.front().parent_path());
+      line = fmt::format("{}: {}", input.string(), trained.loop->predict(input, outputs));
+    }
+    for (const std::string& each : gather_bytes(comm, line, kPredicting)) {
+      if (!each.empty()) context.log.info("{}", each);
+    }
+  }
+  context.log.info("wrote {} to {}", format_count(std::ssize(predictions), "prediction"), folder.string());
+  return ExitStatus::finished;
+}
+
+}  // namespace
+
+Command predict_command() {
+  return {"predict",
+          "Apply a checkpoint to files, or to all that folders hold",
+          "--ckpt FILE INPUT... -o DIR [KEY=VALUE ...]",
+          "Example: mpirun -np 2 trainer predict --ckpt runs/small/checkpoints/best.safetensors photos -o predictions",
+          {checkpoint_flag(),
+           {"output-dir", "DIR", "Where the results go, named after the inputs", 'o'},
+           config_flag(),
+           {"force", "", "Replace results that are there"}},
+          run_predict};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,20 @@
+# ISDNet from scratch on 110 street scenes of CamVid, on two cores.
+#   trainer pack masks camvid -o data/camvid --classes config/segmentation/camvid_classes.txt --ignore unlabelled
+# For other data, pass data.ignore=[] too.
+family: segmentation
+seed: 1
+model: {arch: isdnet}
+data:
+  path: data/camvid
+  ignore: [11]
+  train: {crop: 192, flip: true}
+train:
+  steps: 520
+  global_batch: 8
+  micro_batch: 4
+  sync_batch_norm: true
+  drop_last: true
+  log_every: 26
+optimizer: {name: adamw, lr: 0.002, weight_decay: 0.05}
+schedule: {name: polynomial, power: 0.9, warmup_steps: 20}
+validate: {every_epochs: 20}

@@ -1,0 +1,34 @@
+#include <ATen/ATen.h>
+#include <fmt/ranges.h>
+
+#include "lib/core/error.h"
+#include "lib/families/classification/family.h"
+#include "lib/formats/raster.h"
+
+namespace lockstep::classification {
+
+std::vector<std::string> Classification::prediction_suffixes(const Path& input) {
+  return is_named_like_an_image(input) ? std::vector<std::string>{".json"} : std::vector<std::string>{};
+}
+
+std::string Classification::predict(Model& model, const Path& input, std::span<const Path> outputs) const {
+  const Array file = Array::of_text(read_file(input));
+  const Sample sample{
+      with_context(input, [&] { return settings_.val.apply(file, channels_, /*key=*/0, /*may_shrink=*/false); })};
+  Batch batch = collate({&sample, 1});
+  batch.tensors["images"] = batch["images"].to(model.device());
+  const auto [chances, classes] = logits(model, batch)[0].cpu().softmax(0).topk(std::min<int64_t>(5, classes_));
+
+  Json best = Json::array();
+  std::vector<std::string> shown;
+  for (int64_t i = 0; i < classes.numel(); ++i) {
+    const auto label = classes[i].item<int64_t>();
+    const std::string name = label < std::ssize(class_names_) ? class_names_[label] : std::to_string(label);
+    best.push_back({{"class", label}, {"name", name}, {"probability", chances[i].item<double>()}});
+    shown.push_back(fmt::format("{} {:.1f}%", name, 100 * chances[i].item<double>()));
+  }
+  write_json(outputs[0], best);
+  return fmt::format("{}", fmt::join(shown, ", "));
+}
+
+}  // namespace lockstep::classification

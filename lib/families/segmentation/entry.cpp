@@ -1,0 +1,10 @@
+#include "lib/families/segmentation/entry.h"
+
+#include "lib/families/segmentation/family.h"
+#include "lib/train/loop.h"
+
+namespace lockstep::segmentation {
+
+FamilyEntry entry() { return make_family_entry<Segmentation>(); }
+
+}  // namespace lockstep::segmentation

@@ -1,0 +1,175 @@
+#include "lib/families/segmentation/family.h"
+
+#include <ATen/ATen.h>
+
+#include <numeric>
+
+#include "lib/core/error.h"
+#include "lib/families/segmentation/import/pairs.h"
+#include "lib/families/segmentation/metrics.h"
+#include "lib/ops/pixels.h"
+
+namespace lockstep::segmentation {
+namespace {
+
+std::string image_key(int64_t sample) { return fmt::format("image {}", sample); }
+std::string mask_key(int64_t sample) { return fmt::format("mask {}", sample); }
+
+/// uint8 [height, width, channels], with the image in its upper left corner.
+void paste(const Image& image, const at::Tensor& canvas, uint8_t fill) {
+  auto* const out = canvas.data_ptr<uint8_t>();
+  if (static_cast<size_t>(canvas.numel()) > image.pixels.size()) std::fill_n(out, canvas.numel(), fill);
+  for (int y = 0; y < image.size.height; ++y) std::copy_n(image.row(y), image.row_bytes(), out + y * canvas.stride(0));
+}
+
+Batch collate_whole(std::span<const Segmentation::Sample> samples) {
+  Batch batch;
+  for (int64_t i = 0; i < std::ssize(samples); ++i) {
+    const auto& [image, mask] = samples[i].scene;
+    paste(image,
+          batch.tensors[image_key(i)] = at::empty({image.size.height, image.size.width, image.channels}, at::kByte), 0);
+    paste(mask, batch.tensors[mask_key(i)] = at::empty({mask.size.height, mask.size.width}, at::kByte), 0);
+  }
+  return batch;
+}
+
+}  // namespace
+
+std::vector<Importer> Segmentation::importers() { return {masks_importer(), flair_importer()}; }
+
+std::unique_ptr<Items> Segmentation::generate(const Settings& settings, const std::string& split) {
+  const GeneratorSettings& given = settings.generated;
+  return generate_scenes({.samples = split == "train" ? given.samples : given.val_samples,
+                          .classes = given.classes.value_or(settings.model.classes.value_or(6)),
+                          .side = static_cast<int>(given.size.value_or(settings.train.crop)),
+                          .bands = static_cast<int>(given.bands),
+                          .key = make_key(given.seed, split == "train")});
+}
+
+Segmentation::Segmentation(Settings& settings, const Description& training_data)
+    : data_bands_(bands_of(training_data)), data_classes_(Classes::of(training_data)) {
+  settings.resolve(training_data);
+  settings_ = settings;
+  classes_ = settings.model.classes.value();
+  std::iota(labels_.begin(), labels_.end(), 0);
+  for (const int64_t label : settings.ignore) labels_[label] = kIgnored;
+  for (const double value : settings.mean) mean_.push_back(value / 255);
+  for (const double value : settings.deviation) deviation_.push_back(value / 255);
+}
+
+void Segmentation::check(const Reader& reader) const {
+  if (const int bands = bands_of(reader.description()); bands < std::ranges::max(settings_.bands)) {
+    bad_input("{} has {} bands, but data.bands has {}", reader.name(), bands, std::ranges::max(settings_.bands));
+  }
+  const Classes classes = Classes::of(reader.description());
+  for (size_t label = 0; label < std::min(classes.names.size(), data_classes_.names.size()); ++label) {
+    if (classes.names[label] != data_classes_.names[label]) {
+      bad_input(
+          "in {} class {} is '{}', but in the training data it is '{}'; pack both with the same --classes or --mapping",
+          reader.name(), label, classes.names[label], data_classes_.names[label]);
+    }
+  }
+  check_labels(reader);
+}
+
+void Segmentation::check_labels(const Reader& reader) const {
+  const int64_t count = Classes::of(reader.description()).count;
+  const std::vector<double> shares =
+      reader.description().attributes.value("class_shares", std::vector<double>(count, 1));
+  for (int64_t label = classes_; label < count; ++label) {
+    if (shares.at(label) == 0 || labels_[label] == kIgnored) continue;
+    for (int64_t index = 0; index < reader.size(); ++index) {
+      const auto stored = reader.open(index);
+      if (std::ranges::count(stored->read("mask").bytes, label) == 0) continue;
+      bad_input(
+          "{}: the mask of {} has the class {}, out of range for model.classes={}; to leave it out, add it to "
+          "data.ignore",
+          reader.name(), stored->read("name").text(), label, classes_);
+    }
+  }
+}
+
+Segmentation::Sample Segmentation::load(const Reader& reader, const Draw& draw) const {
+  const auto stored = reader.open(draw.index);
+  Scene scene = draw.purpose == Purpose::train ? settings_.train.apply(*stored, labels_, draw.key)
+                                               : read_scene(*stored, whole_box(*stored), labels_);
+  scene.image = select_bands(std::move(scene.image), settings_.bands);
+  return {std::move(scene), draw.purpose};
+}
+
+Batch Segmentation::collate(std::span<const Sample> samples) const {
+  if (samples.front().purpose != Purpose::train) return collate_whole(samples);
+  const int64_t side = settings_.train.crop;
+  const at::Tensor images = at::empty({std::ssize(samples), side, side, std::ssize(settings_.bands)}, at::kByte);
+  const at::Tensor masks = at::empty({std::ssize(samples), side, side}, at::kByte);
+  std::vector<int64_t> extents;
+  int64_t pixels = 0;
+  for (int64_t i = 0; i < std::ssize(samples); ++i) {
+    const auto& [image, mask] = samples[i].scene;
+    paste(image, images[i], 0);
+    paste(mask, masks[i], kIgnored);
+    extents.insert(extents.end(), {image.size.height, image.size.width});
+    pixels += std::ssize(mask.pixels) - std::ranges::count(mask.pixels, kIgnored);
+  }
+  return {{{"images", images}, {"masks", masks}, {"extents", at::tensor(extents).view({-1, 2})}}, {pixels}};
+}
+
+at::Tensor Segmentation::normalise(Model& model, const at::Tensor& images) const {
+  return ops::normalise_pixels(images, mean_, deviation_, model.options().dtype().toScalarType());
+}
+
+Sums Segmentation::measure(Model& model, const Batch& batch) const {
+  const at::Tensor images = normalise(model, batch["images"]);
+  // Padding is zero after normalising.
+  const at::Tensor outside = at::arange(images.size(2), batch["extents"].options()).ge(batch["extents"].unsqueeze(2));
+  images.masked_fill_(outside.select(1, 0).unsqueeze(2).logical_or(outside.select(1, 1).unsqueeze(1)).unsqueeze(1), 0);
+  return sum_losses(model.all_heads(images, batch.keys), batch["masks"], settings_, images.scalar_type());
+}
+
+std::vector<Window> Segmentation::windows(int64_t length) const {
+  return cover_with_windows(static_cast<int>(length), static_cast<int>(settings_.tile.value()), settings_.overlap);
+}
+
+// A tile at a time, so that its result does not depend on what else is being scored.
+at::Tensor Segmentation::tile_logits(Model& model, const at::Tensor& strip, const Window& down,
+                                     const Window& across) const {
+  at::Tensor tile = normalise(model, strip.slice(1, across.begin, across.end).unsqueeze(0).contiguous());
+  const auto lack = [&](int axis) { return std::max<int64_t>(0, IsdNet::kShortestSide - tile.size(axis)); };
+  if (lack(2) + lack(3) > 0) tile = at::constant_pad_nd(tile, {0, lack(3), 0, lack(2)});
+  const at::Tensor coarse = model.forward(tile).to(tile.scalar_type()).contiguous();
+  return at::upsample_bilinear2d(coarse, tile.sizes().slice(2), /*align_corners=*/false)[0]
+      .slice(1, down.own_begin - down.begin, down.own_end - down.begin)
+      .slice(2, across.own_begin - across.begin, across.own_end - across.begin);
+}
+
+ScoreLayout Segmentation::score_layout() const {
+  return {classes_ * classes_ + 1, 1, {{"miou"}, {"pixel_accuracy"}, {"loss", false}}};
+}
+
+Tally Segmentation::score(Model& model, const Batch& batch) const {
+  const Tally tally{at::zeros({classes_ * classes_ + 1}, batch.keys.options()),
+                    at::zeros({batch.samples, 1}, model.options().dtype(at::kDouble))};
+  for (int64_t i = 0; i < batch.samples; ++i) {
+    const at::Tensor& image = batch[image_key(i)];
+    for (const Window& down : windows(image.size(0))) {
+      for (const Window& across : windows(image.size(1))) {
+        const at::Tensor logits = tile_logits(model, image.slice(0, down.begin, down.end), down, across).contiguous();
+        const at::Tensor mask =
+            batch[mask_key(i)].slice(0, down.own_begin, down.own_end).slice(1, across.own_begin, across.own_end);
+        count_confusion(tally.counts, mask, likeliest_classes(logits), classes_);
+        tally.rows[i].add_(at::cross_entropy_loss(logits.unsqueeze(0), mask.unsqueeze(0).to(at::kLong), /*weight=*/{},
+                                                  at::Reduction::Sum, kIgnored));
+      }
+    }
+  }
+  return tally;
+}
+
+Json Segmentation::summarise(const Tally& tally) const {
+  Json scores = {
+      {"loss", tally.rows.sum().item<double>() / std::max(tally.counts.slice(0, 0, -1).sum().item<double>(), 1.0)}};
+  scores.update(score_confusion(tally.counts, classes_, settings_.absent_classes));
+  return scores;
+}
+
+}  // namespace lockstep::segmentation

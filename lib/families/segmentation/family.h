@@ -1,0 +1,68 @@
+#pragma once
+
+#include "lib/families/segmentation/loss.h"
+#include "lib/families/segmentation/records.h"
+#include "lib/imaging/tiling.h"
+
+namespace lockstep::segmentation {
+
+/// Semantic segmentation; the Family concept says what each member is for. A training batch has "images", uint8
+/// [N, crop, crop, bands], "masks", uint8 [N, crop, crop], and "extents", int64 [N, 2]: the height and width that are
+/// not padding. One for validation has whole images of any size, as "image I" and "mask I".
+class Segmentation {
+ public:
+  static constexpr const char* kName = kFamilyName;
+  using Settings = segmentation::Settings;
+  using Model = IsdNet;
+  struct Sample {
+    Scene scene;
+    Purpose purpose = Purpose::train;
+  };
+
+  static std::vector<Importer> importers();
+  static std::unique_ptr<Items> generate(const Settings& settings, const std::string& split);
+
+  Segmentation(Settings& settings, const Description& training_data);
+
+  void check(const Reader& reader) const;
+  std::shared_ptr<Model> make_model() const { return make_isdnet(settings_.model, std::ssize(settings_.bands)); }
+  std::vector<std::string> load_pretrained(Model& model) const {
+    return segmentation::load_pretrained(model, settings_.model, std::ssize(settings_.bands));
+  }
+  LossLayout loss_layout() const { return make_loss_layout(settings_); }
+  ScoreLayout score_layout() const;
+
+  Sample load(const Reader& reader, const Draw& draw) const;
+  Batch collate(std::span<const Sample> samples) const;
+  Sums measure(Model& model, const Batch& batch) const;
+  static Terms loss(const Sums& sums, const Counts& counts) { return normalise_losses(sums, counts); }
+  Tally score(Model& model, const Batch& batch) const;
+  Json summarise(const Tally& tally) const;
+
+  static std::vector<std::string> prediction_suffixes(const Path& input);
+  std::string predict(Model& model, const Path& input, std::span<const Path> outputs) const;
+
+ private:
+  void check_labels(const Reader& reader) const;
+
+  /// uint8 [N, H, W, bands] -> [N, bands, H, W]
+  at::Tensor normalise(Model& model, const at::Tensor& images) const;
+
+  // Validation and predict share these, so that they agree in every pixel.
+  std::vector<Window> windows(int64_t length) const;
+  /// The logits [classes, height, width] of a tile's own pixels. `strip` is uint8 [rows of `down`, W, bands].
+  at::Tensor tile_logits(Model& model, const at::Tensor& strip, const Window& down, const Window& across) const;
+
+  Settings settings_;
+  int64_t classes_ = 0;
+  int data_bands_ = 0;
+  Classes data_classes_;
+  LabelMap labels_{};
+  std::vector<double> mean_;  // On the scale 0 to 1.
+  std::vector<double> deviation_;
+};
+
+/// int64 [height, width]; of equal logits, the first.
+inline at::Tensor likeliest_classes(const at::Tensor& logits) { return std::get<1>(logits.max(0)); }
+
+}  // namespace lockstep::segmentation

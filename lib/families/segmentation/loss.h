@@ -1,0 +1,16 @@
+#pragma once
+
+#include "lib/families/segmentation/settings.h"
+#include "lib/train/family.h"
+
+namespace lockstep::segmentation {
+
+/// The five cross-entropies are over the count "pixels", and "recon" and "affinity" over the samples.
+LossLayout make_loss_layout(const Settings& settings);
+
+/// masks uint8 [N, H, W]; `type` is that of the weights.
+Sums sum_losses(const IsdNet::Outputs& outputs, const at::Tensor& masks, const Settings& settings, at::ScalarType type);
+
+Terms normalise_losses(const Sums& sums, const Counts& counts);
+
+}  // namespace lockstep::segmentation

@@ -1,0 +1,34 @@
+#include "lib/families/segmentation/metrics.h"
+
+#include <ATen/ATen.h>
+
+namespace lockstep::segmentation {
+
+void count_confusion(const at::Tensor& confusion, const at::Tensor& mask, const at::Tensor& predicted,
+                     int64_t classes) {
+  // The ignored label is above all classes, and so lands in the last cell.
+  const at::Tensor cells = (mask.to(at::kLong) * classes + predicted).clamp_max_(classes * classes).flatten();
+  confusion.index_add_(0, cells, at::ones_like(cells));
+}
+
+Json score_confusion(const at::Tensor& confusion, int64_t classes, const std::string& absent_classes) {
+  const at::Tensor matrix = confusion.slice(0, 0, -1).view({classes, classes});
+  const at::Tensor hits = matrix.diagonal();
+  const at::Tensor unions = matrix.sum(0) + matrix.sum(1) - hits;
+  Json by_class = Json::array();
+  double sum = 0;
+  double counted = 0;
+  for (int64_t label = 0; label < classes; ++label) {
+    const auto size = unions[label].item<double>();
+    const double iou = hits[label].item<double>() / std::max(size, 1.0);
+    by_class.push_back(size > 0 ? Json(iou) : Json());
+    sum += iou;
+    counted += size > 0 || absent_classes == "zero" ? 1 : 0;
+  }
+  return {{"miou", sum / std::max(counted, 1.0)},
+          {"pixel_accuracy", hits.sum().item<double>() / std::max(matrix.sum().item<double>(), 1.0)},
+          {"class_iou", by_class},
+          {"absent_classes", absent_classes}};
+}
+
+}  // namespace lockstep::segmentation

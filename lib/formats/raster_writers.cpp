@@ -1,0 +1,125 @@
+#include <png.h>
+
+#include <algorithm>
+
+#include "lib/core/error.h"
+#include "lib/formats/codecs.h"
+#include "lib/formats/tiff_file.h"
+
+namespace lockstep {
+namespace {
+
+class PngWriter : public RasterWriter {
+ public:
+  PngWriter(const Path& path, const RasterInfo& info) : path_(path), out_(path) {
+    if (png_.info == nullptr) fail("cannot start libpng {}", PNG_LIBPNG_VER_STRING);
+    call([&] {
+      png_set_write_fn(png_.png, &unwritten_, on_write, [](png_structp) {});
+      png_set_user_limits(png_.png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+      png_set_IHDR(png_.png, png_.info, info.size.width, info.size.height, 8,
+                   info.palette.empty() ? PNG_COLOR_TYPE_RGB : PNG_COLOR_TYPE_PALETTE, PNG_INTERLACE_NONE,
+                   PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+      if (info.palette.empty()) {
+        png_set_compression_level(png_.png, 1);  // A photograph gains little from more.
+        png_set_filter(png_.png, 0, PNG_FILTER_SUB);
+      } else {
+        png_set_PLTE(png_.png, png_.info, reinterpret_cast<png_const_colorp>(info.palette.data()),
+                     static_cast<int>(info.palette.size()));
+      }
+      png_write_info(png_.png, png_.info);
+    });
+  }
+
+  void write_row(const uint8_t* row) override {
+    call([&] { png_write_row(png_.png, row); });
+  }
+
+  void commit() override {
+    call([&] { png_write_end(png_.png, nullptr); });
+    out_.commit();
+  }
+
+ private:
+  struct Library {
+    png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
+    png_infop info = png_create_info_struct(png);
+    ~Library() { png_destroy_write_struct(&png, &info); }
+  };
+
+  /// The file is written outside libpng, which an exception must not cross.
+  template <class Action>
+  void call(const Action& action) {
+    if (setjmp(png_jmpbuf(png_.png)) != 0) fail("libpng cannot write {}", path_.string());
+    action();
+    if (!unwritten_.empty()) out_.file().write(unwritten_);
+    unwritten_.clear();
+  }
+
+  static void on_write(png_structp png, png_bytep bytes, size_t count) {
+    auto& unwritten = *static_cast<std::vector<uint8_t>*>(png_get_io_ptr(png));
+    unwritten.insert(unwritten.end(), bytes, bytes + count);
+  }
+
+  Path path_;
+  AtomicFile out_;
+  Library png_;
+  std::vector<uint8_t> unwritten_;
+};
+
+class TiffWriter : public RasterWriter {
+ public:
+  TiffWriter(const Path& path, const RasterInfo& info)
+      : path_(path),
+        out_(path),
+        file_(out_.file().path(), int64_t{info.size.width} * info.size.height > INT32_MAX ? "w8" : "w"),
+        row_(info.size.width) {
+    check(file_.is_open());
+    std::array<std::array<uint16_t, 256>, 3> map{};
+    for (size_t i = 0; i < info.palette.size(); ++i) {
+      for (int band = 0; band < 3; ++band) map[band].at(i) = info.palette[i][band] * 257;
+    }
+    TIFFSetField(file_, TIFFTAG_IMAGEWIDTH, info.size.width);
+    TIFFSetField(file_, TIFFTAG_IMAGELENGTH, info.size.height);
+    TIFFSetField(file_, TIFFTAG_BITSPERSAMPLE, 8);
+    TIFFSetField(file_, TIFFTAG_SAMPLESPERPIXEL, 1);
+    TIFFSetField(file_, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
+    TIFFSetField(file_, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_PALETTE);
+    TIFFSetField(file_, TIFFTAG_COLORMAP, map[0].data(), map[1].data(), map[2].data());
+    TIFFSetField(file_, TIFFTAG_COMPRESSION, COMPRESSION_ADOBE_DEFLATE);
+    TIFFSetField(file_, TIFFTAG_ROWSPERSTRIP, 64);
+    file_.set_georeferencing(info.georeferencing);
+    check(file_.error().empty());
+  }
+
+  void write_row(const uint8_t* row) override {
+    std::copy_n(row, row_.size(), row_.data());  // libtiff may change it.
+    check(TIFFWriteScanline(file_, row_.data(), y_++, 0) == 1);
+  }
+
+  void commit() override {
+    check(TIFFFlush(file_) == 1);
+    out_.commit();
+  }
+
+ private:
+  void check(bool succeeded) const {
+    if (!succeeded) fail("cannot write {}: {}", path_.string(), file_.error());
+  }
+
+  Path path_;
+  AtomicFile out_;
+  TiffFile file_;
+  std::vector<uint8_t> row_;
+  uint32_t y_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<RasterWriter> create_png(const Path& path, const RasterInfo& info) {
+  return std::make_unique<PngWriter>(path, info);
+}
+std::unique_ptr<RasterWriter> create_tiff(const Path& path, const RasterInfo& info) {
+  return std::make_unique<TiffWriter>(path, info);
+}
+
+}  // namespace lockstep

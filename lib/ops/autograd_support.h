@@ -1,0 +1,27 @@
+#pragma once
+
+// Autograd's context holds only tensors and plain values. These let one object of any type travel with it.
+
+#include <torch/autograd.h>
+
+#include <memory>
+
+namespace lockstep::ops {
+
+struct KeptObject : torch::CustomClassHolder {
+  explicit KeptObject(std::shared_ptr<const void> object) : object(std::move(object)) {}
+  std::shared_ptr<const void> object;
+};
+
+inline void keep_for_backward(torch::autograd::AutogradContext& context, std::shared_ptr<const void> object) {
+  context.saved_data["kept"] = c10::IValue::make_capsule(c10::make_intrusive<KeptObject>(std::move(object)));
+}
+
+/// Valid as long as the context.
+template <class Object>
+const Object* kept_for_backward(torch::autograd::AutogradContext& context) {
+  const auto kept = c10::static_intrusive_pointer_cast<KeptObject>(context.saved_data["kept"].toCapsule());
+  return static_cast<const Object*>(kept->object.get());
+}
+
+}  // namespace lockstep::ops

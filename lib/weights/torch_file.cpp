@@ -1,0 +1,169 @@
+#include "lib/weights/torch_file.h"
+
+#include <ATen/ATen.h>
+#include <caffe2/serialize/inline_container.h>
+
+#include <cstring>
+
+#include "lib/core/error.h"
+#include "lib/weights/pickle.h"
+
+namespace lockstep {
+namespace {
+
+using Kind = Pickled::Kind;
+
+constexpr std::string_view kZipMagic = "PK\x03\x04";
+constexpr std::string_view kLegacyMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+
+/// The bytes of a storage, by its key.
+using Storages = std::function<at::Tensor(const std::string& key)>;
+
+const Pickled& item(const Pickled& value, size_t index) {
+  if (index >= value.items.size()) bad_input("a tensor in it is damaged");
+  return *value.items[index];
+}
+
+/// `reference` is ("storage", type, key, device, elements).
+at::ScalarType element_type(const Pickled& reference) {
+  static const std::map<std::string, at::ScalarType> types = {
+      {"DoubleStorage", at::kDouble},     {"FloatStorage", at::kFloat}, {"HalfStorage", at::kHalf},
+      {"BFloat16Storage", at::kBFloat16}, {"LongStorage", at::kLong},   {"IntStorage", at::kInt},
+      {"ShortStorage", at::kShort},       {"CharStorage", at::kChar},   {"ByteStorage", at::kByte},
+      {"BoolStorage", at::kBool}};
+  const std::string& name = item(reference, 1).text;
+  const auto type = types.find(name.substr(name.rfind('.') + 1));
+  if (type == types.end()) bad_input("it has a tensor in a {}, which is not supported", name);
+  return type->second;
+}
+
+/// The call that rebuilds the tensor, if `value` is one or a parameter that holds one.
+const Pickled* find_tensor(const Pickled& value) {
+  const Pickled& inner =
+      value.text.starts_with("torch._utils._rebuild_parameter") && value.kind == Kind::call ? item(value, 0) : value;
+  return inner.kind == Kind::call && inner.text.starts_with("torch._utils._rebuild_tensor") ? &inner : nullptr;
+}
+
+/// `call` has (storage, offset, sizes, strides, ...).
+at::Tensor rebuild(const Pickled& call, const Storages& storages) {
+  const auto integers = [](const Pickled& tuple) {
+    std::vector<int64_t> values(tuple.items.size());
+    std::ranges::transform(tuple.items, values.begin(), &Pickled::integer);
+    return values;
+  };
+  const Pickled& reference = item(call, 0);
+  const at::ScalarType type = element_type(reference);
+  if (reference.items.size() > 5 && item(reference, 5).kind == Kind::sequence) {
+    bad_input("it has views of storages, as PyTorch before 0.4 wrote them; load and save it again");
+  }
+  // as_strided() refuses to reach outside the storage.
+  return storages(item(reference, 2).text)
+      .view(type)
+      .as_strided(integers(item(call, 2)), integers(item(call, 3)), item(call, 1).integer);
+}
+
+/// An OrderedDict of Python 2 has its entries as an argument.
+std::vector<std::pair<const Pickled*, const Pickled*>> entries_of(const Pickled& value) {
+  auto entries = value.entries;
+  if (value.kind == Kind::call && value.text == "collections.OrderedDict" && !value.items.empty()) {
+    for (const Pickled* pair : item(value, 0).items) entries.emplace_back(&item(*pair, 0), &item(*pair, 1));
+  }
+  return entries;
+}
+
+NamedTensors find_state_dict(const Pickled& value, const Storages& storages, int depth = 0) {
+  constexpr int kDeepest = 3;
+  const auto entries = entries_of(value);
+  for (const char* wrapper : {"state_dict", "model_state_dict", "model", "module"}) {
+    for (const auto& [key, inner] : entries) {
+      if (key->text != wrapper || depth == kDeepest) continue;
+      if (NamedTensors found = find_state_dict(*inner, storages, depth + 1); !found.empty()) return found;
+    }
+  }
+  NamedTensors tensors;
+  for (const auto& [key, inner] : entries) {
+    if (const Pickled* call = find_tensor(*inner); call != nullptr && key->kind == Kind::text) {
+      tensors[key->text] = rebuild(*call, storages);
+    }
+  }
+  return tensors;
+}
+
+at::Tensor copy_of(std::string_view bytes) {
+  at::Tensor copy = at::empty({std::ssize(bytes)}, at::kByte);
+  std::ranges::copy(bytes, static_cast<char*>(copy.data_ptr()));
+  return copy;
+}
+
+/// LibTorch's own reader of memory does not check its bounds.
+struct BoundedBytes : caffe2::serialize::ReadAdapterInterface {
+  explicit BoundedBytes(std::string_view bytes) : bytes(bytes) {}
+  size_t size() const override { return bytes.size(); }
+  size_t read(uint64_t place, void* out, size_t count, const char* /*what*/) const override {
+    return place < bytes.size() ? bytes.copy(static_cast<char*>(out), count, place) : 0;
+  }
+  std::string_view bytes;
+};
+
+NamedTensors parse_zip(const std::string& bytes) {
+  caffe2::serialize::PyTorchStreamReader archive(std::make_shared<BoundedBytes>(bytes));
+  const auto record = [&](const std::string& name) {
+    const auto [data, size] = archive.getRecord(name);
+    return std::string(static_cast<const char*>(data.get()), size);
+  };
+  if (archive.hasRecord("byteorder") && record("byteorder") != "little")
+    bad_input("it was saved on a big-endian machine");
+  const std::string pickle = record("data.pkl");
+  std::string_view unread = pickle;
+  Unpickler unpickler;
+  std::map<std::string, at::Tensor> storages;
+  return find_state_dict(unpickler.read(unread), [&](const std::string& key) {
+    at::Tensor& storage = storages[key];
+    if (!storage.defined()) storage = copy_of(record("data/" + key));
+    return storage;
+  });
+}
+
+// Five pickles: a magic number, a version, the machine, the object and its storages' keys. Then each storage, after its
+// number of elements.
+NamedTensors parse_legacy(std::string_view unread) {
+  Unpickler unpickler;
+  for (int i = 0; i < 3; ++i) unpickler.read(unread);
+  const Pickled& root = unpickler.read(unread);
+  const Pickled& keys = unpickler.read(unread);
+  std::map<std::string, size_t> element_bytes;
+  for (const Pickled& value : unpickler.values()) {
+    if (value.kind == Kind::reference && item(value, 0).text == "storage") {
+      element_bytes[item(value, 2).text] = c10::elementSize(element_type(value));
+    }
+  }
+  std::map<std::string, std::string_view> storages;
+  for (const Pickled* key : keys.items) {
+    uint64_t elements = 0;
+    if (!element_bytes.contains(key->text)) bad_input("its list of storages is damaged");
+    const size_t size = element_bytes[key->text];
+    if (unread.size() >= sizeof elements) std::memcpy(&elements, unread.data(), sizeof elements);
+    if (unread.size() < sizeof elements || elements > (unread.size() - sizeof elements) / size)
+      bad_input("the file is truncated");
+    storages[key->text] = unread.substr(sizeof elements, elements * size);
+    unread.remove_prefix(sizeof elements + elements * size);
+  }
+  return find_state_dict(root, [&](const std::string& key) { return copy_of(storages[key]); });
+}
+
+}  // namespace
+
+bool is_torch_file(std::string_view bytes) {
+  return bytes.starts_with(kZipMagic) ||
+         (bytes.starts_with('\x80') && bytes.substr(0, 32).find(kLegacyMagic) != std::string_view::npos);
+}
+
+NamedTensors parse_torch_file(const std::string& bytes) try {
+  NamedTensors tensors = bytes.starts_with(kZipMagic) ? parse_zip(bytes) : parse_legacy(bytes);
+  if (tensors.empty()) bad_input("it holds no state dict; in Python, save model.state_dict() and not the model");
+  return tensors;
+} catch (const c10::Error& error) {
+  bad_input("it is truncated or damaged ({})", error.what_without_backtrace());
+}
+
+}  // namespace lockstep
