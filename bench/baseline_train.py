@@ -4,7 +4,8 @@ stock     As the reference script runs: channels first, default DDP and SGD, a D
           transforms, and statistics all-reduced and read back at every step.
 eager     Channels last, fused SGD, bucket views, no buffer broadcasts, each rank pinned, all data in memory.
           bench/compare adds the allocator settings. A single rank does without DDP.
-compiled  The same under torch.compile.
+planar    The same with channels first, which on some CPUs is faster for some models.
+compiled  As eager, under torch.compile.
 graphs    And with its CUDA graphs (mode="reduce-overhead").
 
 All have the trainer's device, precision, TF32 and cuDNN autotuning. Synthetic data lies ready on the device.
@@ -131,7 +132,7 @@ def make_network(variant: str, settings: Settings, layout: torch.memory_format, 
 
 def measure(variant: str, settings: Settings, device: torch.device) -> dict[str, float]:
     tuned = variant != "stock"
-    layout = torch.channels_last if tuned else torch.contiguous_format
+    layout = torch.contiguous_format if variant in ("stock", "planar") else torch.channels_last
     model = make_network(variant, settings, layout, device)
     lowered = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(settings["train.precision"])
     scaler = torch.GradScaler(device.type, enabled=lowered is torch.float16)
@@ -156,7 +157,10 @@ def measure(variant: str, settings: Settings, device: torch.device) -> dict[str,
 
     def take_steps(count: int) -> None:
         for images, labels in itertools.islice(batches, count):
-            images, labels = images.to(device, non_blocking=True), labels.to(device, non_blocking=True)
+            images, labels = (
+                images.to(device, non_blocking=True, memory_format=layout),
+                labels.to(device, non_blocking=True),
+            )
             optimizer.zero_grad()
             with torch.autocast(device.type, lowered, enabled=lowered is not None):
                 loss = compute_loss(images, labels)

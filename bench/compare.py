@@ -1,6 +1,6 @@
 """Alternates `trainer bench` with PyTorch on the same work, on this machine, and prints median ratios.
 
-For training, "tuned" is whichever of the eager and the compiled variants has the highest median.
+For training, "tuned" is whichever of the variants but stock has the highest median.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from typing import Any
 from workloads import WORKLOADS, Workload
 
 HERE = Path(__file__).resolve().parent
-TUNED = ("eager", "compiled", "graphs")
+TUNED = ("eager", "planar", "compiled", "graphs")
 
 Result = dict[str, Any]
 

@@ -18,7 +18,7 @@ class Workload:
     def variants(self) -> tuple[str, ...]:
         if self.kind == "data":
             return ("pillow", "tensor")
-        return ("stock", "eager", "compiled", *(["graphs"] if self.device == "cuda" else []))
+        return ("stock", "eager", "compiled", "graphs" if self.device == "cuda" else "planar")
 
     def arguments(self, data: Path | None) -> list[str]:
         path = data if self.needs_data else "synthetic"

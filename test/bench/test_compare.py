@@ -35,7 +35,7 @@ def test_training(tmp_path):
         "--set=bench.steps=3",
         "--set=bench.warmup_steps=2",
     ]
-    assert compare(tmp_path, *arguments) == ["lockstep", "stock", "eager"]
+    assert compare(tmp_path, *arguments) == ["lockstep", "stock", "eager", "planar", "tuned"]
 
 
 def test_loading(tmp_path, photos):
