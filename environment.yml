@@ -39,6 +39,7 @@ dependencies:
   - pytorch=2.10.0=cpu_mkl*
   - torchvision=0.25.*=cpu*
   - h5py=3.16
+  - scipy=1.18
   - tifffile=2026
   - imagecodecs=2026
   - safetensors=0.8

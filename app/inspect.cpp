@@ -5,6 +5,7 @@
 #include "data_hdf5/shard_reader.h"
 #include "lib/core/parallel.h"
 #include "lib/core/text.h"
+#include "lib/data/cloud_files.h"
 #include "lib/formats/raster.h"
 #include "lib/report/metrics_log.h"
 #include "lib/train/checkpoint.h"
@@ -116,17 +117,40 @@ Json inspect_image(const Path& path, Log& log) {
           {"crc32", checksum}};
 }
 
+Json inspect_geometry(const Path& path, Log& log) {
+  const Geometry geometry = read_cloud(path);
+  const auto count = std::ssize(geometry.points);
+  const at::Tensor points = as_tensor(geometry.points);
+  const auto listed = [](const at::Tensor& values) {
+    return std::vector(values.const_data_ptr<double>(), values.const_data_ptr<double>() + 3);
+  };
+  const auto [low, high, mean] = std::tuple(listed(points.amin(0)), listed(points.amax(0)), listed(points.mean(0)));
+  log.info("{}: {} and {}, from {::.7g} to {::.7g}; {} not finite and dropped", path.string(),
+           format_count(count, "point"), format_count(std::ssize(geometry.triangles), "triangle"), low, high,
+           format_count(geometry.dropped));
+  return {{"kind", geometry.triangles.empty() ? "cloud" : "mesh"},
+          {"points", count},
+          {"triangles", geometry.triangles.size()},
+          {"dropped", geometry.dropped},
+          {"min", low},
+          {"max", high},
+          {"mean", mean}};
+}
+
 Json inspect_file(const Path& path, Log& log) {
   std::string start(32, '\0');
   File(path, File::Mode::read).read_some(writable_bytes_of(start));
+  if (is_cloud_file(path) || is_named_like_a_mesh(path)) return inspect_geometry(path, log);
   if (is_torch_file(start)) return inspect_weights(path, log);
   if (raster_format(start)) return with_context(path, [&] { return inspect_image(path, log); });
   if (path.extension() == ".safetensors" || start[sizeof(uint64_t)] == '{') {
     const bool is_ours = parse_safetensors(read_file(path), path).metadata.contains(kCheckpointVersionKey);
     return is_ours ? inspect_checkpoint(path, log) : inspect_weights(path, log);
   }
-  bad_input("{} is not a checkpoint, a file of weights, a JPEG, a PNG or a TIFF; for a data set, name its folder",
-            path.string());
+  bad_input(
+      "{} is not a checkpoint, a file of weights, a JPEG, PNG or TIFF, a point cloud or a mesh; for a data set, name "
+      "its folder",
+      path.string());
 }
 
 ExitStatus run_inspect(const Arguments& arguments, const Context& context) {
@@ -144,7 +168,7 @@ ExitStatus run_inspect(const Arguments& arguments, const Context& context) {
 
 Command inspect_command() {
   return {"inspect",
-          "Describe a data set, a checkpoint, weights or an image",
+          "Describe a data set, a checkpoint, weights, an image, a point cloud or a mesh",
           "PATH [--json FILE] [--verify]",
           "Example: trainer inspect data/fashion --verify",
           {{"json", "FILE", "Also write the description there"},

@@ -2,9 +2,11 @@
 
 #include "app/run.h"
 #include "lib/families/classification/entry.h"
+#include "lib/families/points/entry.h"
 #include "lib/families/segmentation/entry.h"
 
 int main(int argc, char** argv) {
-  const std::array families{lockstep::classification::entry(), lockstep::segmentation::entry()};
+  const std::array families{lockstep::classification::entry(), lockstep::segmentation::entry(),
+                            lockstep::points::entry()};
   return lockstep::run(argc, argv, families);
 }

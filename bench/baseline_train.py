@@ -1,9 +1,10 @@
 """Times PyTorch DDP under torchrun: baseline_train.py VARIANT SETTINGS.json RESULT.json
 
-stock     As the reference script runs: channels first, default DDP and SGD, a DataLoader with torchvision's
+stock     As the reference script runs: channels first, default DDP and optimiser, a DataLoader with torchvision's
           transforms, and statistics all-reduced and read back at every step.
-eager     Channels last, fused SGD, bucket views, no buffer broadcasts, each rank pinned, all data in memory.
-          bench/compare adds the allocator settings. A single rank does without DDP.
+eager     Channels last, a fused optimiser, bucket views, no buffer broadcasts, each rank pinned, all data in memory.
+          bench/compare adds the allocator settings. A single rank does without DDP. The upsampler multiplies what
+          all points share only once, and on CPUs finds neighbours with k-d trees.
 planar    The same with channels first, which on some CPUs is faster for some models.
 compiled  As eager, under torch.compile.
 graphs    And with its CUDA graphs (mode="reduce-overhead").
@@ -28,7 +29,7 @@ from models import make_model
 from PIL import Image
 from shards import read_images
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, normalize
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 from torchvision import transforms
@@ -73,6 +74,10 @@ def from_memory(settings: Settings) -> Batches:
 
 def synthetic(settings: Settings, layout: torch.memory_format, device: torch.device) -> Batches:
     batch = settings["train.micro_batch"]
+    if settings["family"] == "points":
+        sizes = settings["data.input_points"], settings["data.target_points"]
+        on_sphere = normalize(torch.randn(batch, sum(sizes), 3, device=device), dim=2)
+        return itertools.repeat((on_sphere[:, : sizes[0]].contiguous(), on_sphere[:, sizes[0] :].contiguous()))
     labels: tuple[int, ...] = ()
     if settings["family"] == "segmentation":
         channels, side = len(settings["data.bands"]), settings["data.train.crop"]
@@ -117,7 +122,7 @@ def peak_memory_bytes() -> int:
 
 def make_network(variant: str, settings: Settings, layout: torch.memory_format, device: torch.device) -> Any:
     tuned = variant != "stock"
-    network = make_model(settings).to(device, memory_format=layout)  # type: ignore[call-overload]
+    network = make_model(settings, tuned).to(device, memory_format=layout)  # type: ignore[call-overload]
     # PyTorch has this on GPUs only. On CPUs the baselines do without, which is less work.
     if settings["train.sync_batch_norm"] and device.type == "cuda":
         network = torch.nn.SyncBatchNorm.convert_sync_batchnorm(network)  # type: ignore[no-untyped-call]
@@ -130,22 +135,32 @@ def make_network(variant: str, settings: Settings, layout: torch.memory_format, 
     return DistributedDataParallel(network, gradient_as_bucket_view=tuned, broadcast_buffers=not tuned)
 
 
+def make_optimizer(model: torch.nn.Module, settings: Settings, fused: bool | None) -> torch.optim.Optimizer:
+    if settings["optimizer.name"] == "sgd":
+        options = {key: settings[f"optimizer.{key}"] for key in ("momentum", "nesterov", "weight_decay")}
+        return torch.optim.SGD(model.parameters(), lr=0.01, fused=fused, **options)
+    kind = torch.optim.Adam if settings["optimizer.name"] == "adam" else torch.optim.AdamW
+    # A rate of the warm-up, in which the trainer's steps lie too.
+    return kind(model.parameters(), lr=1e-5, weight_decay=settings["optimizer.weight_decay"], fused=fused)
+
+
 def measure(variant: str, settings: Settings, device: torch.device) -> dict[str, float]:
     tuned = variant != "stock"
-    layout = torch.contiguous_format if variant in ("stock", "planar") else torch.channels_last
+    is_plain = variant in ("stock", "planar") or settings["family"] == "points"
+    layout = torch.contiguous_format if is_plain else torch.channels_last
     model = make_network(variant, settings, layout, device)
     lowered = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(settings["train.precision"])
     scaler = torch.GradScaler(device.type, enabled=lowered is torch.float16)
-    options = {key: settings[f"optimizer.{key}"] for key in ("momentum", "nesterov", "weight_decay")}
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, fused=tuned or None, **options)
+    optimizer = make_optimizer(model, settings, tuned or None)
     if settings["data.path"] == "synthetic":
         batches = synthetic(settings, layout, device)
     else:
         batches = from_memory(settings) if tuned else from_data_loader(settings)
 
     def compute_loss(images: Tensor, labels: Tensor) -> Tensor:
-        if settings["family"] == "segmentation":
-            loss = total_loss(model(images, labels))
+        if settings["family"] != "classification":
+            terms = model(images, labels)
+            loss: Tensor = terms["loss"] if settings["family"] == "points" else total_loss(terms)
             if not tuned:
                 loss.item()
             return loss

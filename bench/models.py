@@ -5,6 +5,8 @@ from typing import Any
 
 import torchvision
 from isdnet import IsdNet
+from point_search import by_matrix, by_tree
+from pscu import Form, Upsampler
 from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock
 
@@ -32,8 +34,11 @@ class SmallResNet(nn.Module):
         return logits
 
 
-def make_model(settings: Mapping[str, Any]) -> nn.Module:
-    """`settings` are the trainer's resolved ones, by dotted key."""
+def make_model(settings: Mapping[str, Any], tuned: bool = False) -> nn.Module:
+    """`settings` are the trainer's resolved ones, by dotted key. A tuned model gets the same result with less work."""
+    if settings["model.arch"] == "pscu":
+        search = by_tree if tuned and settings["train.device"] == "cpu" else by_matrix
+        return Upsampler(Form(settings["model.basis"], search, hoists=tuned))
     if settings["model.arch"] == "isdnet":
         return IsdNet(
             len(settings["data.bands"]), *(settings[f"model.{key}"] for key in ("classes", "stem", "dropout"))

@@ -1,52 +1,15 @@
 #include "data_hdf5/container.h"
 
-#include <hdf5.h>
-
-#include <mutex>
-
+#include "data_hdf5/library.h"
 #include "lib/core/error.h"
 #include "lib/core/hash.h"
 
 namespace lockstep {
 namespace {
 
+using namespace hdf5;
+
 constexpr const char* kAttribute = "lockstep";
-
-struct Hdf5Error : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-template <class Status>
-Status check(Status status) {
-  if (status >= 0) return status;
-  std::string deepest = "HDF5 gives no reason";
-  const auto keep_first = [](unsigned depth, const H5E_error2_t* error, void* out) -> herr_t {
-    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(out) = error->desc;
-    return 0;
-  };
-  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_first, &deepest);
-  throw Hdf5Error(deepest);
-}
-
-class Handle {
- public:
-  explicit Handle(hid_t id) : id_(check(id)) {}
-  ~Handle() { H5Idec_ref(id_); }
-  Handle(const Handle&) = delete;
-  Handle& operator=(const Handle&) = delete;
-  operator hid_t() const { return id_; }
-
- private:
-  hid_t id_;
-};
-
-/// Held while calling HDF5, because not every site's build is thread-safe.
-std::unique_lock<std::mutex> enter_library() {
-  static std::mutex mutex;
-  std::unique_lock lock(mutex);
-  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
-  return lock;
-}
 
 void set_file_access(hid_t access) {
   check(H5Pset_file_locking(access, false, true));  // Locks fail on many cluster file systems.

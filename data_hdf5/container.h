@@ -1,6 +1,6 @@
 #pragma once
 
-// The HDF5 structure of a shard, and the only code that calls HDF5. Its data sets are contiguous, so their contents
+// The HDF5 structure of a shard. Its data sets are contiguous, so their contents
 // are written and read at their offsets without the library. Thread-safe.
 
 #include "data_hdf5/format.h"

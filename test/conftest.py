@@ -40,7 +40,8 @@ def real_data(tmp_path_factory):
         if (Path(root) / name).is_dir():
             return Path(root) / name
         scratch = tmp_path_factory.mktemp("real")
-        subprocess.run(["tar", "-xf", Path(root) / f"{name}.tar", "-C", scratch], check=True)
+        (archive,) = Path(root).glob(f"{name}.tar*")
+        subprocess.run(["tar", "-xf", archive, "-C", scratch], check=True)
         return scratch / name
 
     return find

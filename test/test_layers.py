@@ -10,7 +10,7 @@ LAYERS = [
 ]
 ONLY_IN = {
     "mpi.h": "lib/comm/",
-    "hdf5.h": "data_hdf5/container.cpp",
+    "hdf5.h": "data_hdf5/library.h",
     "oneapi/": "lib/ops/onednn.cpp",
     "tiffio.h": "lib/formats/",
     "nccl.h": "lib/comm/nccl_communicator.cpp",

@@ -63,6 +63,8 @@ std::optional<double> parse_real(std::string_view text) {
   return value && std::isfinite(*value) ? value : std::nullopt;
 }
 
+std::optional<double> parse_any_real(std::string_view text) { return parse_whole_text<double>(text); }
+
 std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
   const std::string lower = to_lower(word);
   const std::string* nearest = nullptr;

@@ -15,6 +15,8 @@ std::string to_lower(std::string_view text);
 std::optional<int64_t> parse_integer(std::string_view text);
 /// The whole text must be a finite number.
 std::optional<double> parse_real(std::string_view text);
+/// The same, but it may be nan or inf.
+std::optional<double> parse_any_real(std::string_view text);
 
 /// "; did you mean 'x'?" if one of `known` is close to `word`, else nothing.
 std::string suggestion(std::string_view word, const std::vector<std::string>& known);

@@ -51,6 +51,7 @@ struct ImportRequest {
   std::map<std::string, std::string> options;  ///< The importer's flags that were given.
   std::optional<Description> packed_train;     ///< If splits are being added to a data set, its training split.
   Log& log;
+  bool as_one_split = false;  ///< The splits will be joined.
 
   std::optional<std::string> option(const std::string& name) const {
     return options.contains(name) ? std::optional(options.at(name)) : std::nullopt;

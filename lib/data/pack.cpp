@@ -208,6 +208,10 @@ void pack(const Splits& splits, const PackRequest& request, World& world, Log& l
     for (const auto& given : splits.at(name)->description().attributes.items()) statistics.erase(given.key());
     for (const std::string& line : format_details(statistics, manifests[name].description.attributes))
       log.info("  {}", line);
+    for (const auto& [key, value] : statistics.items()) {
+      if (value.is_number_integer()) log.info("  {}: {}", key, format_count(value.get<int64_t>()));
+      if (value.is_number_float()) log.info("  {}: {:.4g}", key, value.get<double>());
+    }
   }
   log.info("packed in {}", format_duration(stopwatch.seconds()));
 }

@@ -39,6 +39,16 @@ bool LineReader::next() {
   return false;
 }
 
+bool LineReader::read_bytes(std::span<uint8_t> out) {
+  for (uint8_t& place : out) {
+    int byte = next_byte();
+    if (std::exchange(after_return_, false) && byte == '\n') byte = next_byte();
+    if (byte < 0) return false;
+    place = static_cast<uint8_t>(byte);
+  }
+  return true;
+}
+
 std::string_view LineReader::line() const { return trim(line_); }
 
 std::string LineReader::where() const { return fmt::format("{}:{}", in_.path().string(), number_); }

@@ -22,6 +22,9 @@ class LineReader {
   /// Without white space at its ends.
   std::string_view line() const;
 
+  /// Fills `out` with what follows the line, for binary data after a header. False if the file ends first.
+  bool read_bytes(std::span<uint8_t> out);
+
   /// "FILE:LINE".
   std::string where() const;
 

@@ -47,12 +47,15 @@ at::Tensor BatchNorm::forward(const at::Tensor& input, Activation activation, co
   const ops::BatchNormInputs in{input, weight, bias, residual, activation, epsilon_, peers};
   if (!is_training()) return ops::batch_norm_inference(in, running_mean, running_var);
   const ops::BatchNormResult result = ops::batch_norm_training(in);
-  // A pass without gradients only gathers global sums, and the same samples will come again.
-  if (observed.defined() && at::GradMode::is_enabled() && input.numel() > 0) {
-    observed.add_(result.statistics, input.size(0));
-    observed_weight.add_(input.size(0));
-  }
+  if (input.numel() > 0) observe(result.statistics, input.size(0));
   return result.output;
+}
+
+void BatchNorm::observe(const at::Tensor& statistics, int64_t n) {
+  // A pass without gradients only gathers global sums, and the same samples will come again.
+  if (!observed.defined() || !at::GradMode::is_enabled()) return;
+  observed.add_(statistics, n);
+  observed_weight.add_(n);
 }
 
 // Averaged as [N, positions, C], so that the gradient too has its channels innermost.

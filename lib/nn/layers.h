@@ -62,6 +62,10 @@ class BatchNorm : public Module {
   at::Tensor forward(const at::Tensor& input, Activation activation = Activation::none,
                      const at::Tensor& residual = {});
 
+  /// For a caller that folds this layer into another: notes [mean, unbiased variance] of an input [N, C, ...].
+  void observe(const at::Tensor& statistics, int64_t n);
+  double epsilon() const { return epsilon_; }
+
   at::Tensor weight;
   at::Tensor bias;
   at::Tensor running_mean;

@@ -20,11 +20,6 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-/// Null for an undefined tensor.
-float* floats(const at::Tensor& values, int64_t offset = 0) {
-  return values.defined() ? values.data_ptr<float>() + offset : nullptr;
-}
-
 /// Cuts an activation into pieces of whole periods, and spreads them over the threads.
 class Pieces {
  public:

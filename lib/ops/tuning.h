@@ -11,6 +11,11 @@ bool are_tuned_kernels_enabled();
 /// Whether the tuned CPU kernels are on and serve this tensor: float32, not empty, and not about to be lowered.
 bool is_tuned_for(const at::Tensor& values);
 
+/// Null for an undefined tensor.
+inline float* floats(const at::Tensor& values, int64_t offset = 0) {
+  return values.defined() ? values.data_ptr<float>() + offset : nullptr;
+}
+
 /// [N, C, ...] with C innermost in memory, the layout that the tuned kernels work in. Copies only if it must.
 at::Tensor channels_innermost(const at::Tensor& values);
 

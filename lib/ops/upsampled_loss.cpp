@@ -2,13 +2,9 @@
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/autograd.h>
 
-#include <cstdio>
-
-#include "lib/core/error.h"
-#include "lib/device/gpu.h"
+#include "lib/ops/gpu_support.h"
 #include "lib/ops/tuning.h"
 #include "lib/ops/upsampled_loss_kernels.h"
 
@@ -61,8 +57,7 @@ LossAndGradient on_gpu(const at::Tensor& logits, const at::Tensor& labels) {
   const kernels::GpuUpsampledLoss problem{describe(logits, labels), static_cast<int>(parts),
                                           per_pixel[0].data_ptr<float>(), per_pixel[1].data_ptr<float>(),
                                           gradients.data_ptr<float>()};
-  const c10::Stream stream = c10::impl::VirtualGuardImpl(logits.device().type()).getStream(logits.device());
-  if (const char* error = kernels::launch(problem, gpu::native_handle(stream))) fail("{}", error);
+  run_on_gpu(logits.device(), problem);
   return {per_pixel[1].sum(), gradients.sum(0).view(logits.sizes())};
 }
 
@@ -80,8 +75,7 @@ struct FusedLoss : torch::autograd::Function<FusedLoss> {
   }
 };
 
-/// The CUDA kernel has not yet run on any card, so each process tries it first against the reference on the CPU.
-bool gpu_kernel_is_right(at::Device device) try {
+bool gpu_kernel_agrees(at::Device device) {
   const at::AutoGradMode with_gradients(true);
   const at::Tensor logits =
       (at::arange(2 * 7 * 3 * 5, at::kDouble).square().sin() * 4).view({2, 7, 3, 5}).requires_grad_();
@@ -94,22 +88,14 @@ bool gpu_kernel_is_right(at::Device device) try {
   const auto is_close = [](const at::Tensor& one, const at::Tensor& exact) {
     return at::allclose(one.cpu().to(at::kDouble), exact, 1e-4, 1e-3);
   };
-  if (!is_close(found.loss, expected) || !is_close(found.gradient, gradient)) fail("it differs from the reference");
-  return true;
-} catch (const c10::OutOfMemoryError&) {
-  throw;
-} catch (const std::exception& error) {
-  std::fputs(
-      fmt::format("warning: the GPU kernel of the upsampled loss is not used ({}); please report this\n", error.what())
-          .c_str(),
-      stderr);
-  return false;
+  return is_close(found.loss, expected) && is_close(found.gradient, gradient);
 }
 
 bool has_kernel_for(const at::Tensor& logits) {
   if (!are_tuned_kernels_enabled() || logits.scalar_type() != at::kFloat || logits.numel() == 0) return false;
   if (logits.is_cpu()) return true;
-  static const bool is_right = gpu_kernel_is_right(logits.device());
+  static const bool is_right =
+      passes_its_trial("the upsampled loss", [&] { return gpu_kernel_agrees(logits.device()); });
   return is_right;
 }
 

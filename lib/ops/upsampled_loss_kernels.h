@@ -1,16 +1,11 @@
 #pragma once
 
-// The arithmetic behind upsampled_loss.h, on plain memory. The GPU's is written a thread at a time, in functions that a
-// CPU can run too, which is how it is tested without a card.
+// The arithmetic behind upsampled_loss.h, on plain memory.
 
 #include <cmath>
 #include <cstdint>
 
-#ifdef __CUDACC__
-#define LOCKSTEP_ON_BOTH __host__ __device__
-#else
-#define LOCKSTEP_ON_BOTH
-#endif
+#include "lib/ops/on_both.h"
 
 namespace lockstep::kernels {
 
@@ -111,8 +106,6 @@ struct GpuUpsampledLoss : UpsampledLoss {
   }
 };
 
-/// Queues both passes on a cudaStream_t. Returns CUDA's error, or null. The build picks gpu_kernels.cu or
-/// no_gpu_kernels.cpp, and the tests link a simulation instead.
 const char* launch(const GpuUpsampledLoss& problem, void* stream);
 
 }  // namespace lockstep::kernels

@@ -12,6 +12,7 @@ namespace lockstep::test {
 FamilyEntry traced_classification();
 /// Segmentation, which also traces its training batches.
 FamilyEntry traced_segmentation();
+FamilyEntry traced_points();
 
 /// All that the loop promises a family: ragged batches, two denominators, a global forward sum, and parameters that
 /// are frozen, never used, or used by some batches only.

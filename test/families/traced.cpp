@@ -1,6 +1,7 @@
 #include <ATen/ATen.h>
 
 #include "lib/families/classification/family.h"
+#include "lib/families/points/family.h"
 #include "lib/families/segmentation/family.h"
 #include "lib/train/loop.h"
 #include "test/families/families.h"
@@ -52,13 +53,15 @@ class Traced : public Classification {
   }
 };
 
-class TracedSegmentation : public segmentation::Segmentation {
+/// Records the training batches only.
+template <class Plain>
+class TracedBatches : public Plain {
  public:
-  using Segmentation::Segmentation;
+  using Plain::Plain;
 
-  Sums measure(Model& model, const Batch& batch) const {
+  Sums measure(Plain::Model& model, const Batch& batch) const {
     trace("train", batch.tensors);
-    return Segmentation::measure(model, batch);
+    return Plain::measure(model, batch);
   }
 };
 // NOLINTEND(bugprone-derived-method-shadowing-base-method)
@@ -66,6 +69,7 @@ class TracedSegmentation : public segmentation::Segmentation {
 }  // namespace
 
 FamilyEntry traced_classification() { return make_family_entry<Traced>(); }
-FamilyEntry traced_segmentation() { return make_family_entry<TracedSegmentation>(); }
+FamilyEntry traced_segmentation() { return make_family_entry<TracedBatches<segmentation::Segmentation>>(); }
+FamilyEntry traced_points() { return make_family_entry<TracedBatches<points::Points>>(); }
 
 }  // namespace lockstep::test

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from clouds import on_sphere, write_cloud
 from support import ROOT, TINY, assert_same_tensors, picture, refused, trainer
 
 # Three full steps and a short one an epoch, with all that could go stale in a replay. CUDA's optimisers take the
@@ -144,6 +145,25 @@ def test_isdnet_follows_the_cpu_and_predicts(gpu, new_run, tmp_path, precision, 
         "50x40"
         in trainer("predict", "--ckpt", run.latest, tmp_path / "photo.png", "-o", tmp_path / "out", **options).stdout
     )
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp64", 1e-7), ("fp32", 1e-3), ("bf16", 0.1), ("fp16", 0.02)])
+def test_the_upsampler_follows_the_cpu_and_predicts(gpu, new_run, tmp_path, precision, tolerance):
+    recipe = {
+        "family": "points",
+        "data": {"path": "synthetic", "generated": {"val_samples": 2}, "input_points": 130},
+        "train": {"steps": 5, "global_batch": 2, "micro_batch": 1, "log_every": 1, "tf32": False, "loss_scale": 8},
+        "optimizer": {"lr": 2**-20, "momentum": 0},
+    }
+    options = gpu.options(min(gpu.cards, 2))
+    run = new_run("gpu", recipe)
+    assert "is not used" not in trainer(*run.arguments(f"train.precision={precision}"), **options).stderr
+    cpu = new_run("cpu", recipe).train("train.precision=fp64")
+    assert losses(run) == pytest.approx(losses(cpu), rel=tolerance)
+    assert run.summary()["val"]["chamfer"] == pytest.approx(cpu.summary()["val"]["chamfer"], rel=tolerance)
+    assert run.summary()["replayed_steps"] == 2
+    cloud = write_cloud(tmp_path / "scan.ply", on_sphere(0, 150))
+    assert "600 points" in trainer("predict", "--ckpt", run.latest, cloud, "-o", tmp_path / "out", **options).stdout
 
 
 def test_ranks_that_would_share_a_card_are_refused(gpu, new_run):

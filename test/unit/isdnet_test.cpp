@@ -1,28 +1,13 @@
 #include <ATen/ATen.h>
 #include <torch/autograd.h>
 
-#include <numeric>
-
 #include "lib/families/segmentation/loss.h"
-#include "lib/train/flat_parameters.h"
-#include "test/unit/support.h"
+#include "test/unit/tensor_support.h"
 
 namespace lockstep::test {
 namespace {
 
 using namespace segmentation;
-
-/// The values from which the published check values were computed, between -1 and 1.
-at::Tensor pattern(at::IntArrayRef sizes, int64_t salt) {
-  const at::Tensor i = at::arange(c10::multiply_integers(sizes));
-  return (2 * (31 * i * i + 17 * i + 101 * salt + salt * i).remainder(10007).to(at::kDouble) / 10007 - 1).view(sizes);
-}
-
-int64_t count_parameters(const nn::Module& model) {
-  int64_t count = 0;
-  for (const at::Tensor& parameter : model.parameters()) count += parameter.numel();
-  return count;
-}
 
 TEST_CASE("ISDNet has the size and the check values of the official network") {
   CHECK(count_parameters(*make_isdnet({.classes = 15, .stem = "7x7"}, 3)) == 17'764'434);
@@ -30,15 +15,7 @@ TEST_CASE("ISDNet has the size and the check values of the official network") {
   CHECK(count_parameters(*model) == 17'783'666);
   CHECK(model->parameters().size() == 236);
 
-  prepare_model(*model, at::kCPU, at::kDouble);
-  for (const auto& named : model->named_parameters()) {
-    const at::Tensor parameter = named.value().detach();
-    const at::Tensor values =
-        pattern(parameter.sizes(), std::reduce(named.key().begin(), named.key().end(), int64_t{0}));
-    const double fan_in = static_cast<double>(parameter.numel()) / static_cast<double>(parameter.size(0));
-    parameter.copy_(parameter.dim() > 1 ? values / std::sqrt(fan_in)
-                                        : 0.1 * values + (named.key().ends_with("weight") ? 1 : 0));
-  }
+  fill_with_pattern(*model);
   const at::Tensor labels = at::arange(2 * 128 * 128).div(37, "floor").remainder(16).view({2, 128, 128});
   const at::Tensor masks = labels.masked_fill(labels == 15, 255).to(at::kByte);
   const Settings settings;

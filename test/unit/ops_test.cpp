@@ -8,40 +8,10 @@
 #include "lib/ops/tuning.h"
 #include "lib/ops/upsampled_loss.h"
 #include "lib/ops/upsampled_loss_kernels.h"
-#include "test/unit/support.h"
+#include "test/unit/tensor_support.h"
 
 namespace lockstep::test {
 namespace {
-
-using Tensors = std::vector<at::Tensor>;
-using Operation = std::function<Tensors(const Tensors&)>;
-
-/// The outputs, and then the inputs' gradients for a fixed gradient of the first output.
-Tensors run(const Operation& operation, const Tensors& inputs, at::ScalarType type) {
-  Tensors leaves;
-  for (const at::Tensor& input : inputs) leaves.push_back(input.to(type).detach().requires_grad_());
-  Tensors results = operation(leaves);
-  const at::Tensor gradient = at::arange(results[0].numel(), at::kDouble).sin().view(results[0].sizes()).to(type);
-  for (const at::Tensor& of_input : torch::autograd::grad({results[0]}, leaves, {gradient}))
-    results.push_back(of_input);
-  return results;
-}
-
-/// The tuned form in float32 against the reference in float64, on one thread and on several, in each instruction set.
-void check_parity(const Operation& tuned, const Operation& reference, const Tensors& inputs, double tolerance) {
-  const Tensors expected = run(reference, inputs, at::kDouble);
-  const auto check_on = [&](int threads) {
-    at::set_num_threads(threads);
-    const Tensors found = run(tuned, inputs, at::kFloat);
-    for (size_t i = 0; i < expected.size(); ++i) {
-      INFO("result ", i, " on ", threads, " threads");
-      REQUIRE(found[i].sizes().equals(expected[i].sizes()));
-      CHECK((found[i] - expected[i]).abs().max().item<double>() <= tolerance * expected[i].abs().max().item<double>());
-    }
-  };
-  check_on(3);
-  for_each_instruction_set([&] { check_on(1); });
-}
 
 TEST_CASE("convolution equals its reference") {
   struct Case {

@@ -1,0 +1,22 @@
+# The upsampler on PU1K, 2,048 to 8,192 points, with its authors' settings for two GPUs.
+#   trainer pack points PU1K -o data/pu1k
+# A tenth of train is held out to choose the best checkpoint. Score that with: trainer eval --split test
+family: points
+seed: 5
+model: {arch: pscu, basis: per_point}
+data:
+  path: data/pu1k
+  input_points: 2048
+  target_points: 8192
+  train: {mirror: true}
+train:
+  epochs: 100
+  global_batch: 32
+  micro_batch: 16
+  drop_last: true
+  loss_scale: 64 # Only with precision fp16. The loss has a factor of 1,000 already.
+  log_every: 10
+optimizer: {name: adam, lr: 0.001}
+schedule: {name: step, warmup_steps: 200, every_epochs: 50, gamma: 0.5}
+validate: {batch: 8}
+checkpoint: {archive_every_epochs: 25}

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+
+#include "data_hdf5/record.h"
+
+namespace lockstep {
+
+/// The numeric arrays at the top of an HDF5 file that another program wrote. Thread-safe, but HDF5 reads one at a
+/// time. Errors are InputErrors that name the file.
+class UserHdf5File {
+ public:
+  explicit UserHdf5File(const Path& path);
+  ~UserHdf5File();
+  UserHdf5File(const UserHdf5File&) = delete;
+  UserHdf5File& operator=(const UserHdf5File&) = delete;
+
+  /// Sorted.
+  std::vector<std::string> names() const;
+  Shape shape(const std::string& name) const;
+
+  /// `count` entries along the first axis.
+  std::vector<double> read(const std::string& name, int64_t first, int64_t count) const;
+
+ private:
+  struct Opened;
+
+  template <class Action>
+  auto call(const Action& action) const;
+
+  Path path_;
+  std::unique_ptr<Opened> opened_;
+};
+
+}  // namespace lockstep

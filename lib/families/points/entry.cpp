@@ -1,0 +1,10 @@
+#include "lib/families/points/entry.h"
+
+#include "lib/families/points/family.h"
+#include "lib/train/loop.h"
+
+namespace lockstep::points {
+
+FamilyEntry entry() { return make_family_entry<Points>(); }
+
+}  // namespace lockstep::points

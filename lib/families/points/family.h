@@ -1,0 +1,50 @@
+#pragma once
+
+#include "lib/families/points/loss.h"
+#include "lib/families/points/records.h"
+#include "lib/families/points/settings.h"
+
+namespace lockstep::points {
+
+/// Point-cloud upsampling; the Family concept says what each member is for. A training batch has "inputs" and
+/// "targets", float32 [B, points, 3]. One for validation has clouds of any size, as "input I" and "target I", and
+/// "categories", int64 [B].
+class Points {
+ public:
+  static constexpr const char* kName = kFamilyName;
+  using Settings = points::Settings;
+  using Model = Upsampler;
+  struct Sample {
+    Clouds clouds;
+    int64_t category = 0;
+    Purpose purpose = Purpose::train;
+  };
+
+  static std::vector<Importer> importers();
+  static std::unique_ptr<Items> generate(const Settings& settings, const std::string& split);
+
+  Points(Settings& settings, const Description& training_data);
+
+  static void check(const Reader& reader);
+  std::shared_ptr<Model> make_model() const { return std::make_shared<Model>(settings_.model); }
+  std::vector<std::string> load_pretrained(Model& model) const;
+  static LossLayout loss_layout() { return make_loss_layout(); }
+  static ScoreLayout score_layout() { return Metrics::layout(); }
+
+  Sample load(const Reader& reader, const Draw& draw) const;
+  static Batch collate(std::span<const Sample> samples);
+  Sums measure(Model& model, const Batch& batch) const;
+  static Terms loss(const Sums& sums, const Counts& counts) { return normalise_losses(sums, counts); }
+  Tally score(Model& model, const Batch& batch) const;
+  static Json summarise(const Tally& tally) { return Metrics::summarise(tally.rows); }
+
+  std::vector<std::string> prediction_suffixes(const Path& input) const;
+  std::string predict(Model& model, const Path& input, std::span<const Path> outputs) const;
+
+ private:
+  Settings settings_;
+  ops::Distance distance_;
+  Frame training_frame_;
+};
+
+}  // namespace lockstep::points

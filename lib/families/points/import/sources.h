@@ -1,0 +1,35 @@
+#pragma once
+
+// What the importers of clouds and of meshes share.
+
+#include "lib/families/points/records.h"
+
+namespace lockstep::points {
+
+Importer clouds_importer();
+Importer meshes_importer();
+
+/// Where one pair comes from.
+struct Source {
+  std::string name;
+  std::string split;
+  std::string category;
+  std::function<uint64_t()> stamp;
+  std::function<Pair()> read;  ///< Thread-safe.
+
+  /// Takes the split and the category from the folders in `name`.
+  static Source named(const Path& name);
+};
+
+/// The flag that make_splits() reads.
+std::pair<std::string, std::string> val_share_flag();
+
+/// If there is no split val, holds one out of train, evenly by category and by a hash of the names.
+Splits make_splits(std::vector<Source> sources, const ImportRequest& request, int64_t typical_points);
+
+int64_t count_option(const ImportRequest& request, const std::string& flag, int64_t usual, int64_t least);
+
+/// Throws an InputError for a cloud that is too small or has no extent.
+void check_cloud(const Geometry& cloud, int64_t fewest, const std::string& where, std::string_view advice);
+
+}  // namespace lockstep::points

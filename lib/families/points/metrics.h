@@ -1,0 +1,22 @@
+#pragma once
+
+#include "lib/core/schema.h"
+#include "lib/train/family.h"
+
+namespace lockstep::points {
+
+struct Metrics {
+  double fscore_distance = 0.01;
+  bool unit_sphere = false;
+
+  void declare(Schema& schema);
+
+  static ScoreLayout layout();
+  /// One case, as float64 [1, columns]. The clouds are [1, points, 3], and `category` and `loss` are scalars.
+  at::Tensor score(const at::Tensor& input, const at::Tensor& output, const at::Tensor& target,
+                   const at::Tensor& category, const at::Tensor& loss) const;
+  /// Means over the cases: of all, and of each category.
+  static Json summarise(const at::Tensor& rows);
+};
+
+}  // namespace lockstep::points

@@ -1,0 +1,69 @@
+#include <algorithm>
+#include <cmath>
+
+#include "lib/core/error.h"
+#include "lib/core/text.h"
+#include "lib/formats/geometry.h"
+
+namespace lockstep {
+namespace {
+
+/// Whether float32 resolves a millionth of the cloud's extent.
+bool fits_float32(std::span<const Point> points) {
+  double farthest = 0;
+  double extent = 0;
+  for (const Point& point : points) {
+    for (size_t axis = 0; axis < 3; ++axis) {
+      farthest = std::max(farthest, std::abs(point[axis]));
+      extent = std::max(extent, std::abs(point[axis] - points[0][axis]));
+    }
+  }
+  return farthest <= 16 * extent;
+}
+
+/// Empty for text.
+std::string make_header(const std::string& extension, size_t points, size_t size) {
+  if (extension == ".ply") {
+    return fmt::format(
+        "ply\nformat binary_little_endian 1.0\nelement vertex {0}\nproperty {1} x\nproperty {1} y\nproperty {1} z\n"
+        "end_header\n",
+        points, size == 4 ? "float" : "double");
+  }
+  if (extension == ".pcd") {
+    return fmt::format(
+        "VERSION 0.7\nFIELDS x y z\nSIZE {1} {1} {1}\nTYPE F F F\nCOUNT 1 1 1\nWIDTH {0}\nHEIGHT 1\n"
+        "VIEWPOINT 0 0 0 1 0 0 0\nPOINTS {0}\nDATA binary\n",
+        points, size);
+  }
+  if (extension != ".npy") return "";
+  // Version 1.0, and 118 bytes that fill the header up to 128.
+  return fmt::format("\x93NUMPY{:c}{:c}{:c}{:c}{:117}\n", 1, 0, 118, 0,
+                     fmt::format("{{'descr': '<f{}', 'fortran_order': False, 'shape': ({}, 3), }}", size, points));
+}
+
+template <class Real>
+void write_as(const Path& path, std::span<const Point> points) {
+  AtomicFile out(path);
+  std::string pending = make_header(to_lower(path.extension().string()), points.size(), sizeof(Real));
+  const bool is_text = pending.empty();
+  for (const auto& [x, y, z] : points) {
+    const std::array<Real, 3> values{static_cast<Real>(x), static_cast<Real>(y), static_cast<Real>(z)};
+    if (is_text) {
+      fmt::format_to(std::back_inserter(pending), "{} {} {}\n", values[0], values[1], values[2]);
+    } else {
+      pending.append(reinterpret_cast<const char*>(values.data()), sizeof(values));
+    }
+    if (pending.size() > 1 << 20) out.file().write(bytes_of(std::exchange(pending, {})));
+  }
+  out.file().write(bytes_of(pending));
+  out.commit();
+}
+
+}  // namespace
+
+void write_cloud(const Path& path, std::span<const Point> points) {
+  if (!is_named_like_a_cloud(path)) fail("{} is not named like a point cloud", path.string());
+  (fits_float32(points) ? write_as<float> : write_as<double>)(path, points);
+}
+
+}  // namespace lockstep

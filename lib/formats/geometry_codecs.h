@@ -1,0 +1,45 @@
+#pragma once
+
+// The readers behind geometry.h and what they share. None reserves memory on a header's word, which may be wrong.
+
+#include <optional>
+
+#include "lib/core/error.h"
+#include "lib/formats/geometry.h"
+#include "lib/formats/line_reader.h"
+
+namespace lockstep {
+
+Geometry read_xyz(const Path& path);
+Geometry read_npy(const Path& path);
+Geometry read_pcd(const Path& path);
+Geometry read_ply(const Path& path);
+Geometry read_off(const Path& path);
+Geometry read_obj(const Path& path);
+
+/// A number in a binary file.
+struct NumberType {
+  char kind = 'f';  ///< f, i or u
+  int64_t size = 4;
+  bool big_endian = false;
+
+  bool is_known() const;
+  double read(const uint8_t* bytes) const;
+};
+
+/// The fields of the next line that has any, up to a comment. Empty at the end of the file.
+std::vector<std::string> next_fields(LineReader& lines);
+
+/// Field `index` of the current line. A coordinate may be NaN or infinite.
+double coordinate_in(const LineReader& lines, const std::vector<std::string>& fields, size_t index);
+int64_t count_in(const LineReader& lines, const std::vector<std::string>& fields, size_t index);
+Point point_in(const LineReader& lines, const std::vector<std::string>& fields, const std::array<size_t, 3>& columns);
+
+/// Corners are counted from 0, and must be below `vertices`.
+void add_polygon(Geometry& geometry, const std::vector<double>& corners, int64_t vertices, const std::string& where);
+
+[[noreturn]] void fail_as_cut_short(const Path& path, int64_t found, int64_t claimed, std::string_view things);
+/// Throws if any line is left.
+void expect_end(LineReader& lines);
+
+}  // namespace lockstep

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "lib/formats/geometry.h"
+#include "lib/formats/image.h"
+
+namespace lockstep {
+
+/// The clouds side by side in RGB, at one scale and from one oblique view, with y up and coloured by depth.
+Image draw_clouds(std::initializer_list<std::span<const Point>> clouds);
+
+}  // namespace lockstep
