@@ -46,6 +46,7 @@ lockstep_library(app TORCH DIRECTORY app EXCLUDE main.cpp LAYERS bench formats U
 lockstep_add_version(lockstep_core)
 
 lockstep_program(trainer TORCH SOURCES app/main.cpp LAYERS app classification segmentation points)
+lockstep_program(bench_chamfer TORCH SOURCES bench/chamfer.cpp LAYERS ops)
 
 if(LOCKSTEP_TESTS AND doctest_FOUND)
   add_subdirectory(test)

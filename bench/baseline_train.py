@@ -3,10 +3,11 @@
 stock     As the reference script runs: channels first, default DDP and optimiser, a DataLoader with torchvision's
           transforms, and statistics all-reduced and read back at every step.
 eager     Channels last, a fused optimiser, bucket views, no buffer broadcasts, each rank pinned, all data in memory.
-          bench/compare adds the allocator settings. A single rank does without DDP. The upsampler multiplies what
-          all points share only once, and on CPUs finds neighbours with k-d trees.
+          bench/compare adds the allocator settings. A single rank does without DDP.
 planar    The same with channels first, which on some CPUs is faster for some models.
-compiled  As eager, under torch.compile.
+rewritten For the upsampler, as eager and with the trainer's algorithms: what all points share is multiplied once, and
+          on CPUs SciPy's k-d trees find the neighbours.
+compiled  As eager or rewritten, under torch.compile.
 graphs    And with its CUDA graphs (mode="reduce-overhead").
 
 All have the trainer's device, precision, TF32 and cuDNN autotuning. Synthetic data lies ready on the device.
@@ -122,7 +123,7 @@ def peak_memory_bytes() -> int:
 
 def make_network(variant: str, settings: Settings, layout: torch.memory_format, device: torch.device) -> Any:
     tuned = variant != "stock"
-    network = make_model(settings, tuned).to(device, memory_format=layout)  # type: ignore[call-overload]
+    network = make_model(settings, variant).to(device, memory_format=layout)  # type: ignore[call-overload]
     # PyTorch has this on GPUs only. On CPUs the baselines do without, which is less work.
     if settings["train.sync_batch_norm"] and device.type == "cuda":
         network = torch.nn.SyncBatchNorm.convert_sync_batchnorm(network)  # type: ignore[no-untyped-call]

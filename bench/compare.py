@@ -20,7 +20,7 @@ from typing import Any
 from workloads import WORKLOADS, Workload
 
 HERE = Path(__file__).resolve().parent
-TUNED = ("eager", "planar", "compiled", "graphs")
+TUNED = ("eager", "planar", "rewritten", "compiled", "graphs")
 
 Result = dict[str, Any]
 

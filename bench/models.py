@@ -5,7 +5,7 @@ from typing import Any
 
 import torchvision
 from isdnet import IsdNet
-from point_search import by_matrix, by_tree
+from point_search import by_blocks, by_matrix, by_tree
 from pscu import Form, Upsampler
 from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock
@@ -34,11 +34,13 @@ class SmallResNet(nn.Module):
         return logits
 
 
-def make_model(settings: Mapping[str, Any], tuned: bool = False) -> nn.Module:
-    """`settings` are the trainer's resolved ones, by dotted key. A tuned model gets the same result with less work."""
+def make_model(settings: Mapping[str, Any], variant: str = "stock") -> nn.Module:
+    """`settings` are the trainer's resolved ones, by dotted key. baseline_train.py describes the variants."""
     if settings["model.arch"] == "pscu":
-        search = by_tree if tuned and settings["train.device"] == "cpu" else by_matrix
-        return Upsampler(Form(settings["model.basis"], search, hoists=tuned))
+        if variant in ("stock", "eager"):
+            return Upsampler(Form(settings["model.basis"], by_matrix if variant == "stock" else by_blocks))
+        search = by_tree if settings["train.device"] == "cpu" else by_blocks
+        return Upsampler(Form(settings["model.basis"], search, hoists=True))
     if settings["model.arch"] == "isdnet":
         return IsdNet(
             len(settings["data.bands"]), *(settings[f"model.{key}"] for key in ("classes", "stem", "dropout"))

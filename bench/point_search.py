@@ -17,6 +17,21 @@ def by_matrix(queries: Tensor, points: Tensor, count: int) -> Tensor:
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
+@torch.no_grad()
+def by_blocks(queries: Tensor, points: Tensor, count: int) -> Tensor:
+    """The same from parts of the matrices, which on CPUs stay in the cache, and without the queries' own lengths."""
+    lengths, across = points.square().sum(2)[:, None], points.transpose(1, 2).contiguous()
+    pairs_at_once = 1 << (18 if points.is_cpu else 28)
+    parts = []
+    for some in torch.split(queries, max(1, pairs_at_once // lengths.numel()), 1):
+        gaps = torch.baddbmm(lengths, some, across, alpha=-2)
+        parts.append(
+            (gaps.min(2, keepdim=True) if count == 1 else gaps.topk(count, largest=False, sorted=False)).indices
+        )
+    return torch.cat(parts, 1)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def by_tree(queries: Tensor, points: Tensor, count: int) -> Tensor:
     """The same by SciPy's k-d tree, which on CPUs is many times faster than any matrix."""
     from scipy.spatial import KDTree  # GPU nodes need not have it.

@@ -14,13 +14,12 @@ class Workload:
     needs_data: str = ""  # What --data must be; empty for synthetic data.
     kind: str = "train"
     device: str = "cpu"
-    has_images: bool = True
+    further_variant: str = "planar"  # On CPUs.
 
     def variants(self) -> tuple[str, ...]:
         if self.kind == "data":
             return ("pillow", "tensor")
-        further = ("graphs",) if self.device == "cuda" else ("planar",) if self.has_images else ()
-        return ("stock", "eager", "compiled", *further)
+        return ("stock", "eager", "compiled", "graphs" if self.device == "cuda" else self.further_variant)
 
     def arguments(self, data: Path | None) -> list[str]:
         path = data if self.needs_data else "synthetic"
@@ -71,7 +70,7 @@ WORKLOADS = {
         "The point upsampler, 2,048 to 8,192 points, 4 a rank, synthetic",
         "points/pu1k.yaml",
         ("train.micro_batch=4", "bench.steps=3", "bench.warmup_steps=2"),
-        has_images=False,
+        further_variant="rewritten",
     ),
     "jpeg": Workload(
         "JPEG loader on one core: crop to 224, flip",

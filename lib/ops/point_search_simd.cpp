@@ -44,25 +44,20 @@ HWY_INLINE size_t first_equal(const float* values, Vector value) {
 /// The search for one query after another.
 class Search {
  public:
-  Search(const PointLeaves& cloud, size_t count) : cloud_(cloud), box_gaps_(cloud.low[0].size()), found_(count) {}
+  Search(const PointLeaves& cloud, size_t count)
+      : cloud_(cloud), branch_gaps_(cloud.of_branches.size() * PointLeaves::kBoxes), found_(count) {}
 
   void run(const float* query, int64_t* indices) {
     query_ = {tamed(query[0]), tamed(query[1]), tamed(query[2])};
     std::ranges::fill(found_, key_of(FLT_MAX, UINT32_MAX));
-    // Leaves that follow each other lie together, so those around the nearest give a close first limit.
-    const size_t wanted = (found_.size() - 1) / PointLeaves::kPoints + 1;
-    const size_t nearest = measure_boxes();
-    const size_t first = std::min(nearest - std::min(nearest, wanted / 2), cloud_.leaves.size() - wanted);
-    for (size_t leaf = first; leaf < first + wanted; ++leaf) {
-      visit(cloud_.leaves[leaf]);
-      box_gaps_[leaf] = INFINITY;
-    }
-    for (size_t i = 0; i < box_gaps_.size(); i += kWideLanes) {
-      for (uint32_t lanes = lanes_within(hn::LoadU(Wide(), &box_gaps_[i]), limit()); lanes != 0; lanes &= lanes - 1) {
-        const size_t leaf = i + std::countr_zero(lanes);
-        if (box_gaps_[leaf] <= limit()) visit(cloud_.leaves[leaf]);
-      }
-    }
+    for (size_t i = 0; i < cloud_.of_branches.size(); ++i)
+      measure(cloud_.of_branches[i], &branch_gaps_[i * PointLeaves::kBoxes]);
+    nearest_first(branch_gaps_, [&](size_t branch) HWY_ATTR {
+      std::array<float, PointLeaves::kBoxes> leaf_gaps{};
+      measure(cloud_.of_leaves[branch], leaf_gaps.data());
+      nearest_first(leaf_gaps,
+                    [&](size_t leaf) HWY_ATTR { visit(cloud_.leaves[branch * PointLeaves::kBoxes + leaf]); });
+    });
     for (const uint64_t key : found_) *indices++ = static_cast<uint32_t>(key);
   }
 
@@ -71,21 +66,31 @@ class Search {
   static uint64_t key_of(float gap, uint32_t index) { return uint64_t{std::bit_cast<uint32_t>(gap)} << 32 | index; }
   float limit() const { return std::bit_cast<float>(static_cast<uint32_t>(found_.back() >> 32)); }
 
-  /// Returns the nearest. Rounding is monotonic, so no box seems farther than a point in it.
-  size_t measure_boxes() {
+  /// Rounding is monotonic, so no box seems farther than a point in it.
+  HWY_INLINE void measure(const PointLeaves::Boxes& boxes, float* gaps) const {
     const Wide tag;
-    const auto [x, y, z] = query_;
-    Vector least = hn::Set(tag, INFINITY);
-    for (size_t i = 0; i < box_gaps_.size(); i += kWideLanes) {
-      const auto gap = [&](size_t axis, float place) HWY_ATTR {
-        const Vector inside = hn::Min(hn::Set(tag, place), hn::LoadU(tag, &cloud_.high[axis][i]));
-        return hn::Sub(hn::Max(inside, hn::LoadU(tag, &cloud_.low[axis][i])), hn::Set(tag, place));
+    for (size_t i = 0; i < PointLeaves::kBoxes; i += kWideLanes) {
+      const auto gap = [&](size_t axis) HWY_ATTR {
+        const Vector place = hn::Set(tag, query_[axis]);
+        const Vector inside = hn::Min(place, hn::LoadU(tag, &boxes.high[axis][i]));
+        return hn::Sub(hn::Max(inside, hn::LoadU(tag, &boxes.low[axis][i])), place);
       };
-      const Vector gaps = squared_length(gap(0, x), gap(1, y), gap(2, z));
-      hn::StoreU(gaps, tag, &box_gaps_[i]);
-      least = hn::Min(least, gaps);
+      hn::StoreU(squared_length(gap(0), gap(1), gap(2)), tag, gaps + i);
     }
-    return first_equal(box_gaps_.data(), hn::MinOfLanes(tag, least));
+  }
+
+  /// Calls enter(box) while one is left that could hold a nearer point.
+  template <class Enter>
+  HWY_INLINE void nearest_first(std::span<float> gaps, const Enter& enter) const {
+    const Wide tag;
+    while (true) {
+      Vector least = hn::LoadU(tag, gaps.data());
+      for (size_t i = kWideLanes; i < gaps.size(); i += kWideLanes) least = hn::Min(least, hn::LoadU(tag, &gaps[i]));
+      if (lanes_within(least, limit()) == 0) return;
+      const size_t box = first_equal(gaps.data(), hn::MinOfLanes(tag, least));
+      gaps[box] = INFINITY;
+      enter(box);
+    }
   }
 
   void visit(const PointLeaves::Leaf& leaf) {
@@ -114,7 +119,7 @@ class Search {
   }
 
   const PointLeaves& cloud_;
-  std::vector<float> box_gaps_;
+  std::vector<float> branch_gaps_;
   std::vector<uint64_t> found_;  // Rising.
   std::array<float, 3> query_{};
 };
@@ -124,44 +129,92 @@ struct NumberedPoint {
   uint32_t index;
 };
 
-/// All leaves but the cloud's last are full.
-void add_leaves(std::span<NumberedPoint> points, PointLeaves& cloud) {
-  std::array<float, 3> low = points[0].place;
-  std::array<float, 3> high = low;
-  for (const NumberedPoint& point : points) {
-    unrolled<3>([&](auto axis) {
-      low[axis] = std::min(low[axis], point.place[axis]);
-      high[axis] = std::max(high[axis], point.place[axis]);
-    });
+struct Box {
+  explicit Box(std::span<const NumberedPoint> points) : low(points[0].place), high(low) {
+    for (const NumberedPoint& point : points) {
+      unrolled<3>([&](auto axis) {
+        low[axis] = std::min(low[axis], point.place[axis]);
+        high[axis] = std::max(high[axis], point.place[axis]);
+      });
+    }
   }
-  if (points.size() > PointLeaves::kPoints) {
-    const size_t longest = std::ranges::max({0, 1, 2}, {}, [&](int axis) { return high[axis] - low[axis]; });
-    const size_t half = ((points.size() - 1) / PointLeaves::kPoints + 1) / 2 * PointLeaves::kPoints;
-    std::ranges::nth_element(points, points.begin() + static_cast<ptrdiff_t>(half), {},
-                             [&](const NumberedPoint& point) { return point.place[longest]; });
-    add_leaves(points.first(half), cloud);
-    add_leaves(points.subspan(half), cloud);
-    return;
+
+  /// As the next after so many.
+  void append_to(std::vector<PointLeaves::Boxes>& list, size_t earlier) const {
+    const size_t place = earlier % PointLeaves::kBoxes;
+    if (place == 0) list.emplace_back();
+    for (size_t axis = 0; axis < 3; ++axis) {
+      if (place == 0) list.back().low[axis].fill(INFINITY);
+      list.back().low[axis][place] = low[axis];
+      list.back().high[axis][place] = high[axis];
+    }
   }
-  PointLeaves::Leaf& leaf = cloud.leaves.emplace_back();
-  for (size_t axis = 0; axis < 3; ++axis) {
-    leaf.axes[axis].fill(INFINITY);
-    for (size_t i = 0; i < points.size(); ++i) leaf.axes[axis][i] = points[i].place[axis];
-    cloud.low[axis].push_back(low[axis]);
-    cloud.high[axis].push_back(high[axis]);
+
+  std::array<float, 3> low;
+  std::array<float, 3> high;
+};
+
+/// Moves the `count` points that are lowest along `axis` to the front. Unlike std::nth_element it has no branch on the
+/// data, of which the processor would guess half wrong.
+void move_lowest_first(std::span<NumberedPoint> points, size_t axis, size_t count) {
+  const auto partition = [&](const auto& goes_first) {
+    size_t first = 0;
+    for (NumberedPoint& slot : points) {
+      const NumberedPoint point = slot;
+      slot = points[first];
+      points[first] = point;
+      first += goes_first(point.place[axis]) ? 1 : 0;
+    }
+    return first;
+  };
+  // Pivots are drawn, so that no order of the points is slow.
+  for (uint64_t state = points.size(); count > 0 && count < points.size();) {
+    const auto draw = [&] {
+      state = state * 6364136223846793005U + 1442695040888963407U;
+      return points[(state >> 32) * points.size() >> 32].place[axis];
+    };
+    const std::array three{draw(), draw(), draw()};
+    const float pivot = std::clamp(three[0], std::min(three[1], three[2]), std::max(three[1], three[2]));
+    size_t cut = partition([=](float value) { return value < pivot; });
+    if (cut == 0) {
+      cut = partition([=](float value) { return value <= pivot; });
+      if (cut >= count) return;
+    }
+    points = count < cut ? points.first(cut) : points.subspan(cut);
+    if (count >= cut) count -= cut;
   }
-  std::ranges::transform(points, leaf.indices.begin(), &NumberedPoint::index);
+}
+
+/// Halves `points` across their longest side until they are at most `most`, and calls take(points, their box). All
+/// parts but the last are full.
+template <class Take>
+void divide(std::span<NumberedPoint> points, const Box& box, size_t most, const Take& take) {
+  if (points.size() <= most) return take(points, box);
+  const size_t longest = std::ranges::max({0, 1, 2}, {}, [&](int axis) { return box.high[axis] - box.low[axis]; });
+  const size_t half = ((points.size() - 1) / most + 1) / 2 * most;
+  move_lowest_first(points, longest, half);
+  for (const auto part : {points.first(half), points.subspan(half)}) divide(part, Box(part), most, take);
+}
+
+void add_branch(std::span<NumberedPoint> branch, const Box& around, PointLeaves& cloud) {
+  around.append_to(cloud.of_branches, cloud.of_leaves.size());
+  divide(branch, around, PointLeaves::kPoints, [&](std::span<NumberedPoint> points, const Box& box) {
+    box.append_to(cloud.of_leaves, cloud.leaves.size());
+    PointLeaves::Leaf& leaf = cloud.leaves.emplace_back();
+    for (size_t axis = 0; axis < 3; ++axis) {
+      leaf.axes[axis].fill(INFINITY);
+      for (size_t i = 0; i < points.size(); ++i) leaf.axes[axis][i] = points[i].place[axis];
+    }
+    std::ranges::transform(points, leaf.indices.begin(), &NumberedPoint::index);
+  });
 }
 
 void sort_into_leaves(std::span<const float> places, PointLeaves& cloud) {
   std::vector<NumberedPoint> points(places.size() / 3);
   for (size_t i = 0; i < points.size(); ++i)
     points[i] = {{tamed(places[3 * i]), tamed(places[3 * i + 1]), tamed(places[3 * i + 2])}, static_cast<uint32_t>(i)};
-  add_leaves(points, cloud);
-  for (size_t axis = 0; axis < 3; ++axis) {
-    cloud.low[axis].resize(hwy::RoundUpTo(cloud.leaves.size(), PointLeaves::kBoxesAtOnce), INFINITY);
-    cloud.high[axis].resize(cloud.low[axis].size(), INFINITY);
-  }
+  divide(points, Box(points), PointLeaves::kPoints * PointLeaves::kBoxes,
+         [&](std::span<NumberedPoint> branch, const Box& box) { add_branch(branch, box, cloud); });
 }
 
 void find_neighbours(const PointLeaves& cloud, std::span<const float> queries, size_t count, int64_t* indices) {

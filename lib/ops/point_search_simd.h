@@ -9,11 +9,17 @@
 
 namespace lockstep::simd {
 
-/// A cloud in the leaves of a k-d tree. The rest of the tree is not kept: at the sizes that networks take, measuring
-/// all the leaves' boxes with vectors is quicker than walking it.
+/// A cloud in the leaves of a k-d tree. Of the rest of the tree only one level is kept, the branches: measuring 16
+/// boxes with a vector is quicker than walking down to them.
 struct PointLeaves {
   static constexpr size_t kPoints = 32;
-  static constexpr size_t kBoxesAtOnce = 16;
+  static constexpr size_t kBoxes = 16;
+
+  /// By axis and box. Those that are not used lie at infinity.
+  struct Boxes {
+    std::array<std::array<float, kBoxes>, 3> low;
+    std::array<std::array<float, kBoxes>, 3> high;
+  };
 
   /// Places that are not used lie at infinity.
   struct Leaf {
@@ -22,8 +28,8 @@ struct PointLeaves {
   };
 
   std::vector<Leaf> leaves;
-  std::array<std::vector<float>, 3> low;  ///< By axis and leaf, filled up to kBoxesAtOnce.
-  std::array<std::vector<float>, 3> high;
+  std::vector<Boxes> of_leaves;  ///< One for each branch.
+  std::vector<Boxes> of_branches;
 };
 
 PointLeaves sort_into_leaves(std::span<const float> places);

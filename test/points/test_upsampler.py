@@ -24,8 +24,8 @@ RECIPE = {
 }
 
 
-def in_pytorch(run, tuned=False):
-    model = make_model(run.settings() | {"train.device": "cpu"}, tuned).to(
+def in_pytorch(run, variant="stock"):
+    model = make_model(run.settings() | {"train.device": "cpu"}, variant).to(
         run.weights()["decoder.mlp_1.mlp.0.bias"].dtype
     )
     model.load_state_dict(run.weights(), strict=True)
@@ -41,17 +41,17 @@ def pack_pairs(tmp_path, split, pairs):
 
 
 @pytest.mark.parametrize(
-    ("settings", "tuned", "tolerance"),
+    ("settings", "variant", "tolerance"),
     [
-        (["train.precision=fp64", "data.input_points=520", "train.steps=1"], False, 1e-10),
-        (["train.precision=fp64", "model.basis=released"], False, 1e-10),
-        (["train.precision=fp64"], True, 1e-10),
-        (["train.steps=1"], False, 1e-5),
+        (["train.precision=fp64", "data.input_points=520", "train.steps=1"], "stock", 1e-10),
+        (["train.precision=fp64", "model.basis=released"], "eager", 1e-10),
+        (["train.precision=fp64"], "rewritten", 1e-10),
+        (["train.steps=1"], "stock", 1e-5),
     ],
 )
-def test_steps_match_pytorch(new_run, settings, tuned, tolerance):
+def test_steps_match_pytorch(new_run, settings, variant, tolerance):
     run = new_run(recipe=RECIPE).pause_at(0, *settings)
-    model = in_pytorch(run, tuned)
+    model = in_pytorch(run, variant)
     run.train(*settings, traced=True)
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-6)
     for batch, line in zip(run.batches(), run.metrics("train"), strict=True):

@@ -48,7 +48,7 @@ TEST_CASE("nearest neighbours equal brute force, ties included") {
   Random random(1);
   for (int trial = 0; trial < 150; ++trial) {
     const Lattice lattice(random);
-    const at::Tensor points = lattice.draw(draw_size(random));
+    const at::Tensor points = lattice.draw(trial % 30 == 0 ? 8300 : draw_size(random));
     const at::Tensor queries = lattice.draw(draw_size(random));
     const int64_t count = std::min(points.size(1), std::array<int64_t, 5>{1, 1, 5, 16, 70}.at(random.below(5)));
     const at::Tensor expected = all_gaps(queries, points).argsort(/*stable=*/true, 2).narrow(2, 0, count);
