@@ -27,13 +27,14 @@ Geometry read_xyz(const Path& path) {
   std::array<size_t, 3> columns{0, 1, 2};
   size_t width = 0;
   for (bool is_first = true; lines.next();) {
-    const std::string_view line = lines.line().substr(0, lines.line().find('#'));
-    if (line.empty()) continue;
+    // Among the points a comment needs a space before or after its sign, or a spreadsheet's #N/A would pass for one.
+    const std::string_view line = lines.line().substr(0, lines.line().find(width == 0 ? "#" : " #"));
     const auto has = [&](char letter) { return line.find(letter) != std::string_view::npos; };
     const char separator =
         std::ranges::max({' ', ';', ','}, {}, [&](char letter) { return letter != ' ' && has(letter); });
     std::vector<std::string> fields = split_fields(line, separator);
     while (!fields.empty() && fields.back().empty()) fields.pop_back();
+    if (fields.empty()) continue;
     const auto looks_like_a_number = [](const std::string& field) {
       return parse_any_real(field) || field.find_first_of("+-.0123456789") == 0;
     };
