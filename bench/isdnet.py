@@ -156,7 +156,8 @@ def split_level(x: Tensor) -> tuple[Tensor, Tensor]:
 def affinities(features: Tensor) -> Tensor:
     rows = features.flatten(2)
     rows = rows / (torch.linalg.vector_norm(rows, dim=2, keepdim=True) + 1e-6)
-    return rows.mT @ rows
+    result: Tensor = rows.mT @ rows
+    return result
 
 
 def run_to(chain: nn.Module, x: Tensor, kept: str) -> tuple[Tensor, Tensor]:

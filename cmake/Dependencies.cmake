@@ -7,13 +7,17 @@ set(CMAKE_CUDA_STANDARD 17)
 if(NOT DEFINED TORCH_CUDA_ARCH_LIST AND NOT DEFINED ENV{TORCH_CUDA_ARCH_LIST})
   set(TORCH_CUDA_ARCH_LIST 7.5 8.0 9.0+PTX) # Those of our own kernels; newer cards compile the PTX.
 endif()
-if(CMAKE_CUDA_HOST_COMPILER)
+set(chosen_host_compiler ${CMAKE_CUDA_HOST_COMPILER})
+if(chosen_host_compiler)
   enable_language(CUDA) # Now, or LibTorch would put Clang in its place, in a version that nvcc may refuse.
   unset(CMAKE_CUDA_ARCHITECTURES CACHE)
 endif()
 set(CUDAToolkit_rt_LIBRARY rt)
 set(CUDA_NVRTC_SHORTHASH unused)
 find_package(Torch 2.10 REQUIRED)
+if(chosen_host_compiler)
+  set(CMAKE_CUDA_HOST_COMPILER ${chosen_host_compiler}) # It has tried all the same.
+endif()
 # The wheel brings its own OpenMP, and the two of one name are meant to be one.
 if(EXISTS ${TORCH_INSTALL_PREFIX}/lib/libgomp.so.1 AND "gomp" IN_LIST OpenMP_CXX_LIB_NAMES)
   set_property(TARGET OpenMP::OpenMP_CXX PROPERTY INTERFACE_LINK_LIBRARIES ${TORCH_INSTALL_PREFIX}/lib/libgomp.so.1)

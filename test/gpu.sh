@@ -2,6 +2,7 @@
 # Builds for the GPU, tests and benchmarks it, and adds all that it finds to one file. It works in a checkout and in
 # an unpacked bundle. Without a GPU it rehearses on the CPU, and says so.
 #   test/gpu.sh [-o FILE] [STAGE ...]   default: gpu-results.txt, and all of: build test bench256 bench32
+# shellcheck disable=SC2329 # run_stage calls the stages by name.
 set -euo pipefail
 here=$(dirname "${BASH_SOURCE[0]}")
 . "$here/../jobs/common.sh"
@@ -40,7 +41,7 @@ stage_test() {
   "$LOCKSTEP_ROOT/jobs/selftest.sbatch" -o "${TMPDIR:-/tmp}" || status=$?
   cd "$LOCKSTEP_ROOT"
   PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python3 -m pytest -v --tb=short "${chosen[@]}" test/gpu
-  return $status
+  return "$status"
 }
 
 compare() {
