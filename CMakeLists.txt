@@ -42,10 +42,11 @@ lockstep_library(bench TORCH DIRECTORY lib/bench LAYERS train)
 lockstep_library(classification TORCH DIRECTORY lib/families/classification LAYERS train imaging)
 lockstep_library(segmentation TORCH DIRECTORY lib/families/segmentation LAYERS train imaging)
 lockstep_library(points TORCH DIRECTORY lib/families/points LAYERS train imaging)
+lockstep_library(volume TORCH DIRECTORY lib/families/volume LAYERS train imaging)
 lockstep_library(app TORCH DIRECTORY app EXCLUDE main.cpp LAYERS bench formats USES Boost::program_options ZLIB::ZLIB)
 lockstep_add_version(lockstep_core)
 
-lockstep_program(trainer TORCH SOURCES app/main.cpp LAYERS app classification segmentation points)
+lockstep_program(trainer TORCH SOURCES app/main.cpp LAYERS app classification segmentation points volume)
 lockstep_program(bench_chamfer TORCH SOURCES bench/chamfer.cpp LAYERS ops)
 
 if(LOCKSTEP_TESTS AND doctest_FOUND)

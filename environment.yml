@@ -40,6 +40,7 @@ dependencies:
   - torchvision=0.25.*=cpu*
   - h5py=3.16
   - scipy=1.18
+  - nibabel=5.4
   - tifffile=2026
   - imagecodecs=2026
   - safetensors=0.8

@@ -48,6 +48,10 @@ Arguments Command::parse(const std::vector<std::string>& arguments) const {
         parsed.words.push_back(value);
       } else if (!option.value.empty() && value.empty()) {
         bad_input("--{} is empty", option.string_key);
+      } else if (const auto flag = std::ranges::find(flags, option.string_key, &Flag::name);
+                 flag != flags.end() && flag->repeats) {
+        parsed.flags.emplace(flag->name, value);
+        parsed.lists[flag->name].push_back(value);
       } else if (!parsed.flags.emplace(option.string_key, value).second) {
         bad_input("--{} is given twice", option.string_key);
       }

@@ -16,11 +16,13 @@ struct Flag {
   std::string value;  ///< What the help calls it; empty for a switch.
   std::string help;
   char letter = 0;
+  bool repeats = false;
 };
 
 struct Arguments {
-  std::map<std::string, std::string> flags;  ///< Those that were given, by long name.
-  std::vector<std::string> words;            ///< The rest, in order.
+  std::map<std::string, std::string> flags;               ///< Those that were given, by long name.
+  std::map<std::string, std::vector<std::string>> lists;  ///< All values of those that may repeat.
+  std::vector<std::string> words;                         ///< The rest, in order.
 
   bool has(const std::string& flag) const { return flags.contains(flag); }
   std::optional<std::string> get(const std::string& flag) const;

@@ -15,9 +15,9 @@ ExitStatus run_eval(const Arguments& arguments, const Context& context) {
   const Job& job = *trained.job;
   const std::string name = arguments.get("split").value_or(job.data.val_split.empty() ? "val" : job.data.val_split);
   const auto split = open_split(job, name, world.comm);
-  trained.loop->check(*split);
+  trained.loops[0]->check(*split);
 
-  const Json scores = validate(*trained.loop, *split, job, world, context.log);
+  const Json scores = validate(*trained.loops[0], *split, job, world, context.log);
   context.log.info("{} (step {}) on {}, {}: {}", trained.path.string(), trained.step, split->name(),
                    format_count(split->size(), "sample"), format_scores(scores));
   for (const std::string& detail : format_details(scores, split->description().attributes))
@@ -33,7 +33,7 @@ Command eval_command() {
           "Score a checkpoint, with the settings that it holds unless others are given",
           "--ckpt FILE [-f CONFIG] [--split NAME] [--json FILE] [KEY=VALUE ...]",
           "Example: trainer eval --ckpt runs/fashion/checkpoints/best.safetensors --json scores.json",
-          {checkpoint_flag(),
+          {{"ckpt", "FILE", "The checkpoint"},
            config_flag(),
            {"split", "NAME", "The split of data.path to score (default: the run's validation split)"},
            {"json", "FILE", "Also write the scores there"}},

@@ -6,6 +6,7 @@
 #include "lib/core/parallel.h"
 #include "lib/core/text.h"
 #include "lib/data/cloud_files.h"
+#include "lib/formats/nifti.h"
 #include "lib/formats/raster.h"
 #include "lib/report/metrics_log.h"
 #include "lib/train/checkpoint.h"
@@ -137,10 +138,25 @@ Json inspect_geometry(const Path& path, Log& log) {
           {"mean", mean}};
 }
 
+Json inspect_volume(const Path& path, Log& log) {
+  const Nifti volume = read_nifti(path);
+  const NiftiHeader& header = volume.header;
+  const ByteView bytes = bytes_of(volume.values);
+  const auto not_finite = std::ranges::count_if(volume.values, [](float value) { return !std::isfinite(value); });
+  const auto [z, y, x] = header.size();
+  const auto [dz, dy, dx] = header.spacing();
+  log.info("{}: NIfTI-{}, {} x {} x {} voxels of {:g} x {:g} x {:g} mm, {}; {} not finite", path.string(),
+           header.version(), x, y, z, dx, dy, dz, format_count(header.channels(), "channel"),
+           format_count(not_finite, "value"));
+  return {{"kind", "volume"},        {"shape", {x, y, z}},       {"channels", header.channels()},
+          {"spacing", {dx, dy, dz}}, {"not_finite", not_finite}, {"crc32", crc32_z(0, bytes.data(), bytes.size())}};
+}
+
 Json inspect_file(const Path& path, Log& log) {
   std::string start(32, '\0');
   File(path, File::Mode::read).read_some(writable_bytes_of(start));
   if (is_cloud_file(path) || is_named_like_a_mesh(path)) return inspect_geometry(path, log);
+  if (!nifti_extension(path).empty()) return inspect_volume(path, log);
   if (is_torch_file(start)) return inspect_weights(path, log);
   if (raster_format(start)) return with_context(path, [&] { return inspect_image(path, log); });
   if (path.extension() == ".safetensors" || start[sizeof(uint64_t)] == '{') {
@@ -148,7 +164,8 @@ Json inspect_file(const Path& path, Log& log) {
     return is_ours ? inspect_checkpoint(path, log) : inspect_weights(path, log);
   }
   bad_input(
-      "{} is not a checkpoint, a file of weights, a JPEG, PNG or TIFF, a point cloud or a mesh; for a data set, name "
+      "{} is not a checkpoint, a file of weights, a JPEG, PNG or TIFF, a NIfTI volume, a point cloud or a mesh; for a "
+      "data set, name "
       "its folder",
       path.string());
 }
@@ -168,7 +185,7 @@ ExitStatus run_inspect(const Arguments& arguments, const Context& context) {
 
 Command inspect_command() {
   return {"inspect",
-          "Describe a data set, a checkpoint, weights, an image, a point cloud or a mesh",
+          "Describe a data set, a checkpoint, weights, an image, a volume, a point cloud or a mesh",
           "PATH [--json FILE] [--verify]",
           "Example: trainer inspect data/fashion --verify",
           {{"json", "FILE", "Also write the description there"},

@@ -8,7 +8,7 @@ namespace lockstep {
 namespace {
 
 struct Prediction {
-  Path input;
+  std::vector<Path> inputs;
   std::vector<Path> outputs;
 };
 
@@ -16,29 +16,33 @@ struct Prediction {
 std::vector<Prediction> list_predictions(const std::vector<Path>& inputs, const Path& folder,
                                          const TrainedModel& trained) {
   std::vector<Prediction> predictions;
+  std::set<Path> channels;  // Each file of a sample that has several stands for all of them.
   const auto add = [&](const Path& input, const Path& name) {
-    Prediction prediction{input, {}};
-    for (const std::string& suffix : trained.loop->prediction_suffixes(input)) {
-      prediction.outputs.push_back((folder / name).replace_extension().concat(suffix));
-    }
-    if (!prediction.outputs.empty()) predictions.push_back(std::move(prediction));
+    const PredictionFiles files = trained.loops[0]->prediction_files(input);
+    if (files.inputs.empty()) return false;
+    if (files.inputs.size() > 1 && !channels.insert(files.inputs[0]).second) return true;
+    Prediction& prediction = predictions.emplace_back(Prediction{files.inputs, {}});
+    for (const std::string& output : files.outputs) prediction.outputs.push_back(folder / name.parent_path() / output);
+    return true;
   };
   for (const Path& input : inputs) {
     if (!exists(input)) bad_input("{} does not exist", input.string());
-    const size_t before = predictions.size();
-    if (!is_directory(input)) add(input, input.filename());
-    for (const Path& name : is_directory(input) ? list_files(input) : std::vector<Path>()) add(input / name, name);
-    if (predictions.size() == before)
-      bad_input("{} is no input for a {} model, and holds none", input.string(), trained.job->family_name);
+    bool found = !is_directory(input) && add(input, input.filename());
+    for (const Path& name : is_directory(input) ? list_files(input) : std::vector<Path>())
+      found |= add(input / name, name);
+    if (!found) bad_input("{} is no input for a {} model, and holds none", input.string(), trained.job->family_name);
   }
   return predictions;
 }
 
 void check_outputs(const std::vector<Prediction>& predictions, bool force) {
   std::set<Path> inputs;
-  for (const Prediction& prediction : predictions) inputs.insert(canonical(prediction.input));
+  for (const Prediction& prediction : predictions) {
+    for (const Path& input : prediction.inputs) inputs.insert(canonical(input));
+  }
   std::map<Path, Path> sources;
-  for (const auto& [input, outputs] : predictions) {
+  for (const auto& [files, outputs] : predictions) {
+    const Path& input = files[0];
     for (const Path& output : outputs) {
       if (const auto [earlier, is_first] = sources.emplace(output, input); !is_first) {
         bad_input(
@@ -78,9 +82,9 @@ ExitStatus run_predict(const Arguments& arguments, const Context& context) {
   for (size_t mine = comm.rank(); mine - comm.rank() < predictions.size(); mine += comm.size()) {
     std::string line;
     if (mine < predictions.size()) {
-      const auto& [input, outputs] = predictions[mine];
+      const auto& [files, outputs] = predictions[mine];
       make_folders(outputs.front().parent_path());
-      line = fmt::format("{}: {}", input.string(), trained.loop->predict(input, outputs));
+      line = fmt::format("{}: {}", files[0].string(), trained.loops[0]->predict(trained.loops, files, outputs));
     }
     for (const std::string& each : gather_bytes(comm, line, kPredicting)) {
       if (!each.empty()) context.log.info("{}", each);
@@ -97,7 +101,7 @@ Command predict_command() {
           "Apply a checkpoint to files, or to all that folders hold",
           "--ckpt FILE INPUT... -o DIR [KEY=VALUE ...]",
           "Example: mpirun -np 2 trainer predict --ckpt runs/small/checkpoints/best.safetensors photos -o predictions",
-          {checkpoint_flag(),
+          {{"ckpt", "FILE", "The checkpoint; for volumes, several are averaged", 0, /*repeats=*/true},
            {"output-dir", "DIR", "Where the results go, named after the inputs", 'o'},
            config_flag(),
            {"force", "", "Replace results that are there"}},

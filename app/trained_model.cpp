@@ -1,7 +1,5 @@
 #include "app/trained_model.h"
 
-#include "lib/train/checkpoint.h"
-
 namespace lockstep {
 
 TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::string>& assignments,
@@ -21,15 +19,28 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
     bad_input("{} holds a {} model, but the family is {}", path.string(), trained_on.family, job->family_name);
   }
 
-  loop = job->make_loop(trained_on, world);
-  const NamedTensors weights = model_state(loop->model());
-  copy_by_key(checkpoint.model, weights, path);
+  add_model(checkpoint, path, world);
+  const auto all = arguments.lists.find("ckpt");
+  for (size_t i = 1; all != arguments.lists.end() && i < all->second.size(); ++i) {
+    const Checkpoint further = Checkpoint::read(all->second[i], world.comm);
+    if (further.state.data != checkpoint.state.data)
+      bad_input("{} and {} were trained on data of different kinds, and cannot be averaged", path.string(),
+                all->second[i]);
+    add_model(further, all->second[i], world);
+  }
+}
+
+void TrainedModel::add_model(const Checkpoint& checkpoint, const Path& file, World& world) {
+  torch::nn::Module& model =
+      loops.emplace_back(job->make_loop(Description::from_json(checkpoint.state.data), world))->model();
+  const NamedTensors weights = model_state(model);
+  copy_by_key(checkpoint.model, weights, file);
   for (const auto& [key, tensor] : checkpoint.model) {
     if (!weights.contains(key)) {
-      bad_input("{} belongs to another model: {} has no '{}'", path.string(), job->family->model_name(), key);
+      bad_input("{} belongs to another model: {} has no '{}'", file.string(), job->family->model_name(), key);
     }
   }
-  loop->model().eval();
+  model.eval();
 }
 
 }  // namespace lockstep

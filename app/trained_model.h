@@ -1,13 +1,13 @@
 #pragma once
 
 #include "app/configuration.h"
+#include "lib/train/checkpoint.h"
 #include "lib/train/job.h"
 
 namespace lockstep {
 
-inline Flag checkpoint_flag() { return {"ckpt", "FILE", "The checkpoint"}; }
-
 /// The model of --ckpt on this rank's device, with the settings that it holds unless -f or `assignments` give others.
+/// Further --ckpt get models with the same settings.
 struct TrainedModel {
   /// Collective.
   TrainedModel(const Arguments& arguments, const std::vector<std::string>& assignments, const Context& context);
@@ -15,7 +15,10 @@ struct TrainedModel {
   Path path;
   int64_t step = 0;
   std::unique_ptr<Job> job;
-  std::unique_ptr<FamilyLoop> loop;
+  std::vector<std::unique_ptr<FamilyLoop>> loops;
+
+ private:
+  void add_model(const Checkpoint& checkpoint, const Path& file, World& world);
 };
 
 }  // namespace lockstep

@@ -1,9 +1,10 @@
-"""Times torchvision's JPEG pipeline on one core: baseline_data.py VARIANT SETTINGS.json RESULT.json
+"""Times a Python loader on one core: baseline_data.py VARIANT SETTINGS.json RESULT.json
 
 pillow  Pillow decodes and transforms, as in the reference script.
 tensor  torchvision.io decodes, and its v2 transforms work on uint8 tensors.
+scipy   NumPy and SciPy augment a volume that is no larger than the patch, so that they filter no voxel in vain.
 
-Both start from files in memory and stop at a uint8 batch, where the trainer's loader stops too.
+All start from memory and stop at a batch, where the trainer's loader stops too.
 """
 
 import io
@@ -11,9 +12,11 @@ import itertools
 import json
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
@@ -21,6 +24,7 @@ from shards import read_images
 from torchvision import transforms
 from torchvision.io import decode_image
 from torchvision.transforms import v2
+from volume_steps import augment
 
 
 def make_pipeline(variant: str, settings: dict[str, Any]) -> Any:
@@ -38,15 +42,25 @@ def make_pipeline(variant: str, settings: dict[str, Any]) -> Any:
     return transforms.Compose(ends)
 
 
+def make_source(variant: str, settings: dict[str, Any]) -> Callable[[], torch.Tensor]:
+    if variant != "scipy":
+        files = itertools.cycle(read_images(Path(settings["data.path"]) / "train")[0])
+        pipeline = make_pipeline(variant, settings)
+        return lambda: pipeline(next(files))
+    random = np.random.default_rng(0)
+    image = random.standard_normal((settings["model.channels"], *settings["data.patch"]), np.float32)
+    labels = (np.indices(image.shape[1:])[0] * settings["model.classes"] // image.shape[1]).astype(np.int8)
+    return lambda: torch.from_numpy(augment(image, labels, settings, random)[0])
+
+
 def main(variant: str, settings_file: str, result_file: str) -> None:
     torch.set_num_threads(1)
     settings = json.loads(Path(settings_file).read_text())
-    files = itertools.cycle(read_images(Path(settings["data.path"]) / "train")[0])
-    pipeline = make_pipeline(variant, settings)
-    pipeline(next(files))
+    next_sample = make_source(variant, settings)
+    next_sample()
     start = time.perf_counter()
     for _ in range(settings["bench.steps"]):
-        torch.stack([pipeline(file) for file in itertools.islice(files, settings["train.micro_batch"])])
+        torch.stack([next_sample() for _ in range(settings["train.micro_batch"])])
     rate = settings["bench.steps"] * settings["train.micro_batch"] / (time.perf_counter() - start)
     Path(result_file).write_text(json.dumps({"samples_per_second": rate}))
 

@@ -34,6 +34,7 @@ from torch.nn.functional import cross_entropy, normalize
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 from torchvision import transforms
+from unet import loss_terms
 
 Settings = dict[str, Any]
 Batches = Iterator[tuple[Tensor, Tensor]]
@@ -79,14 +80,15 @@ def synthetic(settings: Settings, layout: torch.memory_format, device: torch.dev
         sizes = settings["data.input_points"], settings["data.target_points"]
         on_sphere = normalize(torch.randn(batch, sum(sizes), 3, device=device), dim=2)
         return itertools.repeat((on_sphere[:, : sizes[0]].contiguous(), on_sphere[:, sizes[0] :].contiguous()))
-    labels: tuple[int, ...] = ()
     if settings["family"] == "segmentation":
-        channels, side = len(settings["data.bands"]), settings["data.train.crop"]
-        labels = (side, side)
+        channels, size = len(settings["data.bands"]), [settings["data.train.crop"]] * 2
+    elif settings["family"] == "volume":
+        channels, size = settings["model.channels"], settings["data.patch"]
     else:
-        channels, side = settings["model.channels"], settings["data.train.random_resized_crop"]
-    images = torch.randn(batch, channels, side, side, device=device).contiguous(memory_format=layout)
-    return itertools.repeat((images, torch.randint(settings["model.classes"], (batch, *labels), device=device)))
+        channels, size = settings["model.channels"], [settings["data.train.random_resized_crop"]] * 2
+    images = torch.randn(batch, channels, *size, device=device).contiguous(memory_format=layout)
+    labels = (batch,) if settings["family"] == "classification" else (batch, *size)
+    return itertools.repeat((images, torch.randint(settings["model.classes"], labels, device=device)))
 
 
 def open_device(settings: Settings) -> torch.device:
@@ -145,10 +147,19 @@ def make_optimizer(model: torch.nn.Module, settings: Settings, fused: bool | Non
     return kind(model.parameters(), lr=1e-5, weight_decay=settings["optimizer.weight_decay"], fused=fused)
 
 
+def add_terms(model: Any, inputs: Tensor, labels: Tensor, settings: Settings) -> Tensor:
+    if settings["family"] == "volume":
+        return loss_terms(model(inputs), labels, by_batch=False)["loss"]
+    terms: dict[str, Tensor] = model(inputs, labels)
+    return terms["loss"] if settings["family"] == "points" else total_loss(terms)
+
+
 def measure(variant: str, settings: Settings, device: torch.device) -> dict[str, float]:
     tuned = variant != "stock"
-    is_plain = variant in ("stock", "planar") or settings["family"] == "points"
-    layout = torch.contiguous_format if is_plain else torch.channels_last
+    innermost = {"points": torch.contiguous_format, "volume": torch.channels_last_3d}.get(
+        settings["family"], torch.channels_last
+    )
+    layout = torch.contiguous_format if variant in ("stock", "planar") else innermost
     model = make_network(variant, settings, layout, device)
     lowered = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(settings["train.precision"])
     scaler = torch.GradScaler(device.type, enabled=lowered is torch.float16)
@@ -160,8 +171,7 @@ def measure(variant: str, settings: Settings, device: torch.device) -> dict[str,
 
     def compute_loss(images: Tensor, labels: Tensor) -> Tensor:
         if settings["family"] != "classification":
-            terms = model(images, labels)
-            loss: Tensor = terms["loss"] if settings["family"] == "points" else total_loss(terms)
+            loss = add_terms(model, images, labels, settings)
             if not tuned:
                 loss.item()
             return loss
@@ -181,6 +191,9 @@ def measure(variant: str, settings: Settings, device: torch.device) -> dict[str,
             with torch.autocast(device.type, lowered, enabled=lowered is not None):
                 loss = compute_loss(images, labels)
             scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+            if settings["train.clip_norm"]:
+                scaler.unscale_(optimizer)
+                torch.nn.utils.clip_grad_norm_(model.parameters(), settings["train.clip_norm"], foreach=tuned)
             scaler.step(optimizer)
             scaler.update()
         if device.type == "cuda":

@@ -99,7 +99,7 @@ def summarise(runs: list[Result], ours: list[Result]) -> Result:
 
 
 def compare(runner: Runner) -> dict[str, Result]:
-    variants = [name for name in runner.workload.variants() if name not in runner.options.skip]
+    variants = [name for name in runner.workload.variants if name not in runner.options.skip]
     runs: dict[str, list[Result]] = {name: [] for name in ("lockstep", *variants)}
     for round_number in range(runner.options.rounds):
         runs["lockstep"].append(runner.trainer())
@@ -126,7 +126,7 @@ def print_table(table: dict[str, Result]) -> None:
 
 def parse_options() -> argparse.Namespace:
     listing = "\n".join(f"  {name:12} {workload.summary}" for name, workload in WORKLOADS.items())
-    variants = sorted({name for workload in WORKLOADS.values() for name in workload.variants()})
+    variants = sorted({name for workload in WORKLOADS.values() for name in workload.variants})
     parser = argparse.ArgumentParser(
         "bench/compare",
         description=__doc__,

@@ -9,6 +9,7 @@ from point_search import by_blocks, by_matrix, by_tree
 from pscu import Form, Upsampler
 from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock
+from unet import UNet
 
 
 class SmallResNet(nn.Module):
@@ -41,6 +42,10 @@ def make_model(settings: Mapping[str, Any], variant: str = "stock") -> nn.Module
             return Upsampler(Form(settings["model.basis"], by_matrix if variant == "stock" else by_blocks))
         search = by_tree if settings["train.device"] == "cpu" else by_blocks
         return Upsampler(Form(settings["model.basis"], search, hoists=True))
+    if settings["model.arch"] == "unet3d":
+        channels, outputs, spacing = (settings[f"model.{key}"] for key in ("channels", "classes", "spacing"))
+        widths = settings["model.width"], settings["model.max_width"]
+        return UNet(channels, outputs, settings["data.patch"], spacing, widths, settings["loss.deep_supervision"])
     if settings["model.arch"] == "isdnet":
         return IsdNet(
             len(settings["data.bands"]), *(settings[f"model.{key}"] for key in ("classes", "stem", "dropout"))

@@ -14,12 +14,7 @@ class Workload:
     needs_data: str = ""  # What --data must be; empty for synthetic data.
     kind: str = "train"
     device: str = "cpu"
-    further_variant: str = "planar"  # On CPUs.
-
-    def variants(self) -> tuple[str, ...]:
-        if self.kind == "data":
-            return ("pillow", "tensor")
-        return ("stock", "eager", "compiled", "graphs" if self.device == "cuda" else self.further_variant)
+    variants: tuple[str, ...] = ("stock", "eager", "compiled", "planar")
 
     def arguments(self, data: Path | None) -> list[str]:
         path = data if self.needs_data else "synthetic"
@@ -51,6 +46,7 @@ WORKLOADS = {
             "classification/resnet50.yaml",
             (*UNAUGMENTED, *ON_GPUS, f"train.micro_batch={batch}", f"bench.steps={steps}"),
             device="cuda",
+            variants=("stock", "eager", "compiled", "graphs"),
         )
         for batch, steps in ((256, 60), (32, 200))
     },
@@ -70,7 +66,20 @@ WORKLOADS = {
         "The point upsampler, 2,048 to 8,192 points, 4 a rank, synthetic",
         "points/pu1k.yaml",
         ("train.micro_batch=4", "bench.steps=3", "bench.warmup_steps=2"),
-        further_variant="rewritten",
+        variants=("stock", "eager", "compiled", "rewritten"),
+    ),
+    "unet": Workload(
+        "The 3D U-Net, 40 x 56 x 40, 2 a rank, synthetic",
+        "volume/hippocampus.yaml",
+        ("data.train.augment=false", "train.micro_batch=2", "bench.steps=3", "bench.warmup_steps=2"),
+    ),
+    "augment": Workload(
+        "Loading and augmenting volumes on one core, 40 x 56 x 40",
+        "volume/hippocampus.yaml",
+        ("data.workers=0", "data.fold=", "train.micro_batch=4", "bench.steps=100"),
+        needs_data="packed volumes",
+        kind="data",
+        variants=("scipy",),
     ),
     "jpeg": Workload(
         "JPEG loader on one core: crop to 224, flip",
@@ -78,6 +87,7 @@ WORKLOADS = {
         (*ONE_CORE_LOADER, "data.train.color_jitter=[]"),
         needs_data="packed photographs",
         kind="data",
+        variants=("pillow", "tensor"),
     ),
     "jpeg-jitter": Workload(
         "JPEG loader on one core: crop to 224, flip, colour jitter",
@@ -85,5 +95,6 @@ WORKLOADS = {
         ONE_CORE_LOADER,
         needs_data="packed photographs",
         kind="data",
+        variants=("pillow", "tensor"),
     ),
 }

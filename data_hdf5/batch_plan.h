@@ -19,6 +19,7 @@ struct Draw {
   Key key = 0;               ///< The source of all its randomness.
   Purpose purpose = Purpose::train;
   bool stands_in = false;  ///< For an empty share: it is computed on, but counts for nothing.
+  bool interim = false;    ///< Of a validation before the run's last, where a cheaper estimate may do.
 };
 
 using Draws = std::vector<Draw>;

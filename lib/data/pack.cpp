@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "data_hdf5/batch_plan.h"
 #include "data_hdf5/container.h"
 #include "data_hdf5/shard_reader.h"
 #include "data_hdf5/writer.h"
@@ -13,6 +14,7 @@
 #include "lib/core/random.h"
 #include "lib/core/text.h"
 #include "lib/data/pack_folder.h"
+#include "lib/device/cpu.h"
 #include "lib/report/metrics_log.h"
 #include "lib/report/progress.h"
 
@@ -114,6 +116,7 @@ class SplitPacker {
   std::vector<Record> convert(int64_t first, int64_t count, const std::function<void(int64_t)>& show) const {
     std::vector<Record> records(count);
     for_each_index(count, world_.cores(), [&, main_thread = std::this_thread::get_id()](int64_t i) {
+      compute_serially_on_this_thread();
       records[i] = items_.convert(shuffle_(first + i));
       if (std::this_thread::get_id() == main_thread) show(i + 1);
     });
@@ -180,6 +183,24 @@ bool is_packed(const SplitPacker& packer, const Path& folder, World& world, Log&
 }
 
 }  // namespace
+
+std::vector<Json> survey_items(int64_t count, const std::function<Json(int64_t)>& measure, World& world, Log& log) {
+  const Span mine = share_of(count, world.comm.rank(), world.comm.size());
+  Progress progress(log, "surveying", count);
+  std::vector<Json> results(mine.size());
+  for_each_index(mine.size(), world.cores(), [&, main_thread = std::this_thread::get_id()](int64_t i) {
+    compute_serially_on_this_thread();
+    results[i] = measure(mine.begin + i);
+    if (std::this_thread::get_id() == main_thread) progress.update(count * (i + 1) / mine.size());
+  });
+  std::vector<Json> all;
+  for (const std::string& text : gather_bytes(world.comm, to_text(results), kPacking)) {
+    for (Json& result : parse_json_or_null(text)) all.push_back(std::move(result));
+  }
+  if (std::ssize(all) != count)
+    bad_input("the ranks see different files: rank {} finds {}", world.comm.rank(), format_count(count, "item"));
+  return all;
+}
 
 void pack(const Splits& splits, const PackRequest& request, World& world, Log& log) {
   const Stopwatch stopwatch;

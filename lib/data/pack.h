@@ -17,4 +17,7 @@ struct PackRequest {
 /// when all are whole, and never changes a finished one. Collective.
 void pack(const Splits& splits, const PackRequest& request, World& world, Log& log);
 
+/// For ImportRequest::survey.
+std::vector<Json> survey_items(int64_t count, const std::function<Json(int64_t)>& measure, World& world, Log& log);
+
 }  // namespace lockstep

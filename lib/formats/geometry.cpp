@@ -59,19 +59,6 @@ Geometry keep_finite(Geometry geometry, const std::string& where) {
   return geometry;
 }
 
-bool NumberType::is_known() const {
-  if (kind == 'f') return size == 4 || size == 8;
-  return (kind == 'i' || kind == 'u') && (size == 1 || size == 2 || size == 4 || size == 8);
-}
-
-double NumberType::read(const uint8_t* bytes) const {
-  uint64_t bits = 0;
-  for (int64_t i = 0; i < size; ++i) bits = bits << 8 | bytes[big_endian ? i : size - 1 - i];
-  if (kind == 'f') return size == 4 ? std::bit_cast<float>(static_cast<uint32_t>(bits)) : std::bit_cast<double>(bits);
-  const int64_t spare = (64 - 8 * size) % 64;
-  return kind == 'u' ? static_cast<double>(bits) : static_cast<double>(static_cast<int64_t>(bits << spare) >> spare);
-}
-
 std::vector<std::string> next_fields(LineReader& lines) {
   while (lines.next()) {
     std::vector<std::string> fields = split_fields(lines.line().substr(0, lines.line().find('#')), ' ');

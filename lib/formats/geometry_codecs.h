@@ -7,6 +7,7 @@
 #include "lib/core/error.h"
 #include "lib/formats/geometry.h"
 #include "lib/formats/line_reader.h"
+#include "lib/formats/number_type.h"
 
 namespace lockstep {
 
@@ -16,16 +17,6 @@ Geometry read_pcd(const Path& path);
 Geometry read_ply(const Path& path);
 Geometry read_off(const Path& path);
 Geometry read_obj(const Path& path);
-
-/// A number in a binary file.
-struct NumberType {
-  char kind = 'f';  ///< f, i or u
-  int64_t size = 4;
-  bool big_endian = false;
-
-  bool is_known() const;
-  double read(const uint8_t* bytes) const;
-};
 
 /// The fields of the next line that has any, up to a comment. Empty at the end of the file.
 std::vector<std::string> next_fields(LineReader& lines);

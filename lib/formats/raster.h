@@ -75,4 +75,7 @@ class RasterWriter {
 /// uint8. A PNG has a palette or three bands; a TIFF has a palette, and keeps the georeferencing.
 std::unique_ptr<RasterWriter> create_raster(const Path& path, const RasterInfo& info);
 
+/// RGB, atomically.
+void write_png(const Path& path, const Image& image);
+
 }  // namespace lockstep

@@ -122,4 +122,10 @@ std::unique_ptr<RasterWriter> create_tiff(const Path& path, const RasterInfo& in
   return std::make_unique<TiffWriter>(path, info);
 }
 
+void write_png(const Path& path, const Image& image) {
+  PngWriter out(path, {RasterFormat::png, image.size, image.channels});
+  for (int y = 0; y < image.size.height; ++y) out.write_row(image.row(y));
+  out.commit();
+}
+
 }  // namespace lockstep

@@ -15,6 +15,10 @@ void attach_module(Module& owner, const std::string& key, const std::shared_ptr<
   attach_module(*owner.named_children()[first], key.substr(dot + 1), layer);
 }
 
+void freeze(Module& module) {
+  for (const at::Tensor& parameter : module.parameters()) parameter.set_requires_grad(false);
+}
+
 ResidualBlock::ResidualBlock(const std::vector<ConvolutionOptions>& chain, int64_t stride, bool zero_init_residual) {
   for (size_t i = 1; i <= chain.size(); ++i) {
     units_.emplace_back(*this, fmt::format("conv{}", i), fmt::format("bn{}", i), chain[i - 1]);

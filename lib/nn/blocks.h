@@ -20,6 +20,9 @@ std::shared_ptr<Layer> attach(Module& owner, const std::string& key, Arguments&&
   return layer;
 }
 
+/// For parameters that a published network has but never uses. They stay out of the optimiser and the reduction.
+void freeze(Module& module);
+
 /// A convolution and its batch norm, registered with their owner under two keys.
 struct Unit {
   Unit(Module& owner, const std::string& convolution_key, const std::string& norm_key,

@@ -7,10 +7,13 @@
 namespace lockstep::nn {
 
 Convolution::Convolution(const ConvolutionOptions& options) {
-  const auto each_axis = [&](int64_t value) { return std::vector<int64_t>(options.axes, value); };
-  geometry_ = {each_axis(options.stride), each_axis(options.dilation * (options.kernel / 2)),
-               each_axis(options.dilation), options.groups};
-  std::vector<int64_t> sizes = each_axis(options.kernel);
+  std::vector<int64_t> sizes = options.kernels.empty() ? std::vector(options.axes, options.kernel) : options.kernels;
+  geometry_ = {options.strides.empty() ? std::vector(sizes.size(), options.stride) : options.strides,
+               {},
+               std::vector(sizes.size(), options.dilation),
+               options.groups};
+  for (const int64_t kernel : sizes) geometry_.padding.push_back(options.dilation * (kernel / 2));
+  const auto fan_out = static_cast<double>(options.outputs * c10::multiply_integers(sizes));
   sizes.insert(sizes.begin(), {options.outputs, options.inputs / options.groups});
   if (options.bias) {
     const double bound = 1 / std::sqrt(c10::multiply_integers(at::IntArrayRef(sizes).slice(1)));
@@ -18,13 +21,31 @@ Convolution::Convolution(const ConvolutionOptions& options) {
     bias = register_parameter("bias", at::empty({options.outputs}).uniform_(-bound, bound));
     return;
   }
-  const double fan_out = static_cast<double>(options.outputs) * std::pow(options.kernel, options.axes);
   weight = register_parameter("weight", at::empty(sizes).normal_(0, std::sqrt(2 / fan_out)));
 }
 
 at::Tensor Convolution::forward(const at::Tensor& input) const {
   const at::Tensor output = ops::convolution(input, weight, geometry_);
   return bias.defined() ? (output.movedim(1, -1) + bias.to(output.scalar_type())).movedim(-1, 1) : output;
+}
+
+UpConvolution::UpConvolution(int64_t inputs, int64_t outputs, at::IntArrayRef stride) {
+  weight = register_parameter("weight", at::zeros({inputs, outputs, stride[0], stride[1], stride[2]}));
+  bias = register_parameter("bias", at::zeros({outputs}));
+}
+
+// A matrix product gives each voxel's block, and joining puts the blocks in their places.
+at::Tensor UpConvolution::forward(const at::Tensor& input, const at::Tensor& skip) const {
+  const at::Tensor filters = weight.movedim(1, -1);
+  const at::Tensor blocks =
+      at::linear(input.movedim(1, -1), filters.flatten(1).t(), bias.expand(filters.sizes().slice(1)).flatten())
+          .unflatten(4, filters.sizes().slice(1))
+          .permute({0, 1, 4, 2, 5, 3, 6, 7});
+  std::vector<int64_t> sizes = blocks.sizes().vec();
+  sizes.back() = skip.size(1);
+  return at::cat({blocks, skip.movedim(1, -1).reshape(sizes)}, -1)
+      .view({skip.size(0), skip.size(2), skip.size(3), skip.size(4), -1})
+      .movedim(-1, 1);
 }
 
 Linear::Linear(int64_t inputs, int64_t outputs) {
@@ -56,6 +77,15 @@ void BatchNorm::observe(const at::Tensor& statistics, int64_t n) {
   if (!observed.defined() || !at::GradMode::is_enabled()) return;
   observed.add_(statistics, n);
   observed_weight.add_(n);
+}
+
+InstanceNorm::InstanceNorm(int64_t channels) {
+  weight = register_parameter("weight", at::ones({channels}));
+  bias = register_parameter("bias", at::zeros({channels}));
+}
+
+at::Tensor InstanceNorm::forward(const at::Tensor& input, Activation activation) const {
+  return ops::instance_norm({input, weight, bias, {}, activation});
 }
 
 // Averaged as [N, positions, C], so that the gradient too has its channels innermost.

@@ -23,6 +23,9 @@ struct ConvolutionOptions {
   int axes = 2;
   int64_t groups = 1;
   bool bias = false;
+  /// By axis, in the place of `kernel`, `stride` and `axes`.
+  std::vector<int64_t> kernels;
+  std::vector<int64_t> strides;
 };
 
 /// Padded so that stride 1 keeps the size. Initialised as He et al. do for the fan-out, or with a bias as PyTorch does.
@@ -37,6 +40,17 @@ class Convolution : public Module {
 
  private:
   ops::ConvolutionGeometry geometry_;
+};
+
+/// A transposed 3D convolution whose kernel is its stride. Its weights start at zero.
+class UpConvolution : public Module {
+ public:
+  UpConvolution(int64_t inputs, int64_t outputs, at::IntArrayRef stride);
+  /// [N, inputs, z, y, x] -> [N, outputs and then the channels of `skip`, the size of `skip`]
+  at::Tensor forward(const at::Tensor& input, const at::Tensor& skip) const;
+
+  at::Tensor weight;
+  at::Tensor bias;
 };
 
 class Linear : public Module {
@@ -80,6 +94,16 @@ class BatchNorm : public Module {
 
  private:
   double epsilon_;
+};
+
+/// Affine, and without running statistics.
+class InstanceNorm : public Module {
+ public:
+  explicit InstanceNorm(int64_t channels);
+  at::Tensor forward(const at::Tensor& input, Activation activation) const;
+
+  at::Tensor weight;
+  at::Tensor bias;
 };
 
 /// [N, C, spatial...] -> [N, C]

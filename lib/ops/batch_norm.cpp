@@ -5,7 +5,6 @@
 #include <torch/autograd.h>
 
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 #include "lib/core/bytes.h"
@@ -20,10 +19,11 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-/// Cuts an activation into pieces of whole periods, and spreads them over the threads.
+/// Cuts an activation, or one of its equal `parts`, into pieces of whole periods, and spreads them over the threads.
 class Pieces {
  public:
-  explicit Pieces(const at::Tensor& values) : channels_(values.size(1)), count_(values.numel()), period_(channels_) {
+  explicit Pieces(const at::Tensor& values, int64_t part = 0, int64_t parts = 1)
+      : channels_(values.size(1)), count_(values.numel() / parts), first_(part * count_), period_(channels_) {
     constexpr int64_t kShortestPeriod = 256;
     constexpr int64_t kMostPeriods = 256;  // Bounds the rounding of a piece's float sums.
     constexpr int64_t kWorthAThread = 1 << 14;
@@ -33,6 +33,7 @@ class Pieces {
   }
 
   int64_t channels() const { return channels_; }
+  int64_t first() const { return first_; }
   size_t period() const { return period_; }
   double rows() const { return static_cast<double>(count_) / static_cast<double>(channels_); }
 
@@ -50,7 +51,7 @@ class Pieces {
   void for_each(const Body& body) const {
     at::parallel_for(0, divide_up(count_, piece_), 1, [&](int64_t begin, int64_t end) {
       for (int64_t start = begin * piece_; start < end * piece_; start += piece_)
-        body(start, std::min(piece_, count_ - start));
+        body(first_ + start, std::min(piece_, count_ - start));
     });
   }
 
@@ -62,7 +63,7 @@ class Pieces {
     const at::Tensor partial = at::zeros({pieces, 2, period_}, at::kFloat);
     float* const base = floats(partial);
     for_each([&](int64_t start, int64_t count) {
-      float* const first = base + start / piece_ * 2 * period_;
+      float* const first = base + (start - first_) / piece_ * 2 * period_;
       body(start, count, first, first + period_);
     });
     std::vector<double> totals(2 * channels_);
@@ -78,6 +79,7 @@ class Pieces {
  private:
   int64_t channels_;
   int64_t count_;
+  int64_t first_;
   int64_t period_;
   int64_t piece_ = 0;
 };
@@ -90,24 +92,25 @@ class Affine {
       : mean_(pieces.repeat([&](int64_t c) { return mean[c]; })),
         scale_(pieces.repeat([&](int64_t c) { return weight[c] * inverse_deviation[c]; })),
         bias_(pieces.repeat([&](int64_t c) { return bias[c]; })),
-        floor_(activation == Activation::relu ? 0 : -std::numeric_limits<float>::infinity()) {}
+        slope_(activation == Activation::leaky_relu ? kLeakySlope
+               : activation == Activation::relu     ? 0
+                                                    : 1) {}
 
-  simd::NormForward kernel() const { return {mean_.size(), mean_.data(), scale_.data(), bias_.data(), floor_}; }
+  simd::NormForward kernel() const { return {mean_.size(), mean_.data(), scale_.data(), bias_.data(), slope_}; }
   double scale(int64_t channel) const { return scale_[channel]; }
 
  private:
   std::vector<float> mean_;
   std::vector<float> scale_;
   std::vector<float> bias_;
-  float floor_;
+  float slope_;
 };
 
-at::Tensor normalise(const Pieces& pieces, const Affine& affine, const at::Tensor& input, const at::Tensor& residual) {
-  at::Tensor output = empty_channels_innermost(input.sizes(), input.options());
+void normalise(const Pieces& pieces, const Affine& affine, const at::Tensor& input, const at::Tensor& residual,
+               const at::Tensor& output) {
   pieces.for_each([&](int64_t start, int64_t count) {
     simd::normalise(affine.kernel(), floats(input, start), floats(residual, start), count, floats(output, start));
   });
-  return output;
 }
 
 void sum_over_peers(const NormPeers& peers, std::vector<double>& values) {
@@ -119,7 +122,7 @@ void sum_over_peers(const NormPeers& peers, std::vector<double>& values) {
 double measure(const Pieces& pieces, const at::Tensor& input, const BatchNormInputs& in, float* moments) {
   // Moments about the first row: about zero, a large mean would drown the variance.
   const float* const x = floats(input);
-  std::vector<float> centre = pieces.repeat([&](int64_t c) { return x[c]; });
+  std::vector<float> centre = pieces.repeat([&](int64_t c) { return x[pieces.first() + c]; });
   std::vector<double> sums = pieces.sum([&](int64_t start, int64_t count, float* first, float* second) {
     simd::sum_moments(x + start, count, pieces.period(), centre.data(), first, second);
   });
@@ -145,15 +148,23 @@ double measure(const Pieces& pieces, const at::Tensor& input, const BatchNormInp
   return rows;
 }
 
-struct TunedBatchNorm : torch::autograd::Function<TunedBatchNorm> {
+/// `moments` is [parts, 3, C], with one part for batch norm and one a sample for instance norm.
+struct TunedNorm : torch::autograd::Function<TunedNorm> {
+  static Affine affine_of(const Pieces& pieces, const float* moments, const at::Tensor& weight, const at::Tensor& bias,
+                          Activation activation) {
+    return {pieces, moments, moments + 2 * pieces.channels(), floats(weight), floats(bias), activation};
+  }
+
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
                             const at::Tensor& bias, const at::Tensor& moments,
                             const std::optional<at::Tensor>& residual, Activation activation, double rows,
                             const std::shared_ptr<const NormPeers>& peers) {
-    const Pieces pieces(input);
-    const Affine affine(pieces, floats(moments), floats(moments, 2 * pieces.channels()), floats(weight), floats(bias),
-                        activation);
-    at::Tensor output = normalise(pieces, affine, input, residual.value_or(at::Tensor()));
+    at::Tensor output = empty_channels_innermost(input.sizes(), input.options());
+    for (int64_t part = 0; part < moments.size(0); ++part) {
+      const Pieces pieces(input, part, moments.size(0));
+      normalise(pieces, affine_of(pieces, floats(moments, part * moments.stride(0)), weight, bias, activation), input,
+                residual.value_or(at::Tensor()), output);
+    }
     context->save_for_backward({input, weight, bias, moments, residual ? output : at::Tensor()});
     context->saved_data["activation"] = static_cast<int64_t>(activation);
     context->saved_data["rows"] = rows;
@@ -165,46 +176,56 @@ struct TunedBatchNorm : torch::autograd::Function<TunedBatchNorm> {
     const variable_list saved = context->get_saved_variables();
     const at::Tensor& input = saved[0];
     const at::Tensor& output = saved[4];
-    const Pieces pieces(input);
-    const int64_t channels = pieces.channels();
-    const float* const inverse_deviation = floats(saved[3], 2 * channels);
-    const Affine affine(pieces, floats(saved[3]), inverse_deviation, floats(saved[1]), floats(saved[2]),
-                        static_cast<Activation>(context->saved_data["activation"].toInt()));
+    const int64_t channels = input.size(1);
+    const auto activation = static_cast<Activation>(context->saved_data["activation"].toInt());
+    const auto* const peers = kept_for_backward<NormPeers>(*context);
+    // The stand-in's gradient came as zero, and stays so.
+    const double rows = peers == nullptr || peers->contributes ? context->saved_data["rows"].toDouble() : INFINITY;
 
     const at::Tensor grad_output = channels_innermost(grads[0]);
     const at::Tensor grad_residual = output.defined() ? at::empty_like(output) : at::Tensor();
-    const std::vector<double> sums = pieces.sum([&](int64_t start, int64_t count, float* first, float* second) {
-      simd::sum_gradients(affine.kernel(), floats(input, start), floats(output, start), floats(grad_output, start),
-                          count, floats(grad_residual, start), first, second);
-    });
-
-    const at::Tensor grad_weight = at::empty({channels}, at::kFloat);
-    const at::Tensor grad_bias = at::empty({channels}, at::kFloat);
-    float* const of_weight = floats(grad_weight);
-    float* const of_bias = floats(grad_bias);
-    for (int64_t c = 0; c < channels; ++c) {
-      of_bias[c] = static_cast<float>(sums[c]);
-      of_weight[c] = static_cast<float>(sums[channels + c] * inverse_deviation[c]);
-    }
-    double rows = context->saved_data["rows"].toDouble();
-    const at::Tensor totals = at::stack({grad_weight, grad_bias});
-    if (const auto* peers = kept_for_backward<NormPeers>(*context)) {
-      peers->sum(totals);
-      if (!peers->contributes) rows = INFINITY;  // The stand-in's gradient came as zero, and stays so.
-    }
-    const float* const total = floats(totals);
-    const auto slope =
-        pieces.repeat([&](int64_t c) { return -affine.scale(c) * inverse_deviation[c] * total[c] / rows; });
-    const auto offset = pieces.repeat([&](int64_t c) { return -affine.scale(c) * total[channels + c] / rows; });
     const at::Tensor grad_input = empty_channels_innermost(input.sizes(), input.options());
-    pieces.for_each([&](int64_t start, int64_t count) {
-      simd::input_gradient(affine.kernel(), floats(input, start),
-                           floats(output.defined() ? grad_residual : grad_output, start), output.defined(), count,
-                           slope.data(), offset.data(), floats(grad_input, start));
-    });
-    return {grad_input, grad_weight, grad_bias, {}, grad_residual, {}, {}, {}};
+    const at::Tensor of_parameters = at::zeros({2, channels}, at::kFloat);
+    for (int64_t part = 0; part < saved[3].size(0); ++part) {
+      const Pieces pieces(input, part, saved[3].size(0));
+      const float* const moments = floats(saved[3], part * saved[3].stride(0));
+      const float* const inverse_deviation = moments + 2 * channels;
+      const Affine affine = affine_of(pieces, moments, saved[1], saved[2], activation);
+      const std::vector<double> sums = pieces.sum([&](int64_t start, int64_t count, float* first, float* second) {
+        simd::sum_gradients(affine.kernel(), floats(input, start), floats(output, start), floats(grad_output, start),
+                            count, floats(grad_residual, start), first, second);
+      });
+
+      const at::Tensor totals = at::empty_like(of_parameters);
+      float* const total = floats(totals);
+      for (int64_t c = 0; c < channels; ++c) {
+        total[c] = static_cast<float>(sums[channels + c] * inverse_deviation[c]);
+        total[channels + c] = static_cast<float>(sums[c]);
+      }
+      of_parameters.add_(totals);
+      if (peers != nullptr) peers->sum(totals);
+      const auto slope =
+          pieces.repeat([&](int64_t c) { return -affine.scale(c) * inverse_deviation[c] * total[c] / rows; });
+      const auto offset = pieces.repeat([&](int64_t c) { return -affine.scale(c) * total[channels + c] / rows; });
+      pieces.for_each([&](int64_t start, int64_t count) {
+        simd::input_gradient(affine.kernel(), floats(input, start),
+                             floats(output.defined() ? grad_residual : grad_output, start), output.defined(), count,
+                             slope.data(), offset.data(), floats(grad_input, start));
+      });
+    }
+    return {grad_input, of_parameters[0], of_parameters[1], {}, grad_residual, {}, {}, {}};
   }
 };
+
+/// Fills `moments`, as that takes them.
+at::Tensor measure_and_normalise(const BatchNormInputs& in, const at::Tensor& moments) {
+  const at::Tensor input = channels_innermost(in.input);
+  double rows = 0;
+  for (int64_t part = 0; part < moments.size(0); ++part)
+    rows = measure(Pieces(input, part, moments.size(0)), input, in, floats(moments, part * moments.stride(0)));
+  const auto residual = in.residual.defined() ? std::optional(channels_innermost(in.residual)) : std::nullopt;
+  return TunedNorm::apply(input, in.weight, in.bias, moments, residual, in.activation, rows, in.peers);
+}
 
 bool has_tuned_kernel(const BatchNormInputs& in) {
   const auto is_per_channel = [&](const at::Tensor& values) {
@@ -214,8 +235,9 @@ bool has_tuned_kernel(const BatchNormInputs& in) {
          (!in.residual.defined() || (is_tuned_for(in.residual) && in.residual.sizes() == in.input.sizes()));
 }
 
-at::Tensor add_and_activate(const at::Tensor& values, const BatchNormInputs& in) {
+at::Tensor add_and_activate(at::Tensor values, const BatchNormInputs& in) {
   if (in.residual.defined()) values.add_(in.residual);
+  if (in.activation == Activation::leaky_relu) return at::leaky_relu_(values, kLeakySlope);
   return in.activation == Activation::relu ? values.relu_() : values;
 }
 
@@ -229,12 +251,8 @@ BatchNormResult batch_norm_training(const BatchNormInputs& in) {
         c10::str(in.input.sizes()));
   }
   if (!has_tuned_kernel(in)) return batch_norm_training_reference(in);
-  const at::Tensor input = channels_innermost(in.input);
-  const at::Tensor moments = at::empty({3, input.size(1)}, at::kFloat);
-  const double rows = measure(Pieces(input), input, in, floats(moments));
-  const auto residual = in.residual.defined() ? std::optional(channels_innermost(in.residual)) : std::nullopt;
-  return {TunedBatchNorm::apply(input, in.weight, in.bias, moments, residual, in.activation, rows, in.peers),
-          moments.narrow(0, 0, 2)};
+  const at::Tensor moments = at::empty({1, 3, in.input.size(1)}, at::kFloat);
+  return {measure_and_normalise(in, moments), moments[0].narrow(0, 0, 2)};
 }
 
 BatchNormResult batch_norm_training_reference(const BatchNormInputs& in) {
@@ -250,13 +268,26 @@ BatchNormResult batch_norm_training_reference(const BatchNormInputs& in) {
   return {add_and_activate(output, in), statistics};
 }
 
+at::Tensor instance_norm(const BatchNormInputs& in) {
+  if (!has_tuned_kernel(in)) return instance_norm_reference(in);
+  return measure_and_normalise(in, at::empty({in.input.size(0), 3, in.input.size(1)}, at::kFloat));
+}
+
+at::Tensor instance_norm_reference(const BatchNormInputs& in) {
+  return add_and_activate(at::instance_norm(in.input, in.weight, in.bias, {}, {}, /*use_input_stats=*/true,
+                                            /*momentum=*/0, in.epsilon, /*cudnn_enabled=*/true),
+                          in);
+}
+
 at::Tensor batch_norm_inference(const BatchNormInputs& in, const at::Tensor& mean, const at::Tensor& variance) {
   if (!has_tuned_kernel(in) || at::GradMode::is_enabled()) return batch_norm_inference_reference(in, mean, variance);
   const at::Tensor input = channels_innermost(in.input);
   const Pieces pieces(input);
   const Affine affine(pieces, floats(mean.contiguous()), floats((variance + in.epsilon).rsqrt()), floats(in.weight),
                       floats(in.bias), in.activation);
-  return normalise(pieces, affine, input, in.residual.defined() ? channels_innermost(in.residual) : at::Tensor());
+  at::Tensor output = empty_channels_innermost(input.sizes(), input.options());
+  normalise(pieces, affine, input, in.residual.defined() ? channels_innermost(in.residual) : at::Tensor(), output);
+  return output;
 }
 
 at::Tensor batch_norm_inference_reference(const BatchNormInputs& in, const at::Tensor& mean,

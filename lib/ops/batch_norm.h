@@ -9,7 +9,8 @@
 
 namespace lockstep::ops {
 
-enum class Activation { none, relu };
+enum class Activation { none, relu, leaky_relu };
+constexpr double kLeakySlope = 0.01;
 
 /// The ranks with which a batch norm shares its statistics. All must pass through the same norms in the same order.
 struct NormPeers {
@@ -40,6 +41,10 @@ BatchNormResult batch_norm_training_reference(const BatchNormInputs& in);
 
 /// The reference where there are peers, without residual and activation.
 BatchNormResult batch_norm_among_peers(const BatchNormInputs& in);
+
+/// Each sample with statistics of its own; differentiable. It has no peers.
+at::Tensor instance_norm(const BatchNormInputs& in);
+at::Tensor instance_norm_reference(const BatchNormInputs& in);
 
 /// With given statistics, each [C].
 at::Tensor batch_norm_inference(const BatchNormInputs& in, const at::Tensor& mean, const at::Tensor& variance);

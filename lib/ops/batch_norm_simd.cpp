@@ -33,7 +33,7 @@ HWY_INLINE auto scaled(Tag tag, const NormForward& norm, hn::Vec<Tag> centred, s
 
 template <class Tag>
 HWY_INLINE auto through_activation(Tag tag, const NormForward& norm, hn::Vec<Tag> y, hn::Vec<Tag> grad) {
-  return hn::IfThenZeroElse(hn::Le(y, hn::Set(tag, norm.floor)), grad);
+  return hn::IfThenElse(hn::Le(y, hn::Zero(tag)), hn::Mul(grad, hn::Set(tag, norm.slope)), grad);
 }
 
 void sum_moments(const float* x, size_t count, size_t period, const float* centre, float* sums, float* squares) {

@@ -7,13 +7,13 @@
 
 namespace lockstep::simd {
 
-/// y = (x - mean) * scale + bias + residual, or 0 where that is not above `floor`.
+/// y = (x - mean) * scale + bias + residual, and times `slope` where that is not above 0.
 struct NormForward {
   size_t period;
   const float* mean;
   const float* scale;
   const float* bias;
-  float floor;  ///< 0 for ReLU, else minus infinity.
+  float slope;  ///< 0 for ReLU, and 1 for no activation.
 };
 
 /// Adds x - centre to `sums` and its square to `squares`.

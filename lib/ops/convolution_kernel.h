@@ -39,7 +39,7 @@ std::shared_ptr<ConvolutionKernel> make_pointwise_kernel(const ConvolutionProble
 /// Any 2D one, as a matrix product over the unfolded input.
 std::shared_ptr<ConvolutionKernel> make_unfolded_kernel(const ConvolutionProblem& problem);
 
-/// 3x3 with stride 1 and padding 1, channel counts that are multiples of 16, and enough pixels.
+/// 3x3, 1x3x3 or 3x3x3 that keeps the size, channel counts that are multiples of 16, and enough pixels.
 std::shared_ptr<ConvolutionKernel> make_winograd_kernel(const ConvolutionProblem& problem);
 
 /// All but strided 1x1, if the build has oneDNN.

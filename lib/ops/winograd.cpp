@@ -1,4 +1,6 @@
-// A 3x3 convolution as 36 matrix products over transformed tiles: a quarter of the multiplications.
+// A 3x3 convolution as 36 matrix products over transformed tiles: a quarter of the multiplications. A 3x3x3 one
+// does the same in each slice. A tile's slices lie in rows that follow each other, so that three of them are one row of
+// the product, with no copy.
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
@@ -19,9 +21,23 @@ using simd::kWinogradTile;
 constexpr int64_t kTaps = 9;
 constexpr int64_t kChannelMultiple = 16;
 
-int64_t count_tiles(at::IntArrayRef sizes) {
-  return sizes[0] * divide_up(sizes[2], kWinogradTile) * divide_up(sizes[3], kWinogradTile);
-}
+/// How a problem's tiles become rows.
+struct Layout {
+  explicit Layout(const ConvolutionProblem& problem)
+      : depth(problem.input.size() == 5 ? problem.input[2] : 1),
+        layers(problem.weight.size() == 5 ? problem.weight[2] : 1),
+        gap(layers / 2),
+        tiles(problem.input[0] * divide_up(problem.input.end()[-2], kWinogradTile) *
+              divide_up(problem.input.back(), kWinogradTile)) {}
+
+  int64_t rows_each() const { return depth + gap; }
+  size_t rows(int64_t count) const { return count * rows_each() - gap; }
+
+  int64_t depth;
+  int64_t layers;  ///< Of the filter.
+  int64_t gap;     ///< Rows of zeros between tiles, and around them all: the padding in depth.
+  int64_t tiles;
+};
 
 /// A matrix for each of the 36 points.
 class Planes {
@@ -32,6 +48,14 @@ class Planes {
         stride_((rows * columns / kChannelMultiple | 1) * kChannelMultiple),
         memory_(at::empty({kWinogradPoints * stride_}, at::kFloat)),
         values_(memory_.data_ptr<float>()) {}
+
+  /// For so many tiles, after a gap.
+  Planes(const Layout& layout, int64_t tiles, int64_t columns)
+      : Planes(layout.gap + tiles * layout.rows_each(), columns) {
+    for (int64_t point = 0; layout.gap > 0 && point < kWinogradPoints; ++point) {
+      for (int64_t tile = 0; tile <= tiles; ++tile) std::fill_n(at(point, tile * layout.rows_each()), columns, 0.0F);
+    }
+  }
 
   size_t columns() const { return columns_; }
   size_t stride() const { return stride_; }
@@ -52,38 +76,44 @@ void in_parallel(int64_t count, const Body& body) {
 }
 
 /// Between `count` tiles of `images` and the first rows of `planes`, in the direction that `transform` goes.
-void transform_tiles(void (*transform)(const simd::TiledImages&, const simd::TileRun&), const at::Tensor& images,
-                     int64_t first, int64_t count, const Planes& planes) {
-  const simd::TiledImages tiled{images.data_ptr<float>(), images.size(2), images.size(3), images.size(1)};
+void transform_tiles(void (*transform)(const simd::TiledImages&, const simd::TileRun&), const Layout& layout,
+                     const at::Tensor& images, int64_t first, int64_t count, const Planes& planes) {
+  const simd::TiledImages tiled{images.data_ptr<float>(), layout.depth, images.size(-2), images.size(-1),
+                                images.size(1)};
   at::parallel_for(0, count, 1, [&](int64_t begin, int64_t end) {
-    transform(tiled, {first + begin, end - begin, planes.at(0, begin), planes.stride()});
+    transform(tiled, {first + begin, end - begin, static_cast<size_t>(layout.rows_each()),
+                      planes.at(0, layout.gap + begin * layout.rows_each()), planes.stride()});
   });
 }
 
 /// Tiles to transform at a time: so few that they stay in cache, unless the filters, which each group reads
 /// again, are the larger part.
-int64_t group_size(int64_t tiles, int64_t inputs, int64_t outputs) {
+int64_t group_size(const Layout& layout, int64_t inputs, int64_t outputs) {
   constexpr int64_t kRowMultiple = 24;
   constexpr int64_t kCachedFloats = 1 << 16;
-  const int64_t wanted =
-      std::max(kCachedFloats / (kWinogradPoints * (inputs + outputs)), inputs * outputs / (inputs + outputs));
-  const int64_t groups = divide_up(tiles, round_up(wanted, kRowMultiple) * at::get_num_threads());
-  return std::min(tiles, round_up(divide_up(tiles, groups), kRowMultiple));
+  const int64_t rows = std::max(kCachedFloats / (kWinogradPoints * (inputs + outputs)),
+                                layout.layers * inputs * outputs / (inputs + outputs));
+  const int64_t multiple = layout.depth == 1 ? kRowMultiple : 1;
+  const int64_t wanted = round_up(divide_up(rows, layout.rows_each()), multiple);
+  const int64_t groups = divide_up(layout.tiles, wanted * at::get_num_threads());
+  return std::min(layout.tiles, round_up(divide_up(layout.tiles, groups), multiple));
 }
 
-/// [outputs, 9, inputs] in memory to [inputs, 9, outputs]. In blocks: ATen's copy misses the cache at every element.
+/// [outputs, taps, inputs] in memory to [inputs, taps, outputs]. In blocks: ATen's copy misses the cache at every
+/// element.
 at::Tensor with_outputs_innermost(const at::Tensor& weight) {
   const int64_t outputs = weight.size(0);
   const int64_t inputs = weight.size(1);
-  at::Tensor filters = at::empty({inputs, kTaps, outputs}, at::kFloat);
+  const int64_t taps = weight.numel() / (inputs * outputs);
+  at::Tensor filters = at::empty({inputs, taps, outputs}, at::kFloat);
   const auto* const from = weight.const_data_ptr<float>();
   auto* const to = filters.data_ptr<float>();
   in_parallel(outputs / kChannelMultiple, [=](int64_t block) {
     const int64_t first = block * kChannelMultiple;
-    for (int64_t tap = 0; tap < kTaps; ++tap) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
       for (int64_t c = 0; c < inputs; ++c) {
         for (int64_t k = first; k < first + kChannelMultiple; ++k) {
-          to[(c * kTaps + tap) * outputs + k] = from[(k * kTaps + tap) * inputs + c];
+          to[(c * taps + tap) * outputs + k] = from[(k * taps + tap) * inputs + c];
         }
       }
     }
@@ -93,81 +123,94 @@ at::Tensor with_outputs_innermost(const at::Tensor& weight) {
 
 enum class Mirrored { no, yes };
 
-/// `filters` is [input channels, 9, output channels] in memory.
-void convolve(const at::Tensor& input, const at::Tensor& filters, Mirrored mirrored, const at::Tensor& output) {
+/// `filters` is [input channels, taps, output channels] in memory.
+void convolve(const Layout& layout, const at::Tensor& input, const at::Tensor& filters, Mirrored mirrored,
+              const at::Tensor& output) {
   const int64_t inputs = input.size(1);
   const int64_t outputs = output.size(1);
-  const Planes weights(inputs, outputs);
-  auto* const taps = filters.data_ptr<float>() + (mirrored == Mirrored::yes ? (kTaps - 1) * outputs : 0);
-  in_parallel(inputs, [&](int64_t c) {
-    simd::transform_filters({taps + c * kTaps * outputs, mirrored == Mirrored::yes ? -outputs : outputs,
-                             weights.columns(), weights.at(0, c), weights.stride()});
+  const int64_t taps = layout.layers * kTaps;
+  const Planes weights(layout.layers * inputs, outputs);
+  const int64_t step = mirrored == Mirrored::yes ? -outputs : outputs;
+  auto* const first_tap = filters.data_ptr<float>() + (mirrored == Mirrored::yes ? (taps - 1) * outputs : 0);
+  in_parallel(layout.layers * inputs, [&](int64_t row) {
+    simd::transform_filters({first_tap + row % inputs * taps * outputs + row / inputs * kTaps * step, step,
+                             weights.columns(), weights.at(0, row), weights.stride()});
   });
 
-  const int64_t tiles = count_tiles(input.sizes());
-  const int64_t group = group_size(tiles, inputs, outputs);
-  const Planes from(group, inputs);
-  const Planes to(group, outputs);
-  for (int64_t first = 0; first < tiles; first += group) {
-    const int64_t count = std::min(group, tiles - first);
-    transform_tiles(simd::transform_inputs, input, first, count, from);
+  const int64_t group = group_size(layout, inputs, outputs);
+  const Planes from(layout, group, inputs);
+  const Planes to(layout, group, outputs);
+  for (int64_t first = 0; first < layout.tiles; first += group) {
+    const int64_t count = std::min(group, layout.tiles - first);
+    transform_tiles(simd::transform_inputs, layout, input, first, count, from);
     in_parallel(kWinogradPoints, [&](int64_t point) {
-      simd::multiply({static_cast<size_t>(count), from.columns(), to.columns(), from.at(point), from.columns(), 1,
-                      weights.at(point), weights.columns(), to.at(point), to.columns(), /*adds_to_c=*/false});
+      simd::multiply({layout.rows(count), layout.layers * from.columns(), to.columns(), from.at(point), from.columns(),
+                      1, weights.at(point), weights.columns(), to.at(point, layout.gap), to.columns(),
+                      /*adds_to_c=*/false});
     });
-    transform_tiles(simd::transform_outputs, output, first, count, to);
+    transform_tiles(simd::transform_outputs, layout, output, first, count, to);
   }
 }
 
 class WinogradKernel : public ConvolutionKernel {
  public:
+  explicit WinogradKernel(const Layout& layout) : layout_(layout) {}
+
   void forward(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& output) const override {
-    convolve(input, with_outputs_innermost(weight), Mirrored::no, output);
+    convolve(layout_, input, with_outputs_innermost(weight), Mirrored::no, output);
   }
 
   void backward_input(const at::Tensor& grad_output, const at::Tensor& weight,
                       const at::Tensor& grad_input) const override {
-    convolve(grad_output, weight, Mirrored::yes, grad_input);
+    convolve(layout_, grad_output, weight, Mirrored::yes, grad_input);
   }
 
   void backward_weight(const at::Tensor& grad_output, const at::Tensor& input,
                        const at::Tensor& grad_weight) const override {
     const int64_t inputs = input.size(1);
     const int64_t outputs = grad_output.size(1);
-    const int64_t tiles = count_tiles(input.sizes());
-    const int64_t group = group_size(tiles, inputs, outputs);
-    const Planes of_input(group, inputs);
-    const Planes of_gradient(group, outputs);
-    const Planes sums(outputs, inputs);
-    for (int64_t first = 0; first < tiles; first += group) {
-      const int64_t count = std::min(group, tiles - first);
-      transform_tiles(simd::transform_inputs, input, first, count, of_input);
-      transform_tiles(simd::transform_output_gradients, grad_output, first, count, of_gradient);
+    const int64_t group = group_size(layout_, inputs, outputs);
+    const Planes of_input(layout_, group, inputs);
+    const Planes of_gradient(layout_, group, outputs);
+    const Planes sums(outputs, layout_.layers * inputs);
+    for (int64_t first = 0; first < layout_.tiles; first += group) {
+      const int64_t count = std::min(group, layout_.tiles - first);
+      transform_tiles(simd::transform_inputs, layout_, input, first, count, of_input);
+      transform_tiles(simd::transform_output_gradients, layout_, grad_output, first, count, of_gradient);
       in_parallel(kWinogradPoints, [&](int64_t point) {
-        simd::multiply({of_gradient.columns(), static_cast<size_t>(count), sums.columns(), of_gradient.at(point), 1,
-                        of_gradient.columns(), of_input.at(point), of_input.columns(), sums.at(point), sums.columns(),
+        simd::multiply({of_gradient.columns(), layout_.rows(count), sums.columns(), of_gradient.at(point, layout_.gap),
+                        1, of_gradient.columns(), of_input.at(point), of_input.columns(), sums.at(point),
+                        sums.columns(),
                         /*adds_to_c=*/first > 0});
       });
     }
     auto* const taps = grad_weight.data_ptr<float>();
-    in_parallel(outputs, [&](int64_t k) {
+    in_parallel(outputs * layout_.layers, [&](int64_t layer) {
       simd::transform_filter_gradients(
-          {taps + k * kTaps * inputs, inputs, sums.columns(), sums.at(0, k), sums.stride()});
+          {taps + layer * kTaps * inputs, inputs, of_input.columns(), sums.at(0) + layer * inputs, sums.stride()});
     });
   }
+
+ private:
+  Layout layout_;
 };
 
 }  // namespace
 
 std::shared_ptr<ConvolutionKernel> make_winograd_kernel(const ConvolutionProblem& problem) {
   const auto& [input, weight, output, geometry] = problem;
-  const bool serves = weight.size() == 4 && weight[2] == 3 && weight[3] == 3 && weight[0] % kChannelMultiple == 0 &&
-                      weight[1] % kChannelMultiple == 0 && all_are(geometry.stride, 1) &&
-                      all_are(geometry.padding, 1) && all_are(geometry.dilation, 1);
+  const at::IntArrayRef kernel = at::IntArrayRef(weight).slice(2);
+  const bool is_flat = kernel.equals({1, 3, 3}) && geometry.padding == std::vector<int64_t>{0, 1, 1};
+  const bool serves = (is_flat || (kernel.size() > 1 && all_are(kernel, 3) && all_are(geometry.padding, 1))) &&
+                      weight[0] % kChannelMultiple == 0 && weight[1] % kChannelMultiple == 0 &&
+                      all_are(geometry.stride, 1) && all_are(geometry.dilation, 1);
+  if (!serves) return nullptr;
   // Transforming the filters must pay for itself, and tiles must not be mostly outside the image.
   constexpr int64_t kFewestTiles = 64;
-  const bool pays = serves && count_tiles(input) >= kFewestTiles && std::min(input[2], input[3]) >= kWinogradTile;
-  return pays ? std::make_shared<WinogradKernel>() : nullptr;
+  const Layout layout(problem);
+  const bool pays =
+      layout.tiles * layout.depth >= kFewestTiles && std::min(input.end()[-2], input.back()) >= kWinogradTile;
+  return pays ? std::make_shared<WinogradKernel>(layout) : nullptr;
 }
 
 }  // namespace lockstep::ops

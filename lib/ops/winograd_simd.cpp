@@ -157,11 +157,16 @@ HWY_INLINE void for_each_tile(const TiledImages images, const TileRun tiles, siz
   const size_t across = (width + kWinogradTile - 1) / kWinogradTile;
   size_t left = tiles.first % across * kWinogradTile;
   size_t top = tiles.first / across % down * kWinogradTile;
-  float* image = images.values + tiles.first / (across * down) * height * width * channels;
+  const size_t depth = images.depth;
+  const size_t slice = height * width * channels;
+  float* image = images.values + tiles.first / (across * down) * depth * slice;
   for (int64_t tile = 0; tile < tiles.count; ++tile) {
-    for (size_t c = 0; c < channels; c += kWideLanes) {
-      body(Pixels{image + c, top - border, left - border, height, width, channels},
-           Square<6>{tiles.points + tile * channels + c, static_cast<ptrdiff_t>(tiles.plane)});
+    for (size_t z = 0; z < depth; ++z) {
+      for (size_t c = 0; c < channels; c += kWideLanes) {
+        body(
+            Pixels{image + z * slice + c, top - border, left - border, height, width, channels},
+            Square<6>{tiles.points + (tile * tiles.rows_each + z) * channels + c, static_cast<ptrdiff_t>(tiles.plane)});
+      }
     }
     left += kWinogradTile;
     if (left < width) continue;
@@ -169,7 +174,7 @@ HWY_INLINE void for_each_tile(const TiledImages images, const TileRun tiles, siz
     top += kWinogradTile;
     if (top < height) continue;
     top = 0;
-    image += height * width * channels;
+    image += depth * slice;
   }
 }
 

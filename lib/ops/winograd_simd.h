@@ -11,18 +11,21 @@ namespace lockstep::simd {
 constexpr int kWinogradTile = 4;
 constexpr int kWinogradPoints = 36;
 
-/// Images [N, height, width, channels], covered by tiles that are numbered in C order.
+/// Volumes [N, depth, height, width, channels]; an image has the depth 1. Tiles are numbered in C order, and each goes
+/// through all slices.
 struct TiledImages {
   float* values;
+  int64_t depth;
   int64_t height;
   int64_t width;
   int64_t channels;
 };
 
-/// `count` tiles from `first` on, as [36 planes][count][channels].
+/// `count` tiles from `first` on, as [36 planes][count][rows_each][channels]. A tile's first rows are its slices.
 struct TileRun {
   int64_t first;
   int64_t count;
+  size_t rows_each;
   float* points;
   size_t plane;
 };

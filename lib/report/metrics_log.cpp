@@ -44,9 +44,9 @@ std::vector<std::string> format_details(const Json& scores, const Json& attribut
   std::vector<std::string> lines;
   for (const auto& [key, value] : scores.items()) {
     if (value.is_string()) lines.push_back(fmt::format("{}: {}", key, value.get<std::string>()));
-    if (!value.is_array()) continue;
+    if (!value.is_array() || key == "class_names") continue;
     const bool by_class = key.starts_with("class_");
-    const Json names = attributes.value("class_names", Json::array());
+    const Json names = scores.value("class_names", attributes.value("class_names", Json::array()));
     std::vector<std::string> parts;
     for (size_t i = 0; i < value.size(); ++i) {
       const std::string name = i < names.size() ? names[i].get<std::string>() : fmt::format("{}:", i);

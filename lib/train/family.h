@@ -14,6 +14,7 @@
 
 #include "data_hdf5/batch_plan.h"
 #include "data_hdf5/reader.h"
+#include "lib/core/error.h"
 #include "lib/core/schema.h"
 #include "lib/data/batch.h"
 #include "lib/data/importer.h"
@@ -67,6 +68,29 @@ struct ScoreLayout {
 struct Tally {
   at::Tensor counts;  ///< int64 [ScoreLayout::counts]
   at::Tensor rows;    ///< float64 [any number, ScoreLayout::columns]: one for each case, or one of sums for the batch.
+  std::vector<std::string> names;  ///< Of the rows, if the family reports by case.
+};
+
+struct PredictionFiles {
+  std::vector<Path> inputs;          ///< Several if a sample has a file for each channel.
+  std::vector<std::string> outputs;  ///< Names without folders.
+
+  /// Those of one input, with each of `suffixes` in the place of its extension.
+  static PredictionFiles named_after(const Path& input, std::initializer_list<std::string> suffixes) {
+    PredictionFiles files{{input}};
+    for (const std::string& suffix : suffixes) files.outputs.push_back(input.stem().concat(suffix));
+    return files;
+  }
+};
+
+/// One for each --ckpt, all of one shape.
+template <class Model>
+struct Ensemble : std::vector<Model*> {
+  /// For a family that does not average.
+  Model& only() const {
+    if (this->size() != 1) bad_input("--ckpt is given {} times, but this family predicts with one", this->size());
+    return *this->front();
+  }
 };
 
 template <class F>
@@ -84,7 +108,8 @@ concept Family =
     } &&
     requires(const F family, typename F::Model model, const Reader& reader, const Draw draw,
              std::span<const typename F::Sample> samples, const Batch batch, const Sums sums, const Counts counts,
-             const Tally tally, const Path input, std::span<const Path> outputs) {
+             const Tally tally, const Ensemble<typename F::Model> models, const Path input,
+             std::span<const Path> files) {
       // Throws an InputError if the model cannot be trained or scored on this split.
       family.check(reader);
       // Parameters that the model never uses are frozen with requires_grad = false.
@@ -105,10 +130,10 @@ concept Family =
       // "loss" and the family's scores, from the tally of a whole split.
       { family.summarise(tally) } -> std::same_as<Json>;
 
-      // What each output's name has in place of the input's extension; none if this is no file for the family.
-      { family.prediction_suffixes(input) } -> std::same_as<std::vector<std::string>>;
-      // Under autocast. Writes each output atomically, and returns a line for the log.
-      { family.predict(model, input, outputs) } -> std::same_as<std::string>;
+      // None if this is no file for the family.
+      { family.prediction_files(input) } -> std::same_as<PredictionFiles>;
+      // From inputs to outputs, under autocast. Writes each output atomically, and returns a line for the log.
+      { family.predict(models, files, files) } -> std::same_as<std::string>;
     };
 
 }  // namespace lockstep

@@ -35,8 +35,10 @@ class FamilyLoop {
   virtual Tally score(const Batch& batch) = 0;
   virtual Json summarise(const Tally& tally) const = 0;
 
-  virtual std::vector<std::string> prediction_suffixes(const Path& input) const = 0;
-  virtual std::string predict(const Path& input, std::span<const Path> outputs) = 0;
+  virtual PredictionFiles prediction_files(const Path& input) const = 0;
+  /// With the models of `loops`, which one FamilySetup made, as it did this.
+  virtual std::string predict(std::span<const std::unique_ptr<FamilyLoop>> loops, std::span<const Path> inputs,
+                              std::span<const Path> outputs) = 0;
 };
 
 /// A family's settings.

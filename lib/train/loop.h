@@ -54,15 +54,16 @@ class Loop final : public FamilyLoop {
     return family_.score(*model_, batch);
   }
 
-  std::string predict(const Path& input, std::span<const Path> outputs) override {
+  std::string predict(std::span<const std::unique_ptr<FamilyLoop>> loops, std::span<const Path> inputs,
+                      std::span<const Path> outputs) override {
     const at::NoGradGuard no_gradients;
     const Autocast autocast(precision_);
-    return family_.predict(*model_, input, outputs);
+    Ensemble<typename F::Model> models;
+    for (const auto& loop : loops) models.push_back(dynamic_cast<Loop&>(*loop).model_.get());
+    return family_.predict(models, inputs, outputs);
   }
 
-  std::vector<std::string> prediction_suffixes(const Path& input) const override {
-    return family_.prediction_suffixes(input);
-  }
+  PredictionFiles prediction_files(const Path& input) const override { return family_.prediction_files(input); }
   std::vector<std::string> load_pretrained() override { return family_.load_pretrained(*model_); }
   torch::nn::Module& model() override { return *model_; }
   LossLayout loss_layout() const override { return family_.loss_layout(); }

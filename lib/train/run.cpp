@@ -120,7 +120,9 @@ class Attempt {
     if (folder_ != nullptr) folder_->open(job_.schema().to_yaml(), state_.step, log_, world_.alarm);
     trainer_.describe();
     if (val_ == nullptr)
-      log_.warn("{} has no split 'val', so nothing is validated; data.val_split names another", job_.data.path);
+      log_.warn("{} has no split 'val', so nothing is validated; {}", job_.data.path,
+                state_.data["attributes"].contains("folds") ? "data.fold holds out a part of it"
+                                                            : "data.val_split names another");
     if (restored_) log_.info("resuming after step {} of {}", state_.step, total_steps());
     write_summary("running");
   }
@@ -205,7 +207,7 @@ class Attempt {
   bool log_validation() {
     finish_queued_steps();
     trainer_.make_room();
-    state_.val = validate(*loop_, *val_, job_, world_, log_);
+    state_.val = validate(*loop_, *val_, job_, world_, log_, /*interim=*/!is_complete());
     const double score = state_.val.at(ranking_.score);
     const double sign = ranking_.higher_is_better ? 1 : -1;
     const bool is_best =

@@ -7,15 +7,34 @@
 #include "lib/core/error.h"
 
 namespace lockstep {
+namespace {
+
+constexpr std::string_view kWithWarmup = "_with_warmup";
+
+/// These warm up from 0, for a share of the run that is not rounded.
+double rate_with_warmup(const ScheduleSettings& settings, double peak, double step, double steps) {
+  const double warmup = settings.warmup_fraction * steps;
+  if (step < warmup) return peak * step / std::max(1.0, warmup);
+  if (settings.name.starts_with("constant")) return peak;
+  if (settings.name.starts_with("cosine"))
+    return peak * (1 + std::cos(std::numbers::pi * std::min(1.0, (step - warmup) / std::max(1.0, steps - warmup)))) / 2;
+  const double last = std::min(peak, 1e-7);
+  return step >= steps ? last : std::lerp(peak, last, (step - warmup) / (steps - warmup));
+}
+
+}  // namespace
 
 void ScheduleSettings::declare(Schema& schema) {
   schema.add("schedule.name", name, "How the rate falls after warm-up")
-      .one_of({"constant", "step", "cosine", "polynomial"});
+      .one_of({"constant", "step", "cosine", "polynomial", "constant_with_warmup", "cosine_with_warmup",
+               "poly_with_warmup", "poly"});
+  schema.add("schedule.warmup_fraction", warmup_fraction, "For the schedules with_warmup: its share of the run")
+      .within(0, 1);
   schema.add("schedule.warmup_epochs", warmup_epochs, "The rate rises linearly for this long; may be a fraction")
       .within(0, 1e6);
   schema.add("schedule.warmup_steps", warmup_steps, "If set, replaces warmup_epochs").at_least(0);
   schema.add("schedule.min_lr", min_lr, "Where cosine and polynomial end").at_least(0);
-  schema.add("schedule.power", power, "Of polynomial").at_least(0);
+  schema.add("schedule.power", power, "Of polynomial and poly").at_least(0);
   schema.add("schedule.milestones", milestones, "For step: the rate falls after each of these many epochs").at_least(0);
   schema.add("schedule.every_epochs", every_epochs, "For step: the rate falls at this interval").at_least(1);
   schema.add("schedule.gamma", gamma, "For step: the factor of each fall").at_least(0);
@@ -25,9 +44,17 @@ void ScheduleSettings::check() const {
   if (name == "step" && milestones.empty() && !every_epochs) {
     bad_input("schedule.name is step, which needs schedule.milestones or schedule.every_epochs");
   }
+  if ((name == "poly" || name.ends_with(kWithWarmup)) && (warmup_steps || warmup_epochs > 0 || min_lr > 0)) {
+    bad_input(
+        "schedule.name is {}, which takes no schedule.warmup_steps, warmup_epochs or min_lr; see "
+        "schedule.warmup_fraction",
+        name);
+  }
 }
 
 double Schedule::rate(int64_t step) const {
+  if (settings.name.ends_with(kWithWarmup))
+    return rate_with_warmup(settings, peak_rate, static_cast<double>(step), static_cast<double>(total_steps));
   const int64_t warmup =
       settings.warmup_steps.value_or(std::llround(settings.warmup_epochs * static_cast<double>(steps_per_epoch)));
   if (step < warmup) return peak_rate * static_cast<double>(step + 1) / static_cast<double>(warmup);

@@ -12,6 +12,7 @@ struct ScheduleSettings {
   std::string name = "constant";
   double warmup_epochs = 0;
   std::optional<int64_t> warmup_steps;
+  double warmup_fraction = 0.1;
   double min_lr = 0;
   double power = 0.9;
   std::vector<int64_t> milestones;

@@ -1,5 +1,6 @@
 #include "lib/train/settings.h"
 
+#include "data_hdf5/folds.h"
 #include "lib/core/error.h"
 
 namespace lockstep {
@@ -19,6 +20,8 @@ void DataSettings::declare(Schema& schema) {
   schema.add("data.train_split", train_split, "The split to train on").may_change_on_resume();
   schema.add("data.val_split", val_split, "The split to validate on; by default 'val', if it is there")
       .may_change_on_resume();
+  schema.add("data.fold", fold, "For data with folds: trains on this one, and the split val is what it holds out")
+      .within(0, kMostFolds - 1);
   schema
       .add("data.workers", workers,
            "Loader threads a rank; by default one for every 8 cores, and with a GPU all cores but one")

@@ -17,6 +17,7 @@ struct DataSettings {
   std::string path;
   std::string train_split = "train";
   std::string val_split;
+  std::optional<int64_t> fold;
   std::optional<int64_t> workers;
 
   void declare(Schema& schema);

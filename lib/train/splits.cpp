@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "data_hdf5/folds.h"
 #include "data_hdf5/shard_reader.h"
 
 namespace lockstep {
@@ -9,15 +10,7 @@ namespace {
 
 constexpr Label kOpening{"opening the data"};
 
-}  // namespace
-
-std::unique_ptr<Reader> open_split(const Job& job, const std::string& split, Communicator& comm) {
-  if (job.data.path.empty()) bad_input("data.path is not set; name a packed data set, or 'synthetic'");
-  if (job.data.path == DataSettings::kSynthetic) {
-    if (split != "train" && split != "val") bad_input("synthetic data has no split '{}', only: train, val", split);
-    return read_unpacked(job.family->generate(split), "synthetic " + split);
-  }
-
+std::unique_ptr<Reader> open_packed(const Job& job, const std::string& split, Communicator& comm) {
   const Path folder = Path(job.data.path) / split;
   const auto read = [&] { return read_manifest_text(job.data.path, split); };
   const std::string text = broadcast_bytes(comm, comm.is_root() ? with_context("data.path", read) : "", kOpening);
@@ -31,9 +24,22 @@ std::unique_ptr<Reader> open_split(const Job& job, const std::string& split, Com
   return reader;
 }
 
+}  // namespace
+
+std::unique_ptr<Reader> open_split(const Job& job, const std::string& split, Communicator& comm) {
+  const DataSettings& data = job.data;
+  if (data.path.empty()) bad_input("data.path is not set; name a packed data set, or 'synthetic'");
+  if (data.path == DataSettings::kSynthetic) {
+    if (split != "train" && split != "val") bad_input("synthetic data has no split '{}', only: train, val", split);
+    return read_unpacked(job.family->generate(split), "synthetic " + split);
+  }
+  if (!data.fold || (split != data.train_split && split != "val")) return open_packed(job, split, comm);
+  return select_fold(open_packed(job, data.train_split, comm), split == "val" ? kValFolds : kTrainFolds, *data.fold);
+}
+
 std::unique_ptr<Reader> open_validation_split(const Job& job, Communicator& comm) {
   if (!job.data.val_split.empty()) return open_split(job, job.data.val_split, comm);
-  const bool present = job.data.path == DataSettings::kSynthetic ||
+  const bool present = job.data.fold || job.data.path == DataSettings::kSynthetic ||
                        (comm.is_root() && std::ranges::count(list_splits(job.data.path), "val") != 0);
   return broadcast_bytes(comm, present ? "val" : "", kOpening).empty() ? nullptr : open_split(job, "val", comm);
 }

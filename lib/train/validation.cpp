@@ -22,9 +22,17 @@ at::Tensor gather_rows(const std::vector<at::Tensor>& rows, int64_t columns, Com
   return values.view({columns > 0 ? values.numel() / columns : 0, columns});
 }
 
+std::vector<std::string> gather_names(const Json& mine, Communicator& comm) {
+  std::vector<std::string> all;
+  for (const std::string& part : gather_bytes(comm, to_text(mine), kValidation)) {
+    for (const Json& name : parse_json_or_null(part)) all.push_back(name);
+  }
+  return all;
+}
+
 }  // namespace
 
-Json validate(FamilyLoop& loop, const Reader& split, const Job& job, World& world, Log& log) {
+Json validate(FamilyLoop& loop, const Reader& split, const Job& job, World& world, Log& log, bool interim) {
   const ScoreLayout layout = loop.score_layout();
   const int64_t batch_size = job.validation_batch();
   const Span mine = share_of(divide_up(split.size(), batch_size), world.comm.rank(), world.comm.size());
@@ -33,13 +41,18 @@ Json validate(FamilyLoop& loop, const Reader& split, const Job& job, World& worl
       [&, next = mine.begin]() mutable {
         return next < mine.end ? std::optional(validation_draws(split.size(), batch_size, next++)) : std::nullopt;
       },
-      [&](const Draws& draws) { return loop.make_batch(split, draws); }, workers, workers + 1);
+      [&](Draws draws) {
+        for (Draw& draw : draws) draw.interim = interim;
+        return loop.make_batch(split, draws);
+      },
+      workers, workers + 1);
 
   // All stays on the device until the end, so that the host can run ahead of it.
   const Device& device = world.devices.device();
   Uploader uploader(device);
   const at::Tensor counts = at::zeros({layout.counts}, at::dtype(at::kLong).device(device.id()));
   std::vector<at::Tensor> rows;
+  Json names = Json::array();
   int64_t samples = 0;
   loop.model().eval();
   Progress progress(log, "validating", split.size());
@@ -48,6 +61,7 @@ Json validate(FamilyLoop& loop, const Reader& split, const Job& job, World& worl
     const Tally tally = loop.score(*batch);
     counts.add_(tally.counts.to(device.id()));
     rows.push_back(tally.rows.to(at::kDouble, /*non_blocking=*/false, /*copy=*/true));
+    for (const std::string& name : tally.names) names.push_back(name);
     samples += batch->samples;
     progress.update(split.size() * done / mine.size());
   }
@@ -56,7 +70,8 @@ Json validate(FamilyLoop& loop, const Reader& split, const Job& job, World& worl
   const at::Tensor totals = at::cat({at::full({1}, samples, at::kLong), counts.cpu()});
   world.comm.all_reduce(totals, kValidation).wait();
   Json scores = {{"samples", totals[0].item<int64_t>()}};
-  scores.update(loop.summarise({totals.slice(0, 1), gather_rows(rows, layout.columns, world.comm)}));
+  scores.update(loop.summarise(
+      {totals.slice(0, 1), gather_rows(rows, layout.columns, world.comm), gather_names(names, world.comm)}));
   return scores;
 }
 

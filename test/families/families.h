@@ -13,6 +13,7 @@ FamilyEntry traced_classification();
 /// Segmentation, which also traces its training batches.
 FamilyEntry traced_segmentation();
 FamilyEntry traced_points();
+FamilyEntry traced_volume();
 
 /// All that the loop promises a family: ragged batches, two denominators, a global forward sum, and parameters that
 /// are frozen, never used, or used by some batches only.

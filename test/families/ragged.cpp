@@ -95,8 +95,9 @@ class Ragged {
   static std::shared_ptr<Model> make_model() { return std::make_shared<Network>(); }
 
   static std::vector<std::string> load_pretrained(Model& /*model*/) { return {}; }
-  static std::vector<std::string> prediction_suffixes(const Path& /*input*/) { return {}; }
-  static std::string predict(Model& /*model*/, const Path& /*input*/, std::span<const Path> /*outputs*/) {
+  static PredictionFiles prediction_files(const Path& /*input*/) { return {}; }
+  static std::string predict(const Ensemble<Model>& /*models*/, std::span<const Path> /*inputs*/,
+                             std::span<const Path> /*outputs*/) {
     fail("it takes no file");
   }
 

@@ -3,6 +3,7 @@
 #include "lib/families/classification/family.h"
 #include "lib/families/points/family.h"
 #include "lib/families/segmentation/family.h"
+#include "lib/families/volume/family.h"
 #include "lib/train/loop.h"
 #include "test/families/families.h"
 
@@ -71,5 +72,6 @@ class TracedBatches : public Plain {
 FamilyEntry traced_classification() { return make_family_entry<Traced>(); }
 FamilyEntry traced_segmentation() { return make_family_entry<TracedBatches<segmentation::Segmentation>>(); }
 FamilyEntry traced_points() { return make_family_entry<TracedBatches<points::Points>>(); }
+FamilyEntry traced_volume() { return make_family_entry<TracedBatches<volume::Volume>>(); }
 
 }  // namespace lockstep::test

@@ -166,6 +166,31 @@ def test_the_upsampler_follows_the_cpu_and_predicts(gpu, new_run, tmp_path, prec
     assert "600 points" in trainer("predict", "--ckpt", run.latest, cloud, "-o", tmp_path / "out", **options).stdout
 
 
+@pytest.mark.parametrize(
+    ("settings", "tolerance"),
+    [
+        (["train.precision=fp64", "loss.dice=batch"], 1e-7),
+        (["train.precision=fp32", "data.regions=both=1,2 second=2"], 1e-3),
+        (["train.precision=bf16"], 5e-2),
+    ],
+)
+def test_the_unet_follows_the_cpu(gpu, new_run, settings, tolerance):
+    recipe = {
+        "family": "volume",
+        "model": {"width": 8},
+        "data": {"path": "synthetic", "patch": [16, 16, 16], "generated": {"val_samples": 2, "size": [20, 14, 18]}},
+        "train": {"steps": 5, "global_batch": 4, "micro_batch": 1, "clip_norm": 12, "log_every": 1, "tf32": False},
+        "optimizer": {"lr": 2**-7},
+        "validate": {"patches": 1, "mirror": True},
+    }
+    run = new_run("gpu", recipe).train(*settings, **gpu.options(min(gpu.cards, 2)))
+    cpu = new_run("cpu", recipe).train("train.precision=fp64", *settings[1:])
+    assert losses(run) == pytest.approx(losses(cpu), abs=tolerance)
+    for score in ("loss", "patch_dice", "dice"):
+        assert run.summary()["val"][score] == pytest.approx(cpu.summary()["val"][score], abs=tolerance)
+    assert run.summary()["replayed_steps"] == 2
+
+
 def test_ranks_that_would_share_a_card_are_refused(gpu, new_run):
     run = new_run()
     refused(*run.arguments(), naming=["ranks 0 and 1", "GPU-", "train.transport=mpi"], **gpu.options(2, shared=True))

@@ -7,12 +7,13 @@
 #include "lib/families/classification/entry.h"
 #include "lib/families/points/entry.h"
 #include "lib/families/segmentation/entry.h"
+#include "lib/families/volume/entry.h"
 #include "test/families/families.h"
 #include "test/simulated_gpu/streams.h"
 
 int main(int argc, char** argv) {
   const std::array families{lockstep::classification::entry(), lockstep::segmentation::entry(),
-                            lockstep::points::entry(), lockstep::test::ragged()};
+                            lockstep::points::entry(), lockstep::volume::entry(), lockstep::test::ragged()};
   const int status = lockstep::run(argc, argv, families);
   std::fputs(fmt::format("simulated GPU: {} stalls of the host\n", lockstep::simulation::host_stalls()).c_str(),
              stderr);

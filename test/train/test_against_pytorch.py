@@ -152,6 +152,8 @@ SCHEDULES = {
     "name=step every_epochs=2 gamma=0.5": pytorch_rates(lambda o: schedulers.StepLR(o, 2, 0.5), 6, repeat=3),
     "name=cosine min_lr=0.001": pytorch_rates(lambda o: schedulers.CosineAnnealingLR(o, 18, 0.001), 18),
     "name=polynomial": pytorch_rates(lambda o: schedulers.PolynomialLR(o, 18, 0.9), 18),
+    "name=cosine_with_warmup warmup_fraction=0.25": [0.05 * t / 4.5 for t in range(5)]
+    + [0.025 * (1 + math.cos(math.pi * (t - 4.5) / 13.5)) for t in range(5, 18)],
     "name=cosine warmup_epochs=2": [0.05 * (t + 1) / 6 for t in range(6)]
     + [0.025 * (1 + math.cos(math.pi * t / 12)) for t in range(12)],
     "name=polynomial power=2 warmup_steps=2 min_lr=0.01": [0.025, 0.05]

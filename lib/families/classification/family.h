@@ -37,8 +37,8 @@ class Classification {
   Tally score(Model& model, const Batch& batch) const;
   static Json summarise(const Tally& tally);
 
-  static std::vector<std::string> prediction_suffixes(const Path& input);
-  std::string predict(Model& model, const Path& input, std::span<const Path> outputs) const;
+  static PredictionFiles prediction_files(const Path& input);
+  std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;
 
  protected:
   /// [N, classes], in the weights' number type whatever the precision.

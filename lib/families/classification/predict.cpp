@@ -7,11 +7,14 @@
 
 namespace lockstep::classification {
 
-std::vector<std::string> Classification::prediction_suffixes(const Path& input) {
-  return is_named_like_an_image(input) ? std::vector<std::string>{".json"} : std::vector<std::string>{};
+PredictionFiles Classification::prediction_files(const Path& input) {
+  return is_named_like_an_image(input) ? PredictionFiles::named_after(input, {".json"}) : PredictionFiles{};
 }
 
-std::string Classification::predict(Model& model, const Path& input, std::span<const Path> outputs) const {
+std::string Classification::predict(const Ensemble<Model>& models, std::span<const Path> inputs,
+                                    std::span<const Path> outputs) const {
+  Model& model = models.only();
+  const Path& input = inputs[0];
   const Array file = Array::of_text(read_file(input));
   const Sample sample{
       with_context(input, [&] { return settings_.val.apply(file, channels_, /*key=*/0, /*may_shrink=*/false); })};

@@ -38,8 +38,8 @@ class Points {
   Tally score(Model& model, const Batch& batch) const;
   static Json summarise(const Tally& tally) { return Metrics::summarise(tally.rows); }
 
-  std::vector<std::string> prediction_suffixes(const Path& input) const;
-  std::string predict(Model& model, const Path& input, std::span<const Path> outputs) const;
+  PredictionFiles prediction_files(const Path& input) const;
+  std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;
 
  private:
   Settings settings_;

@@ -12,23 +12,18 @@
 #include "lib/imaging/cloud_picture.h"
 
 namespace lockstep::points {
-namespace {
 
-void write_picture(const Path& path, const Image& image) {
-  const auto out = create_raster(path, {RasterFormat::png, image.size, image.channels});
-  for (int y = 0; y < image.size.height; ++y) out->write_row(image.row(y));
-  out->commit();
-}
-
-}  // namespace
-
-std::vector<std::string> Points::prediction_suffixes(const Path& input) const {
+PredictionFiles Points::prediction_files(const Path& input) const {
   if (!is_cloud_file(input)) return {};
   const std::string own = is_named_like_hdf5(input) ? ".ply" : input.extension();
-  return {settings_.predict_format == "same" ? own : "." + settings_.predict_format, ".png"};
+  return PredictionFiles::named_after(
+      input, {settings_.predict_format == "same" ? own : "." + settings_.predict_format, ".png"});
 }
 
-std::string Points::predict(Model& model, const Path& input, std::span<const Path> outputs) const {
+std::string Points::predict(const Ensemble<Model>& models, std::span<const Path> inputs,
+                            std::span<const Path> outputs) const {
+  Model& model = models.only();
+  const Path& input = inputs[0];
   const Geometry cloud = read_cloud(input);
   check_cloud(cloud, kFewestPoints, input, "");
   const std::vector<Patch> patches = cover_with_patches(cloud.points, settings_.transforms.input_points.value());
@@ -48,7 +43,7 @@ std::string Points::predict(Model& model, const Path& input, std::span<const Pat
           training_frame_.carry(children[i], frame);
   }
   write_cloud(outputs[0], dense);
-  write_picture(outputs[1], draw_clouds({cloud.points, dense}));
+  write_png(outputs[1], draw_clouds({cloud.points, dense}));
   return fmt::format("{} to {} points{}{}", format_count(std::ssize(cloud.points)), format_count(std::ssize(dense)),
                      patches.size() > 1 ? ", in " + format_count(std::ssize(patches), "patch") : "",
                      cloud.dropped > 0 ? fmt::format("; dropped {} not finite", format_count(cloud.dropped)) : "");

@@ -39,8 +39,8 @@ class Segmentation {
   Tally score(Model& model, const Batch& batch) const;
   Json summarise(const Tally& tally) const;
 
-  static std::vector<std::string> prediction_suffixes(const Path& input);
-  std::string predict(Model& model, const Path& input, std::span<const Path> outputs) const;
+  static PredictionFiles prediction_files(const Path& input);
+  std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;
 
  private:
   void check_labels(const Reader& reader) const;

@@ -89,12 +89,16 @@ std::string describe_largest(const std::vector<int64_t>& counts, const Classes& 
 
 }  // namespace
 
-std::vector<std::string> Segmentation::prediction_suffixes(const Path& input) {
+PredictionFiles Segmentation::prediction_files(const Path& input) {
   if (!is_named_like_an_image(input)) return {};
-  return {is_named_tiff(input) ? input.extension().string() : ".png", ".overlay.png"};
+  return PredictionFiles::named_after(input,
+                                      {is_named_tiff(input) ? input.extension().string() : ".png", ".overlay.png"});
 }
 
-std::string Segmentation::predict(Model& model, const Path& input, std::span<const Path> outputs) const {
+std::string Segmentation::predict(const Ensemble<Model>& models, std::span<const Path> inputs,
+                                  std::span<const Path> outputs) const {
+  Model& model = models.only();
+  const Path& input = inputs[0];
   const auto raster = with_context(input, [&] { return open_bands(input); });
   const RasterInfo& info = raster->info();
   if (info.bands < std::ranges::max(settings_.bands)) {

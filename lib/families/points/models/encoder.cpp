@@ -10,15 +10,11 @@ namespace lockstep::points {
 
 using nn::attach;
 
-void freeze(nn::Module& module) {
-  for (const at::Tensor& parameter : module.parameters()) parameter.set_requires_grad(false);
-}
-
 SetAbstraction::SetAbstraction(int64_t features, int64_t hidden, int64_t outputs)
     : first_(attach<nn::Pointwise>(*this, "mlp_conv.0.conv", 3 + features, hidden, 2)),
       second_(attach<nn::Pointwise>(*this, "mlp_conv.1.conv", hidden, outputs, 2)) {
-  freeze(*attach<nn::BatchNorm>(*this, "mlp_conv.0.bn", hidden));
-  freeze(*attach<nn::BatchNorm>(*this, "mlp_conv.1.bn", outputs));
+  nn::freeze(*attach<nn::BatchNorm>(*this, "mlp_conv.0.bn", hidden));
+  nn::freeze(*attach<nn::BatchNorm>(*this, "mlp_conv.1.bn", outputs));
 }
 
 SetAbstraction::Cloud SetAbstraction::around_centres(const Cloud& cloud, int64_t centres) const {

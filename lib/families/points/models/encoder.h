@@ -42,7 +42,4 @@ class Encoder : public nn::Module {
   std::shared_ptr<SetAbstraction> global_;
 };
 
-/// For parameters that the published network has but never uses. They stay out of the optimiser and the reduction.
-void freeze(nn::Module& module);
-
 }  // namespace lockstep::points

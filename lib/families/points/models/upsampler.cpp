@@ -86,7 +86,7 @@ class Stage : public nn::Module {
         split_(attach<Split>(*this, "ps", 64, kFeatures, order == Order::last ? Upsampler::kFactor : 1)),
         on_patch_(attach<Mlp>(*this, "dxy_mlp", kFeatures, 32, 2)),
         child_features_(attach<Mlp>(*this, "mlp_ch", kFeatures + kSurface, kFeatures, kFeatures)) {
-    if (order == Order::last) freeze(*child_features_);
+    if (order == Order::last) nn::freeze(*child_features_);
   }
 
   Cloud forward(const Cloud& parents, const at::Tensor& code) const {

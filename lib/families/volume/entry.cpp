@@ -1,0 +1,10 @@
+#include "lib/families/volume/entry.h"
+
+#include "lib/families/volume/family.h"
+#include "lib/train/loop.h"
+
+namespace lockstep::volume {
+
+FamilyEntry entry() { return make_family_entry<Volume>(); }
+
+}  // namespace lockstep::volume

@@ -1,0 +1,153 @@
+#include "lib/families/volume/family.h"
+
+#include <ATen/ATen.h>
+
+#include "lib/families/volume/import/cases.h"
+#include "lib/families/volume/inference.h"
+#include "lib/families/volume/metrics.h"
+#include "lib/train/flat_parameters.h"
+#include "lib/weights/pretrained.h"
+
+namespace lockstep::volume {
+namespace {
+
+std::string key_of(const char* name, int64_t sample) { return fmt::format("{} {}", name, sample); }
+
+Patch stack(std::span<const Volume::Sample> samples) {
+  std::vector<at::Tensor> images;
+  std::vector<at::Tensor> labels;
+  for (const Volume::Sample& sample : samples) {
+    for (const Patch& patch : sample.patches) {
+      images.push_back(patch.image);
+      labels.push_back(patch.labels);
+    }
+  }
+  return {at::stack(images), at::stack(labels)};
+}
+
+}  // namespace
+
+std::vector<Importer> Volume::importers() { return {decathlon_importer(), brats_importer()}; }
+
+std::unique_ptr<Items> Volume::generate(const Settings& settings, const std::string& split) {
+  return generate_blobs(settings.generated, settings.transforms.patch, split);
+}
+
+Volume::Volume(Settings& settings, const Description& training_data)
+    : plan_(Plan::from_json(training_data.attributes)),
+      targets_(settings.targets, plan_.labels),
+      topology_(settings.resolve(plan_, targets_.outputs())),
+      settings_(settings),
+      loss_(settings.loss, topology_, targets_) {}
+
+void Volume::check(const Reader& reader) const {
+  const Json found =
+      with_context(reader.name(), [&] { return Plan::from_json(reader.description().attributes).to_json(); });
+  const Json expected = plan_.to_json();
+  for (const char* key : {"channels", "label_values", "masked", "axes", "spacing"}) {
+    if (found[key] != expected[key]) {
+      bad_input(
+          "{} was prepared with the {} {}, but the training data with {}; pack it with --split into that data set",
+          reader.name(), key, to_text(found[key]), to_text(expected[key]));
+    }
+  }
+}
+
+std::shared_ptr<UNet> Volume::make_model() const {
+  return std::make_shared<UNet>(
+      UNetOptions{topology_, std::ssize(plan_.channels), targets_.outputs(), settings_.widths, loss_.heads()});
+}
+
+std::vector<std::string> Volume::load_pretrained(Model& model) const {
+  if (settings_.pretrained.empty()) return {};
+  const std::string where = fmt::format("model.pretrained={}", settings_.pretrained);
+  NamedTensors given = read_weights(settings_.pretrained);
+  std::erase_if(given, [&](const auto& entry) {
+    return entry.first.starts_with("decoder.seg_layers.") && entry.second.size(0) != targets_.outputs();
+  });
+  return {fmt::format("{}: {}", where, load_matching(given, model_state(model), where))};
+}
+
+// A row has the case's loss, whether it was scored whole, and then those scores.
+ScoreLayout Volume::score_layout() const {
+  ScoreLayout layout{2 * targets_.scored(), 2 + 2 * targets_.scored(), {{"dice"}, {"hd95", false}, {"loss", false}}};
+  if (settings_.quick_patches > 0) layout.rankings = {{"patch_dice"}, {"loss", false}};
+  return layout;
+}
+
+Volume::Sample Volume::load(const Reader& reader, const Draw& draw) const {
+  const auto stored = reader.open(draw.index);
+  if (draw.purpose == Purpose::train) return {{settings_.transforms.for_training(*stored, draw, plan_)}};
+  Sample sample{.name = stored->read("name")};
+  for (int64_t i = 0; i < settings_.quick_patches; ++i)
+    sample.patches.push_back(settings_.transforms.for_validation(*stored, make_key(draw.key, i)));
+  if (!draw.interim || sample.patches.empty()) sample.whole = read_whole(*stored);
+  return sample;
+}
+
+Batch Volume::collate(std::span<const Sample> samples) const {
+  if (!samples.front().name) {
+    const auto [images, labels] = stack(samples);
+    return {{{"images", images}, {"labels", labels}}, loss_.count(labels)};
+  }
+  Batch batch;
+  for (int64_t i = 0; i < std::ssize(samples); ++i) {
+    const auto put = [&](const char* name, const at::Tensor& values) { batch.tensors[key_of(name, i)] = values; };
+    put("name", to_tensor(samples[i].name.value()));
+    if (!samples[i].patches.empty()) {
+      const auto [images, labels] = stack(samples.subspan(i, 1));
+      put("patches", images);
+      put("patch labels", labels);
+    }
+    if (const auto& whole = samples[i].whole) {
+      put("image", whole->image);
+      put("labels", whole->labels.clamp_min(0));
+      put("truth", whole->truth);
+      put("corner", at::tensor(whole->crop.corner));
+      put("size", at::tensor(whole->crop.size));
+      put("spacing", at::tensor(whole->spacing));
+    }
+  }
+  return batch;
+}
+
+Sums Volume::measure(Model& model, const Batch& batch) const {
+  return loss_.measure(model.forward(batch["images"], loss_.heads()), batch["labels"]);
+}
+
+Tally Volume::score(Model& model, const Batch& batch) const {
+  const ScoreLayout layout = score_layout();
+  Tally tally{at::zeros({layout.counts}, at::kLong), at::zeros({batch.samples, layout.columns}, at::kDouble)};
+  for (int64_t i = 0; i < batch.samples; ++i) {
+    const auto get = [&](const char* name) { return batch[key_of(name, i)]; };
+    const at::Tensor row = tally.rows[i];
+    tally.names.push_back(to_array(get("name").cpu()).text());
+    for (int64_t patch = 0; patch < settings_.quick_patches; ++patch) {
+      const at::Tensor labels = get("patch labels").narrow(0, patch, 1);
+      const at::Tensor logits = model.forward(get("patches").narrow(0, patch, 1), 1)[0];
+      const at::Tensor predicted = targets_.decode([&](int64_t output) { return logits[output]; });
+      tally.counts.add_(count_overlaps(predicted.cpu(), labels.cpu(), targets_).flatten());
+      row[0].add_(loss_.of_finest(logits, labels).cpu() / settings_.quick_patches);
+    }
+    if (!batch.tensors.contains(key_of("image", i))) continue;
+    const at::Tensor logits = slide_window(std::array{&model}, get("image"), topology_.patch, settings_.mirror_windows);
+    if (settings_.quick_patches == 0) row[0] = loss_.of_finest(logits.unsqueeze(1), get("labels").unsqueeze(0)).cpu();
+    const at::Tensor truth = get("truth").cpu();
+    const VoxelBox crop{triple<int64_t>(get("corner").cpu()), triple<int64_t>(get("size").cpu())};
+    row[1] = 1;
+    row.slice(0, 2) = score_case(label_scan(logits, targets_, crop, extent_of(truth)), truth, targets_,
+                                 triple<double>(get("spacing").cpu()))
+                          .flatten();
+  }
+  return tally;
+}
+
+Json Volume::summarise(const Tally& tally) const {
+  Json scores = {{"loss", tally.rows.select(1, 0).mean().item<double>()}, {"class_names", targets_.scored_names()}};
+  if (settings_.quick_patches > 0) scores.update(summarise_patches(tally.counts.view({2, -1})));
+  if (tally.rows[0][1].item<bool>())
+    scores.update(summarise_cases(tally.rows.slice(1, 2).unflatten(1, {2, -1}), tally.names));
+  return scores;
+}
+
+}  // namespace lockstep::volume

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "lib/families/volume/models/unet.h"
+#include "lib/families/volume/settings.h"
+
+namespace lockstep::volume {
+
+/// 3D segmentation; the Family concept says what each member is for. A training batch has "images", float32
+/// [N, channels, z, y, x], and "labels", int8 [N, z, y, x]. One for validation has tensors of its own for each case.
+class Volume {
+ public:
+  static constexpr const char* kName = kFamilyName;
+  using Settings = volume::Settings;
+  using Model = UNet;
+  struct Sample {
+    std::vector<Patch> patches;
+    // Only for validation.
+    std::optional<Array> name;
+    std::optional<Prepared> whole;
+  };
+
+  static std::vector<Importer> importers();
+  static std::unique_ptr<Items> generate(const Settings& settings, const std::string& split);
+
+  Volume(Settings& settings, const Description& training_data);
+
+  void check(const Reader& reader) const;
+  std::shared_ptr<Model> make_model() const;
+  std::vector<std::string> load_pretrained(Model& model) const;
+  LossLayout loss_layout() const { return loss_.layout(); }
+  ScoreLayout score_layout() const;
+
+  Sample load(const Reader& reader, const Draw& draw) const;
+  Batch collate(std::span<const Sample> samples) const;
+  Sums measure(Model& model, const Batch& batch) const;
+  Terms loss(const Sums& sums, const Counts& counts) const { return loss_.normalise(sums, counts); }
+  Tally score(Model& model, const Batch& batch) const;
+  Json summarise(const Tally& tally) const;
+
+  PredictionFiles prediction_files(const Path& input) const;
+  std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;
+
+ private:
+  Plan plan_;
+  Targets targets_;
+  Topology topology_;
+  Settings settings_;
+  Loss loss_;
+};
+
+}  // namespace lockstep::volume

@@ -1,0 +1,41 @@
+#include "lib/core/error.h"
+#include "lib/data/naming.h"
+#include "lib/families/volume/import/cases.h"
+
+namespace lockstep::volume {
+namespace {
+
+Splits list(const ImportRequest& request) {
+  const Path& root = request.source;
+  std::map<int, std::map<Path, CaseFiles>> by_year;
+  for (const Path& name : is_directory(root) ? list_files(root) : std::vector<Path>()) {
+    if (nifti_extension(name).empty() || name.filename().native().starts_with('_')) continue;
+    for (const BratsNaming& naming : kBratsNamings) {
+      if (const auto files = brats_case(root / name, naming)) by_year[naming.year].emplace(files->labels, *files);
+    }
+  }
+  if (by_year.empty())
+    bad_input("{} has no case of BraTS: expected files such as NAME_flair.nii.gz or NAME-t2f.nii.gz", root.string());
+  if (by_year.size() > 1) {
+    bad_input("{} has cases of BraTS 2021, such as {}, and of 2023, such as {}, whose labels differ; pack them apart",
+              root.string(), by_year.begin()->second.begin()->second.name,
+              by_year.rbegin()->second.begin()->second.name);
+  }
+  const int64_t enhancing = by_year.contains(2021) ? 4 : 3;
+  std::vector<CaseFiles> cases;
+  for (const auto& [labels, files] : by_year.begin()->second) cases.push_back(files);
+  const Plan plan{{{"FLAIR"}, {"T1"}, {"T1ce"}, {"T2"}},
+                  {.values = {0, 1, 2, enhancing},
+                   .names = {"background", "necrosis", "oedema", "enhancing"},
+                   .regions = fmt::format("WT=1,2,{0} TC=1,{0} ET={0}", enhancing),
+                   .region_order = {2, 1, enhancing}}};
+  return pack_cases(std::move(cases), plan, {root / "splits_final.json"}, request);
+}
+
+}  // namespace
+
+Importer brats_importer() {
+  return {"brats", "a folder with the cases of BraTS 2021 or 2023, at any depth", case_flags(), list};
+}
+
+}  // namespace lockstep::volume

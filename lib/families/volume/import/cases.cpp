@@ -1,0 +1,149 @@
+#include "lib/families/volume/import/cases.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "data_hdf5/folds.h"
+#include "lib/core/error.h"
+#include "lib/core/hash.h"
+#include "lib/core/text.h"
+#include "lib/data/naming.h"
+#include "lib/families/volume/import/fingerprint.h"
+
+namespace lockstep::volume {
+namespace {
+
+struct Partition {
+  int64_t count = 0;
+  std::vector<Folds> of_cases;
+};
+
+/// Five runs of the cases, shuffled as NumPy's RandomState(12345) does.
+Partition make_folds(size_t cases) {
+  std::vector<size_t> order(cases);
+  std::iota(order.begin(), order.end(), 0);
+  std::mt19937 twister(12345);  // NOLINT(bugprone-random-generator-seed): the folds are meant to be fixed.
+  for (size_t i = cases - 1; i > 0; --i) {
+    size_t other = cases;
+    while (other > i) other = twister() & (std::bit_ceil(i + 1) - 1);
+    std::swap(order[i], order[other]);
+  }
+  constexpr size_t kCount = 5;
+  Partition partition{kCount, std::vector<Folds>(cases)};
+  for (size_t fold = 0, place = 0; fold < kCount; ++fold) {
+    const size_t end = place + cases / kCount + (fold < cases % kCount ? 1 : 0);
+    for (; place < end; ++place) partition.of_cases[order[place]] = {((1 << kCount) - 1) ^ (1 << fold), 1 << fold};
+  }
+  return partition;
+}
+
+Partition read_folds(const Path& path, const std::vector<CaseFiles>& cases, Log& log) try {
+  const Json listed = read_json(path);
+  if (!listed.is_array() || listed.empty() || listed.size() > kMostFolds)
+    bad_input("{}: expected a list of 1 to {} folds", path.string(), kMostFolds);
+  Partition partition{static_cast<int64_t>(listed.size()), std::vector<Folds>(cases.size())};
+  for (int64_t fold = 0; fold < partition.count; ++fold) {
+    for (const auto& [key, bits] : {std::pair("train", &Folds::train), {"val", &Folds::val}}) {
+      for (const std::string name : listed[fold].at(key)) {
+        const auto found = std::ranges::lower_bound(cases, name, {}, &CaseFiles::name);
+        if (found == cases.end() || found->name != name)
+          bad_input("{}: fold {} has the case {}, which the data set lacks", path.string(), fold, name);
+        partition.of_cases[found - cases.begin()].*bits |= int64_t{1} << fold;
+      }
+    }
+  }
+  log.info("taking {} from {}", format_count(partition.count, "fold"), path.string());
+  for (size_t i = 0; i < cases.size(); ++i) {
+    if ((partition.of_cases[i].train & partition.of_cases[i].val) != 0)
+      log.warn("{}: a fold both trains and validates on {}", path.string(), cases[i].name);
+  }
+  return partition;
+} catch (const Json::exception& error) {
+  bad_input("{}: expected a list of folds, each with the names under train and val ({})", path.string(), error.what());
+}
+
+class CaseItems : public Items {
+ public:
+  CaseItems(std::vector<CaseFiles> cases, Plan plan, Partition partition, int64_t typical_voxels)
+      : cases_(std::move(cases)),
+        plan_(std::move(plan)),
+        partition_(std::move(partition)),
+        description_(describe(plan_, partition_.count)),
+        typical_voxels_(typical_voxels) {}
+
+  const Description& description() const override { return description_; }
+  int64_t size() const override { return std::ssize(cases_); }
+  int64_t typical_bytes() const override { return typical_voxels_ * (4 * std::ssize(plan_.channels) + 2); }
+
+  uint64_t stamp(int64_t item) const override {
+    const Folds& folds = partition_.of_cases[item];
+    Key key = make_key(hash_text(cases_[item].name), folds.train, folds.val, stamp_file(cases_[item].labels));
+    for (const Path& image : cases_[item].images) key = make_key(key, stamp_file(image));
+    return key;
+  }
+
+  Record convert(int64_t item) const override {
+    const CaseFiles& files = cases_[item];
+    const Scan scan = read_scan(files, plan_);
+    return make_record(with_context("case " + files.name, [&] { return prepare(scan, plan_); }), files.name,
+                       partition_.of_cases[item], hash_text(files.name));
+  }
+
+ private:
+  std::vector<CaseFiles> cases_;
+  Plan plan_;
+  Partition partition_;
+  Description description_;
+  int64_t typical_voxels_;
+};
+
+/// The source says which value it ignores; all else must be as it was.
+Plan plan_of_packed(const Description& train, const Plan& source) {
+  Plan packed = with_context("the split train", [&] { return Plan::from_json(train.attributes); });
+  if (packed.channels.size() != source.channels.size() || packed.labels.values != source.labels.values) {
+    bad_input("the source has {} and the labels {}, but the split train has {} and {}",
+              format_count(std::ssize(source.channels), "channel"), source.labels.values, packed.channels.size(),
+              packed.labels.values);
+  }
+  packed.labels.ignored = source.labels.ignored;
+  return packed;
+}
+
+}  // namespace
+
+std::map<std::string, std::string> case_flags() {
+  return {{"folds", "nnU-Net's splits_final.json (default: that of SOURCE if there is one, else five folds)"}};
+}
+
+Splits pack_cases(std::vector<CaseFiles> cases, Plan plan, const std::vector<Path>& splits_files,
+                  const ImportRequest& request) {
+  std::ranges::sort(cases, {}, &CaseFiles::name);
+  if (const auto twice = std::ranges::adjacent_find(cases, {}, &CaseFiles::name); twice != cases.end())
+    bad_input("case {} is there twice: {} and {}", twice->name, twice->images[0].string(), twice[1].images[0].string());
+  for (const CaseFiles& files : cases) {
+    require_channels(files, plan);
+    if (!exists(files.labels)) bad_input("case {} lacks its labels: there is no {}", files.name, files.labels.string());
+  }
+  std::optional<Path> splits_file = request.option("folds");
+  for (const Path& path : splits_files) {
+    if (!splits_file && exists(path)) splits_file = path;
+  }
+  Partition partition = splits_file ? read_folds(*splits_file, cases, request.log) : make_folds(cases.size());
+
+  const std::vector<Json> fingerprints =
+      request.survey(std::ssize(cases), [&](int64_t i) { return take_fingerprint(cases[i], plan); });
+  plan = request.packed_train && request.as_one_split ? plan_of_packed(*request.packed_train, plan)
+                                                      : complete_plan(plan, fingerprints);
+  const std::array<double, 3> shape = median_shape(plan, fingerprints);
+  request.log.info("{} of about {::.0f} voxels of {::.4g} mm; proposing data.patch={} and train.global_batch={}",
+                   format_count(std::ssize(cases), "case"), shape, plan.spacing, plan.patch, plan.batch);
+  Splits splits;
+  splits["train"] = std::make_unique<CaseItems>(std::move(cases), std::move(plan), std::move(partition),
+                                                std::llround(shape[0] * shape[1] * shape[2]));
+  return splits;
+}
+
+}  // namespace lockstep::volume

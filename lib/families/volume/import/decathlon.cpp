@@ -1,0 +1,141 @@
+// The folders of the Medical Segmentation Decathlon and of nnU-Net, which differ in their dataset.json.
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "lib/core/error.h"
+#include "lib/core/text.h"
+#include "lib/data/naming.h"
+#include "lib/families/volume/import/cases.h"
+
+namespace lockstep::volume {
+namespace {
+
+std::vector<Channel> read_channels(const Json& dataset) {
+  const Json& named = dataset.at(dataset.contains("channel_names") ? "channel_names" : "modality");
+  if (!named.is_object() || named.empty())
+    bad_input("expected the channels' names by their numbers, but found {}", to_text(named));
+  std::vector<Channel> channels(named.size());
+  for (size_t i = 0; i < channels.size(); ++i) channels[i].name = named.at(std::to_string(i));
+  return channels;
+}
+
+int64_t checked_label(const Json& given) {
+  const int64_t value = parse_integer(given.is_string() ? given.get<std::string>() : to_text(given)).value_or(-1);
+  if (value < 0) bad_input("it has the label {}; expected a whole number from 0 on", to_text(given));
+  return value;
+}
+
+/// The Decathlon has names by number. nnU-Net has numbers by name, or lists of them, which are regions.
+Labels read_labels(const Json& dataset) {
+  Labels labels{.region_order = dataset.value("regions_class_order", std::vector<int64_t>())};
+  std::map<int64_t, std::string> names{{0, "background"}};
+  std::vector<std::string> regions;
+  bool has_regions = !labels.region_order.empty();
+  for (const auto& [key, entry] : dataset.at("labels").items()) {
+    const bool is_by_number = entry.is_string() && parse_integer(key);
+    std::string name = is_by_number ? entry.get<std::string>() : key;
+    std::vector<int64_t> values;
+    for (const Json& value : is_by_number ? Json(key) : entry) values.push_back(checked_label(value));
+    if (!is_by_number && name == "ignore" && values.size() == 1) {
+      labels.ignored = values[0];
+      continue;
+    }
+    has_regions |= values.size() > 1;
+    for (const int64_t value : values) {
+      if (values.size() == 1 || !names.contains(value))
+        names[value] = values.size() == 1 ? name : fmt::format("label {}", value);
+    }
+    std::ranges::replace_if(name, [](char letter) { return letter == ' ' || letter == '"'; }, '_');
+    if (values != std::vector<int64_t>{0}) regions.push_back(fmt::format("{}={}", name, fmt::join(values, ",")));
+  }
+  for (const auto& [value, name] : names) {
+    labels.values.push_back(value);
+    labels.names.push_back(name);
+  }
+  if (names.size() < 2 || labels.values.back() >= kIgnored || names.contains(labels.ignored))
+    bad_input("it has the labels {}; expected one or more from 1 to {}, and another for ignore", labels.values,
+              kIgnored - 1);
+  if (has_regions) labels.regions = fmt::format("{}", fmt::join(regions, " "));
+  return labels;
+}
+
+bool is_hidden(const Path& file) { return file.filename().native().find_first_of("._") == 0; }
+
+std::vector<CaseFiles> listed_cases(const Path& root, const Json& training, size_t channels) {
+  std::vector<CaseFiles> cases;
+  for (const Json& entry : training) {
+    const Path image = (root / entry.at("image").get<std::string>()).lexically_normal();
+    if (is_hidden(image)) continue;
+    const std::string name = nifti_stem(image);
+    // The first nnU-Net lists cases so too, but has a file for each channel.
+    std::vector<Path> images = numbered_channels(image.parent_path(), name, nifti_extension(image), channels);
+    if (exists(image) || std::ranges::none_of(images, [](const Path& each) { return exists(each); })) images = {image};
+    cases.push_back({name, images, (root / entry.at("label").get<std::string>()).lexically_normal()});
+  }
+  return cases;
+}
+
+/// From the images and from the labels, so that either without the other is noticed.
+std::vector<CaseFiles> found_cases(const Path& root, const std::string& ending, size_t channels) {
+  if (nifti_extension("a" + ending).empty()) bad_input("its file_ending is '{}'; expected .nii.gz or .nii", ending);
+  std::set<std::string> names;
+  for (const char* folder : {"imagesTr", "labelsTr"}) {
+    if (!is_directory(root / folder)) bad_input("there is no folder {} beside it", folder);
+    for (const auto& entry : list_folder(root / folder)) {
+      const Path& file = entry.path();
+      if (is_hidden(file) || !file.native().ends_with(ending)) continue;
+      const CaseFiles files = folder[0] == 'i' ? case_of(file, channels) : CaseFiles{nifti_stem(file)};
+      if (folder[0] == 'i' && files.name == nifti_stem(file))
+        bad_input("it has {}, but {} is not CASE_0000 to CASE_{:04}",
+                  format_count(static_cast<int64_t>(channels), "channel"), file.string(), channels - 1);
+      names.insert(files.name);
+    }
+  }
+  std::vector<CaseFiles> cases;
+  cases.reserve(names.size());
+  for (const std::string& name : names)
+    cases.push_back(
+        {name, numbered_channels(root / "imagesTr", name, ending, channels), root / "labelsTr" / (name + ending)});
+  return cases;
+}
+
+Splits list(const ImportRequest& request) {
+  const Path& root = request.source;
+  const Path path = root / "dataset.json";
+  if (!exists(path))
+    bad_input("{} has no dataset.json; expected the folder that holds it, imagesTr and labelsTr", root.string());
+  const Json dataset = read_json(path);
+  Plan plan;
+  std::vector<CaseFiles> cases;
+  try {
+    with_context(path, [&] {
+      plan = {read_channels(dataset), read_labels(dataset)};
+      cases = dataset.contains("training")
+                  ? listed_cases(root, dataset["training"], plan.channels.size())
+                  : found_cases(root, dataset.value("file_ending", ".nii.gz"), plan.channels.size());
+      if (cases.empty()) bad_input("there are no cases to train on");
+    });
+    if (const Json count = dataset.value("numTraining", Json(cases.size())); count != cases.size())
+      request.log.warn("{} has numTraining {}, but there are {}", path.string(), to_text(count),
+                       format_count(std::ssize(cases), "case"));
+  } catch (const Json::exception& error) {
+    bad_input("{}: expected labels, and channel_names or modality, as nnU-Net or the Decathlon has them ({})",
+              path.string(), error.what());
+  }
+  const Path folder = canonical(root);
+  const Path preprocessed = folder.parent_path().parent_path() / "nnUNet_preprocessed" / folder.filename();
+  return pack_cases(std::move(cases), std::move(plan), {root / "splits_final.json", preprocessed / "splits_final.json"},
+                    request);
+}
+
+}  // namespace
+
+Importer decathlon_importer() {
+  return {"decathlon", "a folder of the Medical Segmentation Decathlon or of nnU-Net, with its dataset.json",
+          case_flags(), list};
+}
+
+}  // namespace lockstep::volume

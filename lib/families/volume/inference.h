@@ -1,0 +1,21 @@
+#pragma once
+
+// A whole volume by sliding window.
+
+#include "lib/families/volume/models/unet.h"
+#include "lib/families/volume/preprocess.h"
+#include "lib/families/volume/targets.h"
+
+namespace lockstep::volume {
+
+/// Evenly spread, and at most half a window apart. `length` is at least `window`.
+std::vector<int64_t> window_starts(int64_t length, int64_t window);
+
+/// [channels, z, y, x] -> logits [outputs, z, y, x] on the models' device: the mean over the models, and with `mirror`
+/// over the eight flips, with each window weighted by a Gaussian.
+at::Tensor slide_window(std::span<UNet* const> models, const at::Tensor& image, const Extent& patch, bool mirror);
+
+/// int8 on the CPU, in the size of the scan before it was cropped.
+at::Tensor label_scan(const at::Tensor& logits, const Targets& targets, const VoxelBox& crop, const Extent& size);
+
+}  // namespace lockstep::volume

@@ -1,0 +1,113 @@
+#include "lib/families/volume/loss.h"
+
+#include <ATen/ATen.h>
+
+#include <cmath>
+
+namespace lockstep::volume {
+namespace {
+
+std::string of_head(const char* name, size_t head) { return fmt::format("{} {}", name, head); }
+
+/// The voxel nearest to the middle of each block.
+at::Tensor reduced(at::Tensor labels, const Extent& reduction) {
+  for (int axis = 0; axis < 3; ++axis)
+    labels = labels.slice(axis + 1, reduction[axis] / 2, std::nullopt, reduction[axis]);
+  return labels;
+}
+
+/// [2, outputs, ...] -> [...]
+at::Tensor mean_dice(const at::Tensor& overlaps) {
+  constexpr double kSmoothing = 1e-5;
+  return ((2 * overlaps[0] + kSmoothing) / (overlaps[1] + kSmoothing)).mean(0);
+}
+
+}  // namespace
+
+void LossSettings::declare(Schema& schema) {
+  schema.add("loss.dice", dice, "Over each sample, or over the global batch").one_of({"sample", "batch"});
+  schema.add("loss.deep_supervision", deep_supervision, "Also trains the coarser heads, each with half the weight");
+}
+
+Loss::Loss(const LossSettings& settings, const Topology& topology, Targets targets)
+    : by_batch_(settings.dice == "batch"), targets_(std::move(targets)) {
+  const int count = settings.deep_supervision ? std::max(1, static_cast<int>(topology.stages.size()) - 2) : 1;
+  for (int head = 0; head < count; ++head)
+    heads_.push_back({std::ldexp(1, -head) / (2 - std::ldexp(2, -count)), topology.reduction(head)});
+}
+
+LossLayout Loss::layout() const {
+  LossLayout layout{.terms = {{"ce"}, {"soft_dice", -1, by_batch_}}, .replayable = true};
+  for (size_t head = 0; head < heads(); ++head) {
+    layout.counts.push_back(of_head("voxels", head));
+    if (by_batch_) layout.global_sums.push_back({of_head("dice", head), {2, targets_.scored()}});
+  }
+  return layout;
+}
+
+std::vector<int64_t> Loss::count(const at::Tensor& labels) const {
+  const at::Tensor counted = labels != kIgnored;
+  std::vector<int64_t> counts(heads());
+  for (size_t head = 0; head < heads(); ++head)
+    counts[head] = reduced(counted, heads_[head].reduction).count_nonzero().item<int64_t>();
+  return counts;
+}
+
+Loss::HeadSums Loss::measure_head(const at::Tensor& logits, const at::Tensor& labels) const {
+  const at::Tensor values = logits.flatten(2);
+  const at::Tensor truth = targets_.encode(labels.flatten(1), logits.scalar_type());
+  const at::Tensor counted = (labels.flatten(1) != kIgnored).to(logits.scalar_type());
+  HeadSums sums;
+  at::Tensor chances;
+  if (targets_.are_regions()) {
+    chances = values.sigmoid();
+    sums.cross_entropy =
+        (at::binary_cross_entropy_with_logits(values, truth, {}, {}, at::Reduction::None) * counted).sum() /
+        targets_.outputs();
+  } else {
+    const at::Tensor logarithms = values.log_softmax(0);
+    chances = logarithms.slice(0, 1).exp();
+    sums.cross_entropy = -(logarithms * truth).sum();
+  }
+  const at::Tensor scored = truth.slice(0, targets_.first_scored());
+  sums.overlaps = at::stack({(chances * scored).sum(2), (chances * counted).sum(2) + scored.sum(2)});
+  return sums;
+}
+
+Sums Loss::measure(const std::vector<at::Tensor>& logits, const at::Tensor& labels) const {
+  Sums sums;
+  for (size_t head = 0; head < heads(); ++head) {
+    const auto [cross_entropy, overlaps] = measure_head(logits.at(head), reduced(labels, heads_[head].reduction));
+    sums[of_head("ce", head)] = cross_entropy;
+    sums[of_head("dice", head)] = by_batch_ ? overlaps.sum(2) : mean_dice(overlaps).sum();
+  }
+  return sums;
+}
+
+Terms Loss::normalise(const Sums& sums, const Counts& counts) const {
+  at::Tensor cross_entropy = at::zeros_like(counts.at("samples"));
+  at::Tensor dice = cross_entropy;
+  for (size_t head = 0; head < heads(); ++head) {
+    const at::Tensor& of_dice = sums.at(of_head("dice", head));
+    const double weight = heads_[head].weight;
+    cross_entropy =
+        cross_entropy.add(sums.at(of_head("ce", head)) / counts.at(of_head("voxels", head)).clamp_min(1), weight);
+    dice = dice.add(by_batch_ ? mean_dice(of_dice) : of_dice / counts.at("samples"), weight);
+  }
+  return {{"ce", cross_entropy}, {"soft_dice", dice}};
+}
+
+at::Tensor Loss::of_finest(const at::Tensor& logits, const at::Tensor& labels) const {
+  // By slabs, since a whole volume's temporaries would be several times its logits.
+  constexpr int64_t kSlices = 8;
+  const at::Tensor cross_entropy = at::zeros({}, logits.options().dtype(at::kDouble));
+  const at::Tensor overlaps = at::zeros({2, targets_.scored(), labels.size(0)}, cross_entropy.options());
+  for (int64_t z = 0; z < labels.size(1); z += kSlices) {
+    const HeadSums slab = measure_head(logits.slice(2, z, z + kSlices), labels.slice(1, z, z + kSlices));
+    cross_entropy.add_(slab.cross_entropy);
+    overlaps.add_(slab.overlaps);
+  }
+  return cross_entropy / (labels != kIgnored).sum().clamp_min(1) - mean_dice(overlaps).mean();
+}
+
+}  // namespace lockstep::volume

@@ -1,0 +1,60 @@
+#pragma once
+
+// What packing decides for a whole data set. It travels in the data's attributes, and so in each checkpoint, from which
+// predict treats a new scan alike.
+
+#include <string>
+#include <vector>
+
+#include "lib/core/json.h"
+#include "lib/imaging/volume.h"
+
+namespace lockstep::volume {
+
+constexpr const char* kFamilyName = "volume";
+
+/// Labels are int8: a data set's own from 0 on, and these two.
+constexpr int8_t kOutside = -1;  ///< Background where no channel has a signal, or beyond the volume.
+constexpr int8_t kIgnored = 127;
+
+struct Channel {
+  enum class Scheme { z_score, ct, none, unit_range, rgb };
+
+  std::string name;
+  // Of CT: over the labelled voxels of all cases.
+  double low = 0;
+  double high = 0;
+  double mean = 0;
+  double deviation = 1;
+
+  Scheme scheme() const;
+};
+
+struct Labels {
+  std::vector<int64_t> values;  ///< Rising, from the background's 0.
+  std::vector<std::string> names;
+  int64_t ignored = -1;  ///< The value in the user's files that becomes kIgnored.
+  std::string regions;   ///< As data.regions spells them.
+  std::vector<int64_t> region_order;
+};
+
+struct Plan {
+  std::vector<Channel> channels;
+  Labels labels;
+  bool masked = false;   ///< Whether z-scores leave out the voxels that are kOutside.
+  Extent axes{0, 1, 2};  ///< A file's z, y and x in their stored order, which all that follows has too.
+  Spacing spacing{1, 1, 1};
+  Extent patch{};  ///< A proposal, as is the batch.
+  int64_t batch = 2;
+
+  Json to_json() const;
+  static Plan from_json(const Json& attributes);
+
+  /// From a file's order.
+  template <class Triple>
+  Triple reorder(const Triple& values) const {
+    return {values[axes[0]], values[axes[1]], values[axes[2]]};
+  }
+};
+
+}  // namespace lockstep::volume

@@ -1,0 +1,117 @@
+#include "lib/families/volume/scan.h"
+
+#include <ATen/ATen.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "lib/core/error.h"
+#include "lib/core/text.h"
+#include "lib/families/volume/arrays.h"
+
+namespace lockstep::volume {
+namespace {
+
+std::string in_words(const Extent& size) { return fmt::format("{} x {} x {}", size[2], size[1], size[0]); }
+
+void check_size(const Path& file, const NiftiHeader& header, const CaseFiles& files, const NiftiHeader& first) {
+  if (header.size() != first.size())
+    bad_input("{} has {} voxels, but {} has {}", file.string(), in_words(header.size()), files.images[0].string(),
+              in_words(first.size()));
+}
+
+Scan read_channels(const CaseFiles& files, int64_t channels) {
+  Scan scan;
+  const int64_t each = channels / std::ssize(files.images);
+  for (int64_t done = 0; const Path& file : files.images) {
+    const Nifti part = read_nifti(file);
+    if (done == 0) scan.header = part.header;
+    check_size(file, part.header, files, scan.header);
+    if (part.header.channels() != each)
+      bad_input("{} has {}; expected {}", file.string(), format_count(part.header.channels(), "channel"), each);
+    if (const auto count = std::ranges::count_if(part.values, [](float value) { return !std::isfinite(value); }))
+      bad_input("{} has NaN or infinity in {}; give them a value, such as 0", file.string(),
+                format_count(count, "voxel"));
+    const auto [z, y, x] = part.header.size();
+    if (done == 0) scan.image = at::empty({channels, z, y, x}, at::kFloat);
+    std::ranges::copy(part.values, scan.image[done].data_ptr<float>());
+    done += each;
+  }
+  scan.spacing = scan.header.spacing();
+  return scan;
+}
+
+void read_labels(const CaseFiles& files, const Labels& known, Scan& scan) {
+  const Nifti given = read_nifti(files.labels);
+  check_size(files.labels, given.header, files, scan.header);
+  if (given.header.channels() != 1)
+    bad_input("{} has {} channels; labels have one", files.labels.string(), given.header.channels());
+  float last = 0;
+  int8_t label = 0;
+  for (int8_t* out = scan.labels.data_ptr<int8_t>(); const float value : given.values) {
+    if (value != last) {
+      // Some programs store labels as scaled integers, which come back not quite whole.
+      const int64_t whole =
+          std::abs(value - std::round(value)) < 1e-3 && std::abs(value) < 1e9 ? std::llround(value) : -2;
+      const bool is_ignored = whole >= 0 && whole == known.ignored;
+      if (!is_ignored && !std::ranges::binary_search(known.values, whole))
+        bad_input("{} has the label {}, but the data set's labels are {}", files.labels.string(), value, known.values);
+      label = is_ignored ? kIgnored : static_cast<int8_t>(whole);
+      last = value;
+    }
+    *out++ = label;
+  }
+}
+
+}  // namespace
+
+void require_channels(const CaseFiles& files, const Plan& plan) {
+  for (size_t i = 0; i < files.images.size(); ++i) {
+    if (!exists(files.images[i]))
+      bad_input("case {} lacks its channel {}: there is no {}", files.name, plan.channels.at(i).name,
+                files.images[i].string());
+  }
+}
+
+Scan read_scan(const CaseFiles& files, const Plan& plan) {
+  return with_context("case " + files.name, [&] {
+    Scan scan = read_channels(files, std::ssize(plan.channels));
+    scan.labels = at::zeros(extent_of(scan.image), at::kChar);
+    if (!files.labels.empty()) read_labels(files, plan.labels, scan);
+    return scan;
+  });
+}
+
+std::vector<Path> numbered_channels(const Path& folder, const std::string& name, const std::string& extension,
+                                    size_t channels) {
+  std::vector<Path> files(channels);
+  for (size_t i = 0; i < channels; ++i) files[i] = folder / fmt::format("{}_{:04}{}", name, i, extension);
+  return files;
+}
+
+std::optional<CaseFiles> brats_case(const Path& file, const BratsNaming& naming) {
+  const std::string stem = nifti_stem(file);
+  const auto is_suffix = [&](std::string_view suffix) { return stem.ends_with(suffix); };
+  if (!is_suffix(naming.labels) && std::ranges::none_of(naming.channels, is_suffix)) return std::nullopt;
+  CaseFiles files{stem.substr(0, stem.rfind(naming.labels[0]))};
+  const auto named = [&](std::string_view suffix) {
+    return file.parent_path() / fmt::format("{}{}{}", files.name, suffix, nifti_extension(file));
+  };
+  for (const std::string_view suffix : naming.channels) files.images.push_back(named(suffix));
+  files.labels = named(naming.labels);
+  return files;
+}
+
+CaseFiles case_of(const Path& file, size_t channels) {
+  for (const BratsNaming& naming : kBratsNamings) {
+    const auto files = channels == naming.channels.size() ? brats_case(file, naming) : std::nullopt;
+    if (files) return {files->name, files->images};
+  }
+  const std::string stem = nifti_stem(file);
+  const std::string name = stem.substr(0, stem.rfind('_'));
+  const std::vector<Path> numbered = numbered_channels(file.parent_path(), name, nifti_extension(file), channels);
+  return std::ranges::count(numbered, file) > 0 ? CaseFiles{name, numbered} : CaseFiles{stem, {file}};
+}
+
+}  // namespace lockstep::volume

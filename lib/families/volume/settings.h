@@ -1,0 +1,30 @@
+#pragma once
+
+#include "lib/families/volume/import/generated.h"
+#include "lib/families/volume/loss.h"
+#include "lib/families/volume/transforms.h"
+
+namespace lockstep::volume {
+
+struct Settings {
+  std::string arch = "unet3d";
+  Widths widths;
+  std::optional<int64_t> channels;
+  std::optional<int64_t> outputs;
+  std::vector<double> spacing;
+  std::string pretrained;
+  TargetSettings targets;
+  Transforms transforms;
+  GeneratorSettings generated;
+  LossSettings loss;
+  int64_t quick_patches = 0;
+  bool mirror_windows = false;
+
+  void declare(Schema& schema);
+  std::string model_name() const { return arch; }
+
+  /// Fills in what comes from the data, and gives the network's shape. Throws an InputError if they do not fit.
+  Topology resolve(const Plan& plan, int64_t target_outputs);
+};
+
+}  // namespace lockstep::volume

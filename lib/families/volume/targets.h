@@ -1,0 +1,49 @@
+#pragma once
+
+// What the network's outputs mean: a class for each label, or regions, which are sets of labels and may overlap.
+
+#include <ATen/core/Tensor.h>
+
+#include <functional>
+
+#include "lib/core/schema.h"
+#include "lib/families/volume/plan.h"
+
+namespace lockstep::volume {
+
+struct TargetSettings {
+  std::string regions;
+  std::vector<int64_t> region_order;
+
+  void declare(Schema& schema);
+};
+
+class Targets {
+ public:
+  /// Fills in the settings that the user left to the data.
+  Targets(TargetSettings& settings, const Labels& labels);
+
+  bool are_regions() const { return are_regions_; }
+  int64_t outputs() const { return std::ssize(names_); }
+  /// Dice leaves out the background's output.
+  int64_t first_scored() const { return are_regions_ ? 0 : 1; }
+  int64_t scored() const { return outputs() - first_scored(); }
+  std::vector<std::string> scored_names() const { return {names_.begin() + first_scored(), names_.end()}; }
+
+  /// int8 labels [...], none below 0 -> [outputs, ...] of 0 and 1, on their device. kIgnored belongs to none.
+  at::Tensor encode(const at::Tensor& labels, at::ScalarType type) const;
+  /// bool [...] for one output, on the CPU.
+  at::Tensor mask(const at::Tensor& labels, int64_t output) const;
+  /// int8 labels, from the logits of one output after another.
+  at::Tensor decode(const std::function<at::Tensor(int64_t output)>& logits) const;
+
+ private:
+  void add_output(const std::string& name, const std::vector<int64_t>& members);
+
+  bool are_regions_ = false;
+  std::vector<std::string> names_;
+  std::vector<double> membership_;  // [outputs, labels up to kIgnored]
+  std::vector<int64_t> painted_;    // The label that each output writes.
+};
+
+}  // namespace lockstep::volume

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "lib/formats/image.h"
+#include "lib/imaging/volume.h"
+
+namespace lockstep {
+
+/// Three slices side by side in RGB, to scale, through the labelled voxel nearest to the middle of all. Each label has
+/// a colour over the grey image, and indices rise to the right and upwards.
+Image draw_slices(const Voxels<const float>& image, const uint8_t* labels, const Spacing& spacing);
+
+}  // namespace lockstep

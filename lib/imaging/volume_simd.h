@@ -1,0 +1,12 @@
+#pragma once
+
+#include "lib/imaging/volume.h"
+
+namespace lockstep::simd {
+
+/// [filter.from, lines] -> [lines, the filter's outputs]
+void filter_and_turn(const float* in, int64_t lines, const AxisFilter& filter, float* out);
+
+void warp_spline(const Voxels<const float>& coefficients, const VoxelGrid& grid, const Voxels<float>& out);
+
+}  // namespace lockstep::simd
