@@ -59,13 +59,14 @@ Splits import(const Arguments& arguments, const Path& output, const Context& con
     bad_input("unexpected argument '{}'; trainer pack takes one SOURCE", arguments.words[2]);
   if (!exists(source)) bad_input("{} does not exist; expected {}", source.string(), importer.summary);
 
-  ImportRequest request{
-      source,
-      importer_options(arguments, importer.flags),
-      std::nullopt,
-      context.log,
-      arguments.has("split"),
-      [&](int64_t count, const auto& measure) { return survey_items(count, measure, context.world, context.log); }};
+  ImportRequest request{source,
+                        importer_options(arguments, importer.flags),
+                        std::nullopt,
+                        context.log,
+                        arguments.has("split"),
+                        [&](int64_t count, int64_t bytes, const auto& measure) {
+                          return survey_items(count, bytes, measure, context.world, context.log);
+                        }};
   if (const Path manifest = output / "train" / kManifestName; exists(manifest)) {
     request.packed_train = Manifest::parse(read_file(manifest), manifest).description;
   }

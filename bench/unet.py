@@ -94,7 +94,7 @@ def loss_terms(
     heads: list[Tensor], labels: Tensor, by_batch: bool, regions: Sequence[Sequence[int]] = ()
 ) -> dict[str, Tensor]:
     """As the trainer logs them. `labels` is int64 [N, z, y, x]."""
-    terms = []
+    terms: list[Tensor] = []
     for logits in heads:
         logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
         small = functional.interpolate(labels[:, None].float(), logits.shape[2:], mode="nearest-exact").long()

@@ -18,4 +18,4 @@ train:
 loss: {dice: sample}
 optimizer: {name: sgd, lr: 0.01, momentum: 0.99, nesterov: true, weight_decay: 3.0e-5}
 schedule: {name: poly}
-validate: {batch: 1, patches: 2, mirror: true}
+validate: {patches: 2, mirror: true}

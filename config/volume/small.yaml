@@ -8,7 +8,7 @@ data:
   fold: 0
   train: {mirror: false, rotate: [0.2, -15, 15], scale: [0.2, 0.85, 1.15]}
 train:
-  epochs: 4
+  epochs: 6
   replacement: true
   steps_per_epoch: 250
   global_batch: 2
@@ -17,4 +17,3 @@ train:
   log_every: 50
 optimizer: {name: adamw, lr: 0.003, weight_decay: 0.05}
 schedule: {name: cosine_with_warmup, warmup_fraction: 0.03}
-validate: {batch: 1}

@@ -53,7 +53,8 @@ struct ImportRequest {
   Log& log;
   bool as_one_split = false;  ///< The splits will be joined.
   /// Collective. Gives measure(i) for each of `count` items on every rank, and shares the work among ranks and threads.
-  std::function<std::vector<Json>(int64_t count, const std::function<Json(int64_t)>& measure)> survey;
+  /// `bytes` is about the memory that one call takes.
+  std::function<std::vector<Json>(int64_t count, int64_t bytes, const std::function<Json(int64_t)>& measure)> survey;
 
   std::optional<std::string> option(const std::string& name) const {
     return options.contains(name) ? std::optional(options.at(name)) : std::nullopt;

@@ -184,11 +184,15 @@ bool is_packed(const SplitPacker& packer, const Path& folder, World& world, Log&
 
 }  // namespace
 
-std::vector<Json> survey_items(int64_t count, const std::function<Json(int64_t)>& measure, World& world, Log& log) {
+std::vector<Json> survey_items(int64_t count, int64_t bytes, const std::function<Json(int64_t)>& measure, World& world,
+                               Log& log) {
   const Span mine = share_of(count, world.comm.rank(), world.comm.size());
   Progress progress(log, "surveying", count);
   std::vector<Json> results(mine.size());
-  for_each_index(mine.size(), world.cores(), [&, main_thread = std::this_thread::get_id()](int64_t i) {
+  constexpr int64_t kMostBytes = int64_t{2} << 30;
+  const auto threads =
+      static_cast<int>(std::clamp<int64_t>(kMostBytes / std::max<int64_t>(bytes, 1), 1, world.cores()));
+  for_each_index(mine.size(), threads, [&, main_thread = std::this_thread::get_id()](int64_t i) {
     compute_serially_on_this_thread();
     results[i] = measure(mine.begin + i);
     if (std::this_thread::get_id() == main_thread) progress.update(count * (i + 1) / mine.size());

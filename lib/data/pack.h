@@ -18,6 +18,7 @@ struct PackRequest {
 void pack(const Splits& splits, const PackRequest& request, World& world, Log& log);
 
 /// For ImportRequest::survey.
-std::vector<Json> survey_items(int64_t count, const std::function<Json(int64_t)>& measure, World& world, Log& log);
+std::vector<Json> survey_items(int64_t count, int64_t bytes, const std::function<Json(int64_t)>& measure, World& world,
+                               Log& log);
 
 }  // namespace lockstep

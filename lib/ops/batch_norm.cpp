@@ -269,6 +269,14 @@ BatchNormResult batch_norm_training_reference(const BatchNormInputs& in) {
 }
 
 at::Tensor instance_norm(const BatchNormInputs& in) {
+  if (!in.input.is_cpu()) {
+    // LibTorch's own would move the channels first, and the next convolution would move them back.
+    std::vector<at::Tensor> samples = in.input.size(0) > 1 ? in.input.split(1) : std::vector{in.input};
+    for (at::Tensor& sample : samples)
+      sample = at::batch_norm(sample, in.weight, in.bias, {}, {}, /*training=*/true, /*momentum=*/0, in.epsilon,
+                              /*cudnn_enabled=*/true);
+    return add_and_activate(samples.size() > 1 ? at::cat(samples) : samples[0], in);
+  }
   if (!has_tuned_kernel(in)) return instance_norm_reference(in);
   return measure_and_normalise(in, at::empty({in.input.size(0), 3, in.input.size(1)}, at::kFloat));
 }

@@ -62,6 +62,8 @@ struct ScoreLayout {
   int64_t columns = 0;
   /// The scores that may pick the best checkpoint; the first does by default.
   std::vector<Ranking> rankings;
+  /// One sample may take gigabytes: by default it is a batch, and few are read ahead.
+  bool has_large_samples = false;
 };
 
 /// What validation gathers. Counts are added and rows are kept in sample order, so no score depends on the ranks.

@@ -37,7 +37,9 @@ class Job {
   /// "KEY is A, but was B" for each setting that makes this another run than `earlier`.
   std::vector<std::string> differences_from(const Job& earlier) const;
 
-  int64_t validation_batch() const { return validate.batch.value_or(train.micro_batch); }
+  int64_t validation_batch(const ScoreLayout& layout) const {
+    return validate.batch.value_or(layout.has_large_samples ? 1 : train.micro_batch);
+  }
   /// These depend on the device, so make_loop() comes first.
   int compute_threads(const World& world) const;
   int loader_threads(const World& world) const;

@@ -52,7 +52,8 @@ class Attempt {
     // Transforms that do not fit the data must show now, not after the first epoch, when the settings are fixed.
     if (folder == nullptr) return;
     loop_->make_batch(data, plan().draws(0, 0));
-    if (val != nullptr) loop_->make_batch(*val, validation_draws(val->size(), job.validation_batch(), 0));
+    if (val != nullptr)
+      loop_->make_batch(*val, validation_draws(val->size(), job.validation_batch(loop_->score_layout()), 0));
   }
 
   const RunState& state() const { return state_; }

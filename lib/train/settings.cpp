@@ -89,7 +89,7 @@ void ValidateSettings::declare(Schema& schema) {
   schema.add("validate.start_epoch", start_epoch, "The first epoch to validate after, counted from 1")
       .at_least(0)
       .may_change_on_resume();
-  schema.add("validate.batch", batch, "Samples a forward pass; by default train.micro_batch")
+  schema.add("validate.batch", batch, "Samples a forward pass; by default train.micro_batch, or one volume")
       .within(1, kLargestBatch)
       .may_change_on_resume();
   schema.add("validate.best_by", best_by, "The score that picks best.safetensors; by default the family's first");

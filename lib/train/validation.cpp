@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include <climits>
+
 #include "lib/data/loader.h"
 #include "lib/device/uploader.h"
 #include "lib/report/progress.h"
@@ -34,9 +36,9 @@ std::vector<std::string> gather_names(const Json& mine, Communicator& comm) {
 
 Json validate(FamilyLoop& loop, const Reader& split, const Job& job, World& world, Log& log, bool interim) {
   const ScoreLayout layout = loop.score_layout();
-  const int64_t batch_size = job.validation_batch();
+  const int64_t batch_size = job.validation_batch(layout);
   const Span mine = share_of(divide_up(split.size(), batch_size), world.comm.rank(), world.comm.size());
-  const int workers = job.loader_threads(world);
+  const int workers = std::min(job.loader_threads(world), layout.has_large_samples ? 2 : INT_MAX);
   Loader loader(
       [&, next = mine.begin]() mutable {
         return next < mine.end ? std::optional(validation_draws(split.size(), batch_size, next++)) : std::nullopt;

@@ -179,7 +179,7 @@ def test_the_unet_follows_the_cpu(gpu, new_run, settings, tolerance):
         "family": "volume",
         "model": {"width": 8},
         "data": {"path": "synthetic", "patch": [16, 16, 16], "generated": {"val_samples": 2, "size": [20, 14, 18]}},
-        "train": {"steps": 5, "global_batch": 4, "micro_batch": 1, "clip_norm": 12, "log_every": 1, "tf32": False},
+        "train": {"steps": 5, "global_batch": 4, "micro_batch": 2, "clip_norm": 12, "log_every": 1, "tf32": False},
         "optimizer": {"lr": 2**-7},
         "validate": {"patches": 1, "mirror": True},
     }

@@ -131,12 +131,15 @@ def test_regions_the_ignore_label_given_folds_and_a_later_split(tmp_path, new_ru
     )
     refused(*run.arguments("data.fold=0"), naming=["data.fold"])
     refused(*new_run("none", recipe).arguments("data.fold=2"), naming=["data.fold", "2 folds"])
+    refused(*new_run("order", recipe).arguments("data.region_order=[2,1]"), naming=["lesion", "region_order"])
     assert "data.fold holds out" in new_run("all", recipe).train().output
 
     later = write_nnunet(tmp_path / "later", {"e": (*make_case(9), (2, 1, 1))}, labels=labels)
     trainer("pack", "decathlon", later, "-o", tmp_path / "data", "--split", "test")
     assert read_split(tmp_path / "data/test")["e"]["labels"].shape == (24, 20, 16)
     assert "1 sample" in trainer("eval", "--ckpt", run.latest, "--split", "test").stdout
+    ct = write_nnunet(tmp_path / "ct", {"f": make_case(9)}, ["CT"], labels=labels)
+    refused("pack", "decathlon", ct, "-o", tmp_path / "data", "--split", "more", naming=["CT", "MRI"])
     trainer("pack", "decathlon", later, "-o", tmp_path / "apart", "--split", "test")
     refused("eval", "--ckpt", run.latest, "--split", "test", f"data.path={tmp_path / 'apart'}", naming=["spacing"])
 

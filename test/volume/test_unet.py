@@ -211,7 +211,7 @@ def test_two_checkpoints_predict_a_flipped_scan_that_needs_resampling(new_run, t
         given, found = nibabel.load(tmp_path / name), nibabel.load(tmp_path / "out" / name)
         np.testing.assert_equal([found.affine, found.get_qform()], [given.affine, given.get_qform()])
         assert (found.shape, found.get_data_dtype(), type(found)) == (given.shape, np.uint8, type(given))
-        assert (found.get_fdata().T != expected).sum() <= 1
+        assert (expected != found.get_fdata().T).sum() <= 1
     for panel in np.hsplit(np.asarray(Image.open(tmp_path / "out/a.png")), 3):
         assert np.ptp(panel, axis=2).any()
 
@@ -231,6 +231,17 @@ def test_a_case_with_a_file_for_each_channel_is_predicted_once(new_run, tmp_path
     refused(
         "predict", "--ckpt", run.latest, tmp_path / "in", "-o", tmp_path / "other", naming=["case head", "head_0000"]
     )
+
+
+def test_files_of_brats_are_taken_in_the_order_of_the_models_channels(new_run, tmp_path):
+    image, truth = make_case(0, (16, 16, 16), channels=4)
+    run = new_run(recipe=RECIPE).pause_at(
+        0, pack(tmp_path, {"a": (image, truth)}, channels=["T1", "T1ce", "T2", "Flair"])
+    )
+    for channel, suffix in zip(image, ["t1n", "t1c", "t2w", "t2f"], strict=True):
+        save(tmp_path / f"raw/b-{suffix}.nii.gz", channel)
+    trainer("predict", "--ckpt", run.latest, tmp_path / "raw", tmp_path / "train/imagesTr", "-o", tmp_path / "out")
+    assert (tmp_path / "out/a.nii.gz").read_bytes() == (tmp_path / "out/b.nii.gz").read_bytes()
 
 
 def test_the_small_recipe_learns_the_hippocampus(real_data, tmp_path):

@@ -71,6 +71,7 @@ std::vector<std::string> Volume::load_pretrained(Model& model) const {
 // A row has the case's loss, whether it was scored whole, and then those scores.
 ScoreLayout Volume::score_layout() const {
   ScoreLayout layout{2 * targets_.scored(), 2 + 2 * targets_.scored(), {{"dice"}, {"hd95", false}, {"loss", false}}};
+  layout.has_large_samples = true;
   if (settings_.quick_patches > 0) layout.rankings = {{"patch_dice"}, {"loss", false}};
   return layout;
 }

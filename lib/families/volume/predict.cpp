@@ -12,7 +12,7 @@ namespace lockstep::volume {
 PredictionFiles Volume::prediction_files(const Path& input) const {
   const std::string extension = nifti_extension(input);
   if (extension.empty() || input.filename().native().starts_with('_')) return {};
-  const CaseFiles files = case_of(input, plan_.channels.size());
+  const CaseFiles files = case_of(input, plan_.channels);
   require_channels(files, plan_);
   return {files.images, {files.name + extension, files.name + ".png"}};
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "lib/core/error.h"
 #include "lib/core/text.h"
@@ -103,14 +104,27 @@ std::optional<CaseFiles> brats_case(const Path& file, const BratsNaming& naming)
   return files;
 }
 
-CaseFiles case_of(const Path& file, size_t channels) {
+CaseFiles case_of(const Path& file, const std::vector<Channel>& channels) {
+  static const std::map<std::string, size_t> kInBrats{{"flair", 0}, {"t2f", 0}, {"t1", 1},   {"t1w", 1}, {"t1n", 1},
+                                                      {"t1ce", 2},  {"t1c", 2}, {"t1gd", 2}, {"t2", 3},  {"t2w", 3}};
   for (const BratsNaming& naming : kBratsNamings) {
-    const auto files = channels == naming.channels.size() ? brats_case(file, naming) : std::nullopt;
-    if (files) return {files->name, files->images};
+    const auto all = channels.size() == naming.channels.size() ? brats_case(file, naming) : std::nullopt;
+    if (!all) continue;
+    CaseFiles files{all->name};
+    for (const Channel& channel : channels) {
+      const auto place = kInBrats.find(to_lower(channel.name));
+      if (place == kInBrats.end()) {
+        bad_input("{} is named as in BraTS, which has no channel '{}'; name the files {}_0000 and so on", file.string(),
+                  channel.name, all->name);
+      }
+      files.images.push_back(all->images[place->second]);
+    }
+    return files;
   }
   const std::string stem = nifti_stem(file);
   const std::string name = stem.substr(0, stem.rfind('_'));
-  const std::vector<Path> numbered = numbered_channels(file.parent_path(), name, nifti_extension(file), channels);
+  const std::vector<Path> numbered =
+      numbered_channels(file.parent_path(), name, nifti_extension(file), channels.size());
   return std::ranges::count(numbered, file) > 0 ? CaseFiles{name, numbered} : CaseFiles{stem, {file}};
 }
 

@@ -43,7 +43,8 @@ constexpr std::array kBratsNamings{BratsNaming{2021, {"_flair", "_t1", "_t1ce", 
 /// The case of BraTS that a file belongs to, if it is named so.
 std::optional<CaseFiles> brats_case(const Path& file, const BratsNaming& naming);
 
-/// The case that a NIfTI file belongs to: by either of those namings, or else the file alone.
-CaseFiles case_of(const Path& file, size_t channels);
+/// The case that a NIfTI file belongs to: by either of those namings, or else the file alone. Those of BraTS are put in
+/// the order of `channels`, by their names.
+CaseFiles case_of(const Path& file, const std::vector<Channel>& channels);
 
 }  // namespace lockstep::volume

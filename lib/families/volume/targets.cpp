@@ -78,6 +78,12 @@ Targets::Targets(TargetSettings& settings, const Labels& labels) {
   painted_ = settings.region_order;
   if (painted_.size() != regions.size())
     bad_input("data.region_order is {}, but there are {}", painted_, format_count(std::ssize(regions), "region"));
+  for (size_t i = 0; i < regions.size(); ++i) {
+    if (std::ranges::count(regions[i].members, painted_[i]) == 0)
+      bad_input(
+          "data.region_order, or the data's regions_class_order, paints {} with {}, which is not among its labels {}",
+          regions[i].name, painted_[i], regions[i].members);
+  }
 }
 
 void Targets::add_output(const std::string& name, const std::vector<int64_t>& members) {

@@ -100,14 +100,28 @@ class CaseItems : public Items {
   int64_t typical_voxels_;
 };
 
+int64_t bytes_to_read(const CaseFiles& files, const Plan& plan) {
+  return with_context("case " + files.name, [&] {
+    InputStream in(files.images[0]);
+    return count_voxels(NiftiHeader(in).size()) * 12 * std::ssize(plan.channels);
+  });
+}
+
 /// The source says which value it ignores; all else must be as it was.
-Plan plan_of_packed(const Description& train, const Plan& source) {
+Plan plan_of_packed(const Description& train, const Plan& source, Log& log) {
   Plan packed = with_context("the split train", [&] { return Plan::from_json(train.attributes); });
-  if (packed.channels.size() != source.channels.size() || packed.labels.values != source.labels.values) {
-    bad_input("the source has {} and the labels {}, but the split train has {} and {}",
-              format_count(std::ssize(source.channels), "channel"), source.labels.values, packed.channels.size(),
-              packed.labels.values);
-  }
+  const auto in_words = [](const Plan& plan) {
+    std::vector<std::string> channels;
+    for (const Channel& channel : plan.channels) channels.push_back(channel.name);
+    return fmt::format("the channels {} and the labels {} for {}", channels, plan.labels.values, plan.labels.names);
+  };
+  const std::string both =
+      fmt::format("the source has {}, but the split train has {}", in_words(source), in_words(packed));
+  if (!std::ranges::equal(packed.channels, source.channels, {}, &Channel::scheme, &Channel::scheme) ||
+      packed.labels.values != source.labels.values)
+    bad_input("{}", both);
+  if (to_lower(in_words(source)) != to_lower(in_words(packed)))
+    log.warn("{}; the scores hold only if they mean the same", both);
   packed.labels.ignored = source.labels.ignored;
   return packed;
 }
@@ -133,9 +147,9 @@ Splits pack_cases(std::vector<CaseFiles> cases, Plan plan, const std::vector<Pat
   }
   Partition partition = splits_file ? read_folds(*splits_file, cases, request.log) : make_folds(cases.size());
 
-  const std::vector<Json> fingerprints =
-      request.survey(std::ssize(cases), [&](int64_t i) { return take_fingerprint(cases[i], plan); });
-  plan = request.packed_train && request.as_one_split ? plan_of_packed(*request.packed_train, plan)
+  const std::vector<Json> fingerprints = request.survey(std::ssize(cases), bytes_to_read(cases[0], plan),
+                                                        [&](int64_t i) { return take_fingerprint(cases[i], plan); });
+  plan = request.packed_train && request.as_one_split ? plan_of_packed(*request.packed_train, plan, request.log)
                                                       : complete_plan(plan, fingerprints);
   const std::array<double, 3> shape = median_shape(plan, fingerprints);
   request.log.info("{} of about {::.0f} voxels of {::.4g} mm; proposing data.patch={} and train.global_batch={}",

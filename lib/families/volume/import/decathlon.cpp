@@ -79,7 +79,8 @@ std::vector<CaseFiles> listed_cases(const Path& root, const Json& training, size
 }
 
 /// From the images and from the labels, so that either without the other is noticed.
-std::vector<CaseFiles> found_cases(const Path& root, const std::string& ending, size_t channels) {
+std::vector<CaseFiles> found_cases(const Path& root, const std::string& ending, const std::vector<Channel>& named) {
+  const size_t channels = named.size();
   if (nifti_extension("a" + ending).empty()) bad_input("its file_ending is '{}'; expected .nii.gz or .nii", ending);
   std::set<std::string> names;
   for (const char* folder : {"imagesTr", "labelsTr"}) {
@@ -87,7 +88,7 @@ std::vector<CaseFiles> found_cases(const Path& root, const std::string& ending, 
     for (const auto& entry : list_folder(root / folder)) {
       const Path& file = entry.path();
       if (is_hidden(file) || !file.native().ends_with(ending)) continue;
-      const CaseFiles files = folder[0] == 'i' ? case_of(file, channels) : CaseFiles{nifti_stem(file)};
+      const CaseFiles files = folder[0] == 'i' ? case_of(file, named) : CaseFiles{nifti_stem(file)};
       if (folder[0] == 'i' && files.name == nifti_stem(file))
         bad_input("it has {}, but {} is not CASE_0000 to CASE_{:04}",
                   format_count(static_cast<int64_t>(channels), "channel"), file.string(), channels - 1);
@@ -113,9 +114,8 @@ Splits list(const ImportRequest& request) {
   try {
     with_context(path, [&] {
       plan = {read_channels(dataset), read_labels(dataset)};
-      cases = dataset.contains("training")
-                  ? listed_cases(root, dataset["training"], plan.channels.size())
-                  : found_cases(root, dataset.value("file_ending", ".nii.gz"), plan.channels.size());
+      cases = dataset.contains("training") ? listed_cases(root, dataset["training"], plan.channels.size())
+                                           : found_cases(root, dataset.value("file_ending", ".nii.gz"), plan.channels);
       if (cases.empty()) bad_input("there are no cases to train on");
     });
     if (const Json count = dataset.value("numTraining", Json(cases.size())); count != cases.size())
