@@ -49,7 +49,7 @@ Image draw_clouds(std::initializer_list<std::span<const Point>> clouds) {
       const double depth = (seen[2] - low[2]) / std::max(high[2] - low[2], 1e-300);
       const std::array colour{std::lerp(10, 250, depth), std::lerp(50, 170, depth), std::lerp(150, 60, depth)};
       for (int i = 0; i < dot * dot; ++i) {
-        const auto place = static_cast<size_t>((pixel(1) + i / dot) * image.size.width + left + pixel(0) + i % dot);
+        const int64_t place = int64_t{pixel(1) + i / dot} * image.size.width + left + pixel(0) + i % dot;
         if (depth >= depths.at(place)) continue;
         depths[place] = depth;
         std::ranges::copy(colour, &image.pixels[3 * place]);

@@ -19,7 +19,7 @@ using Task = std::function<void()>;
 
 /// One allocation on the card.
 struct Memory {
-  explicit Memory(c10::Storage bytes);
+  explicit Memory(c10::Storage storage);
   ~Memory();
   Memory(const Memory&) = delete;
   Memory& operator=(const Memory&) = delete;

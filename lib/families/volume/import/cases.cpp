@@ -112,6 +112,7 @@ Plan plan_of_packed(const Description& train, const Plan& source, Log& log) {
   Plan packed = with_context("the split train", [&] { return Plan::from_json(train.attributes); });
   const auto in_words = [](const Plan& plan) {
     std::vector<std::string> channels;
+    channels.reserve(plan.channels.size());
     for (const Channel& channel : plan.channels) channels.push_back(channel.name);
     return fmt::format("the channels {} and the labels {} for {}", channels, plan.labels.values, plan.labels.names);
   };

@@ -63,6 +63,7 @@ at::Tensor UNet::run(const Block& block, at::Tensor features) {
 
 std::vector<at::Tensor> UNet::forward(const at::Tensor& images, size_t heads) const {
   std::vector<at::Tensor> skips;
+  skips.reserve(encoder_.size());
   at::Tensor features = images.to(options());
   for (const Block& block : encoder_) skips.push_back(features = run(block, features));
   std::vector<at::Tensor> logits(heads);
