@@ -25,7 +25,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION
 endif()
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  list(APPEND LOCKSTEP_COMPILE_OPTIONS -Wno-restrict -Wno-stringop-overflow) # They misfire inside std::string.
+  list(APPEND LOCKSTEP_COMPILE_OPTIONS -Wno-restrict -Wno-stringop-overflow -Wno-array-bounds) # They misfire inside std::string.
 endif()
 
 find_program(LOCKSTEP_CCACHE ccache)

@@ -37,8 +37,8 @@ struct BratsNaming {
   std::array<std::string_view, 4> channels;  ///< FLAIR, T1, T1 with contrast, and T2.
   std::string_view labels;
 };
-constexpr std::array kBratsNamings{BratsNaming{2021, {"_flair", "_t1", "_t1ce", "_t2"}, "_seg"},
-                                   BratsNaming{2023, {"-t2f", "-t1n", "-t1c", "-t2w"}, "-seg"}};
+inline constexpr std::array kBratsNamings{BratsNaming{2021, {"_flair", "_t1", "_t1ce", "_t2"}, "_seg"},
+                                          BratsNaming{2023, {"-t2f", "-t1n", "-t1c", "-t2w"}, "-seg"}};
 
 /// The case of BraTS that a file belongs to, if it is named so.
 std::optional<CaseFiles> brats_case(const Path& file, const BratsNaming& naming);
