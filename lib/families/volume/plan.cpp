@@ -12,7 +12,7 @@ Channel::Scheme Channel::scheme() const {
                                                     {"nonorm", Scheme::none},
                                                     {"rescale_to_0_1", Scheme::unit_range},
                                                     {"rgb_to_0_1", Scheme::rgb}};
-  const auto named = kNamed.find(to_lower(name));
+  const auto named = kNamed.find(to_lower(trim(name)));
   return named != kNamed.end() ? named->second : Scheme::z_score;
 }
 
