@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Lockstep VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LOCKSTEP_TESTS "Build the test programs, if doctest is there" ON)
+option(LOCKSTEP_PARQUET "Read Parquet, which Argoverse 2 needs" ON)
 option(LOCKSTEP_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 
 include(cmake/Compiler.cmake)
@@ -12,7 +13,9 @@ include(cmake/Version.cmake)
 
 # From the bottom layer up; docs/architecture.md has the table.
 lockstep_library(core DIRECTORY lib/core USES yaml-cpp::yaml-cpp xxHash::xxhash)
-lockstep_library(formats DIRECTORY lib/formats LAYERS core USES JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB)
+lockstep_library(formats DIRECTORY lib/formats EXCLUDE parquet_module.cpp LAYERS core
+                 USES JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB ${CMAKE_DL_LIBS})
+include(cmake/Parquet.cmake)
 lockstep_library(imaging DIRECTORY lib/imaging LAYERS formats USES hwy::hwy)
 lockstep_library(data_hdf5 DIRECTORY data_hdf5 LAYERS core USES HDF5::HDF5)
 lockstep_library(report DIRECTORY lib/report LAYERS core)
@@ -43,10 +46,11 @@ lockstep_library(classification TORCH DIRECTORY lib/families/classification LAYE
 lockstep_library(segmentation TORCH DIRECTORY lib/families/segmentation LAYERS train imaging)
 lockstep_library(points TORCH DIRECTORY lib/families/points LAYERS train imaging)
 lockstep_library(volume TORCH DIRECTORY lib/families/volume LAYERS train imaging)
+lockstep_library(forecasting TORCH DIRECTORY lib/families/forecasting LAYERS train imaging USES pugixml::pugixml)
 lockstep_library(app TORCH DIRECTORY app EXCLUDE main.cpp LAYERS bench formats USES Boost::program_options ZLIB::ZLIB)
 lockstep_add_version(lockstep_core)
 
-lockstep_program(trainer TORCH SOURCES app/main.cpp LAYERS app classification segmentation points volume)
+lockstep_program(trainer TORCH SOURCES app/main.cpp LAYERS app classification segmentation points volume forecasting)
 lockstep_program(bench_chamfer TORCH SOURCES bench/chamfer.cpp LAYERS ops)
 
 if(LOCKSTEP_TESTS AND doctest_FOUND)

@@ -9,7 +9,7 @@ dependencies:
   - libtorch=2.10.0=cpu_mkl*
   - onednn=3.13.*=omp*
   - openmpi=5.0
-  - hdf5=2.2.*=nompi*
+  - hdf5=1.14.*=nompi*
   - libboost-devel=1.91
   - fmt=12.1
   - yaml-cpp=0.8
@@ -20,6 +20,9 @@ dependencies:
   - zlib=1.3
   - xxhash=0.8
   - libhwy=1.4
+  - pugixml=1.15
+  - libarchive=3.8
+  - libparquet=24.0.*=*_cpu
   # With CUDA: cuda-version=CUDA_VERSION
   # With CUDA: nccl=2
   # With CUDA: cuda-libraries-dev
@@ -33,6 +36,7 @@ dependencies:
   - ninja=1.13
   - ccache=4.14
   - doctest=2.5
+  - rapidcheck=2023.4
   # With CUDA: clang-tools=22.1
   # Python, for tests and baselines; the trainer itself needs none
   - python=3.12
@@ -40,6 +44,7 @@ dependencies:
   - torchvision=0.25.*=cpu*
   - h5py=3.16
   - scipy=1.18
+  - pyarrow-core=24.0
   - nibabel=5.4
   - tifffile=2026
   - imagecodecs=2026

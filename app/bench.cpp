@@ -15,9 +15,9 @@ ExitStatus run_bench(const Arguments& arguments, const Context& context) {
   }
   if (kind != "train" && kind != "data") bad_input("unknown benchmark '{}'; there are train and data", kind);
 
-  const Configuration given(arguments, words, world.comm);
+  const Configuration given(arguments, words, world.comm, context.families);
   Job job(given.job, context.families);
-  if (job.data.path.empty()) job.data.path = DataSettings::kSynthetic;
+  if (job.data.path.empty() && job.data.source.kind.empty()) job.data.path = DataSettings::kSynthetic;
   std::optional<ResultEntry> entry;
   if (const auto output = arguments.get("output"); output && world.comm.is_root()) {
     entry.emplace(*output, kind == "train" ? job.family->model_name() : kind, world.comm.size());

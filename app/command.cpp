@@ -1,5 +1,7 @@
 #include "app/command.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <boost/program_options.hpp>
 
@@ -35,6 +37,10 @@ Arguments Command::parse(const std::vector<std::string>& arguments) const {
   std::vector<std::string> spelt = arguments;
   for (std::string& argument : spelt) {
     if (argument.starts_with("--")) std::replace(argument.begin(), std::ranges::find(argument, '='), '_', '-');
+    const std::string spelling = argument.substr(0, argument.find('='));
+    for (const Flag& flag : flags) {
+      if (std::ranges::count(flag.aliases, spelling) != 0) argument.replace(0, spelling.size(), "--" + flag.name);
+    }
   }
 
   Arguments parsed;
@@ -71,7 +77,8 @@ std::string Command::help() const {
   std::string text = fmt::format("usage: trainer {} {}\n\n{}.\n\n", name, usage, summary);
   for (const Flag& flag : flags) {
     const std::string letter = flag.letter != 0 ? fmt::format("-{},", flag.letter) : "";
-    text += fmt::format("  {:3} {:22} {}\n", letter, fmt::format("--{} {}", flag.name, flag.value), flag.help);
+    text += fmt::format("  {:3} {:30} {}{}\n", letter, fmt::format("--{} {}", flag.name, flag.value), flag.help,
+                        flag.aliases.empty() ? "" : fmt::format(" (also {})", fmt::join(flag.aliases, ", ")));
   }
   return text + (flags.empty() ? "" : "\n") + details;
 }

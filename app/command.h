@@ -17,6 +17,7 @@ struct Flag {
   std::string help;
   char letter = 0;
   bool repeats = false;
+  std::vector<std::string> aliases;  ///< With their dashes.
 };
 
 struct Arguments {

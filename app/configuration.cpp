@@ -3,12 +3,16 @@
 namespace lockstep {
 
 Configuration::Configuration(const Arguments& arguments, const std::vector<std::string>& assignments,
-                             Communicator& comm) {
+                             Communicator& comm, Families families) {
   constexpr int64_t kMaxFileBytes = 1 << 20;
   if (const auto path = arguments.get("config")) {
     job = parse_config(
         broadcast_bytes(comm, comm.is_root() ? read_file(*path, kMaxFileBytes) : "", {"reading the recipe"}), *path);
   }
+  for (const FamilyEntry& family : families) {
+    if (family.translate && !translation) translation = family.translate(job, comm.size());
+  }
+  if (translation) job = translation->config;
   const Config overrides = parse_overrides(assignments);
   // Steps replace epochs, but those of the file must not silence epochs that the user has just typed.
   if (overrides.contains("train.epochs")) job.erase("train.steps");

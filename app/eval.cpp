@@ -12,7 +12,8 @@ ExitStatus run_eval(const Arguments& arguments, const Context& context) {
   const auto json = world.comm.is_root() ? arguments.get("json") : std::nullopt;
   if (json) check_json_output(*json);
   const TrainedModel trained(arguments, arguments.words, context);
-  const Job& job = *trained.job;
+  Job& job = *trained.job;
+  pack_sources(job, Wanted::validation, world, context.log);
   const std::string name = arguments.get("split").value_or(job.data.val_split.empty() ? "val" : job.data.val_split);
   const auto split = open_split(job, name, world.comm);
   trained.loops[0]->check(*split);

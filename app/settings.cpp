@@ -18,7 +18,7 @@ void print(const Schema& schema, Log& log) {
 }
 
 ExitStatus run_settings(const Arguments& arguments, const Context& context) {
-  Configuration given(arguments, arguments.words, context.world.comm);
+  Configuration given(arguments, arguments.words, context.world.comm, context.families);
   print(Job(given.job, context.families).schema(), context.log);
   Schema of_bench;
   given.bench.declare(of_bench);

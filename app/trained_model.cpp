@@ -6,13 +6,14 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
                            const Context& context)
     : path(arguments.require("ckpt")) {
   World& world = context.world;
-  const Configuration given(arguments, assignments, world.comm);
+  const Configuration given(arguments, assignments, world.comm, context.families);
   const Checkpoint checkpoint = Checkpoint::read(path, world.comm);
   step = checkpoint.state.step;
 
   Config stored = parse_config(checkpoint.settings, path);
   // These suited the machine that trained.
   for (const char* key : {"train.threads", "train.device", "train.transport", "data.workers"}) stored.erase(key);
+  if (given.job.contains("data.source.val")) stored.erase("data.path");
   job = std::make_unique<Job>(overlay(stored, given.job), context.families);
   const Description trained_on = Description::from_json(checkpoint.state.data);
   if (trained_on.family != job->family_name) {

@@ -5,12 +5,13 @@ stock     As the reference script runs: channels first, default DDP and optimise
 eager     Channels last, a fused optimiser, bucket views, no buffer broadcasts, each rank pinned, all data in memory.
           bench/compare adds the allocator settings. A single rank does without DDP.
 planar    The same with channels first, which on some CPUs is faster for some models.
-rewritten For the upsampler, as eager and with the trainer's algorithms: what all points share is multiplied once, and
-          on CPUs SciPy's k-d trees find the neighbours.
+rewritten As eager and with the trainer's algorithms: what points, pairs or vectors share is multiplied once; on CPUs
+          SciPy's k-d trees find the upsampler's neighbours; LaneGCN's 14 sets of edges are one sparse product.
 compiled  As eager or rewritten, under torch.compile.
 graphs    And with its CUDA graphs (mode="reduce-overhead").
 
-All have the trainer's device, precision, TF32 and cuDNN autotuning. Synthetic data lies ready on the device.
+All have the trainer's device, precision, TF32 and cuDNN autotuning. Synthetic data lies ready on the device, and
+scenes lie ready as batches.
 """
 
 import itertools
@@ -26,18 +27,21 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from isdnet import total_loss
+from lanegcn import add_adjacency
 from models import make_model
 from PIL import Image
-from shards import read_images
+from scenes import Inputs, Scene, collate
+from shards import read_images, read_samples
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 from torchvision import transforms
 from unet import loss_terms
+from vectornet import add_masks
 
 Settings = dict[str, Any]
-Batches = Iterator[tuple[Tensor, Tensor]]
+Batches = Iterator[tuple[Any, ...]]
 
 
 class GreyImages(Dataset[tuple[Tensor, int]]):
@@ -72,6 +76,18 @@ def from_memory(settings: Settings) -> Batches:
     while True:
         for chosen in torch.split(torch.randperm(len(labels)), settings["train.micro_batch"])[:-1]:
             yield images[chosen].permute(0, 3, 1, 2).float().mul_(scale).sub_(shift), labels[chosen]
+
+
+def from_scenes(settings: Settings, variant: str) -> Batches:
+    samples = read_samples(Path(settings["data.path"]) / "train")[dist.get_rank() :: dist.get_world_size()]
+    make: Any = make_model(settings).make_inputs
+    batches: list[Inputs] = []
+    for chosen in itertools.batched(map(Scene, samples), settings["train.micro_batch"]):
+        batches.append(collate(chosen, make, torch.float32))
+        add_masks(batches[-1])
+        if settings["model.arch"] == "lanegcn" and variant not in ("stock", "eager"):
+            add_adjacency(batches[-1])
+    return itertools.cycle((batch,) for batch in batches)
 
 
 def synthetic(settings: Settings, layout: torch.memory_format, device: torch.device) -> Batches:
@@ -132,7 +148,10 @@ def make_network(variant: str, settings: Settings, layout: torch.memory_format, 
     if variant in ("compiled", "graphs"):
         # One whole graph is faster on CPUs than one for each bucket.
         torch._dynamo.config.optimize_ddp = device.type != "cpu"
-        network = torch.compile(network, mode="reduce-overhead" if variant == "graphs" else None)
+        ragged = settings["family"] == "forecasting"
+        network = torch.compile(
+            network, dynamic=ragged or None, mode="reduce-overhead" if variant == "graphs" else None
+        )
     if tuned and dist.get_world_size() == 1:
         return network
     return DistributedDataParallel(network, gradient_as_bucket_view=tuned, broadcast_buffers=not tuned)
@@ -147,34 +166,39 @@ def make_optimizer(model: torch.nn.Module, settings: Settings, fused: bool | Non
     return kind(model.parameters(), lr=1e-5, weight_decay=settings["optimizer.weight_decay"], fused=fused)
 
 
-def add_terms(model: Any, inputs: Tensor, labels: Tensor, settings: Settings) -> Tensor:
+def add_terms(model: Any, batch: list[Any], settings: Settings) -> Tensor:
     if settings["family"] == "volume":
-        return loss_terms(model(inputs), labels, by_batch=False)["loss"]
-    terms: dict[str, Tensor] = model(inputs, labels)
-    return terms["loss"] if settings["family"] == "points" else total_loss(terms)
+        return loss_terms(model(batch[0]), batch[1], by_batch=False)["loss"]
+    terms: dict[str, Tensor] = model(*batch)
+    return total_loss(terms) if settings["family"] == "segmentation" else terms["loss"]
 
 
 def measure(variant: str, settings: Settings, device: torch.device) -> dict[str, float]:
     tuned = variant != "stock"
-    innermost = {"points": torch.contiguous_format, "volume": torch.channels_last_3d}.get(
-        settings["family"], torch.channels_last
-    )
+    innermost = {
+        "points": torch.contiguous_format,
+        "forecasting": torch.contiguous_format,
+        "volume": torch.channels_last_3d,
+    }.get(settings["family"], torch.channels_last)
     layout = torch.contiguous_format if variant in ("stock", "planar") else innermost
     model = make_network(variant, settings, layout, device)
     lowered = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(settings["train.precision"])
     scaler = torch.GradScaler(device.type, enabled=lowered is torch.float16)
     optimizer = make_optimizer(model, settings, tuned or None)
-    if settings["data.path"] == "synthetic":
+    if settings["family"] == "forecasting":
+        batches = from_scenes(settings, variant)
+    elif settings["data.path"] == "synthetic":
         batches = synthetic(settings, layout, device)
     else:
         batches = from_memory(settings) if tuned else from_data_loader(settings)
 
-    def compute_loss(images: Tensor, labels: Tensor) -> Tensor:
+    def compute_loss(batch: list[Any]) -> Tensor:
         if settings["family"] != "classification":
-            loss = add_terms(model, images, labels, settings)
+            loss = add_terms(model, batch, settings)
             if not tuned:
                 loss.item()
             return loss
+        images, labels = batch
         logits = model(images)
         loss = cross_entropy(logits, labels, label_smoothing=settings["loss.label_smoothing"])
         if not tuned:
@@ -182,14 +206,12 @@ def measure(variant: str, settings: Settings, device: torch.device) -> dict[str,
         return loss
 
     def take_steps(count: int) -> None:
-        for images, labels in itertools.islice(batches, count):
-            images, labels = (
-                images.to(device, non_blocking=True, memory_format=layout),
-                labels.to(device, non_blocking=True),
-            )
+        for inputs, *labels in itertools.islice(batches, count):
+            batch = [inputs.to(device, non_blocking=True, memory_format=layout) if labels else inputs]
+            batch += [each.to(device, non_blocking=True) for each in labels]
             optimizer.zero_grad()
             with torch.autocast(device.type, lowered, enabled=lowered is not None):
-                loss = compute_loss(images, labels)
+                loss = compute_loss(batch)
             scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
             if settings["train.clip_norm"]:
                 scaler.unscale_(optimizer)

@@ -161,6 +161,10 @@ def main() -> None:
     workload = WORKLOADS[options.workload]
     print(workload.summary, flush=True)
     with tempfile.TemporaryDirectory() as scratch:
+        if workload.packs:
+            options.data = Path(scratch) / "data"
+            pack = ["trainer", "pack", "generated", *workload.packs, "-o", options.data]
+            subprocess.run(pack, stdout=subprocess.DEVNULL, check=True)
         table = compare(Runner(workload, options, Path(scratch)))
     print_table(table)
     if options.json:

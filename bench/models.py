@@ -5,11 +5,13 @@ from typing import Any
 
 import torchvision
 from isdnet import IsdNet
+from lanegcn import LaneGcn
 from point_search import by_blocks, by_matrix, by_tree
 from pscu import Form, Upsampler
 from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock
 from unet import UNet
+from vectornet import DevkitVectorNet, VectorNet
 
 
 class SmallResNet(nn.Module):
@@ -42,6 +44,11 @@ def make_model(settings: Mapping[str, Any], variant: str = "stock") -> nn.Module
             return Upsampler(Form(settings["model.basis"], by_matrix if variant == "stock" else by_blocks))
         search = by_tree if settings["train.device"] == "cpu" else by_blocks
         return Upsampler(Form(settings["model.basis"], search, hoists=True))
+    if settings["model.arch"] in ("lanegcn", "vectornet"):
+        if (settings["model.arch"], settings["model.form"]) == ("vectornet", "devkit"):
+            return DevkitVectorNet(settings)
+        kind = LaneGcn if settings["model.arch"] == "lanegcn" else VectorNet
+        return kind(settings, hoists=variant not in ("stock", "eager"))
     if settings["model.arch"] == "unet3d":
         channels, outputs, spacing = (settings[f"model.{key}"] for key in ("channels", "classes", "spacing"))
         widths = settings["model.width"], settings["model.max_width"]

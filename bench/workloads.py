@@ -15,9 +15,10 @@ class Workload:
     kind: str = "train"
     device: str = "cpu"
     variants: tuple[str, ...] = ("stock", "eager", "compiled", "planar")
+    packs: tuple[str, ...] = ()  # For `trainer pack generated`, if both sides are to read that.
 
     def arguments(self, data: Path | None) -> list[str]:
-        path = data if self.needs_data else "synthetic"
+        path = data if self.needs_data or self.packs else "synthetic"
         # An empty global batch is one micro-batch a rank, which is how DDP divides the work.
         common = (f"data.path={path}", f"train.device={self.device}", "train.global_batch=")
         return [self.kind, "-f", str(RECIPES / self.recipe), *common, *self.settings]
@@ -73,6 +74,20 @@ WORKLOADS = {
         "volume/hippocampus.yaml",
         ("data.train.augment=false", "train.micro_batch=2", "bench.steps=3", "bench.warmup_steps=2"),
     ),
+    **{
+        name: Workload(
+            f"{title}, {batch} a rank, generated scenes of 18 actors and 1,000 lane nodes",
+            f"forecasting/{recipe}.yaml",
+            (*settings, f"train.micro_batch={batch}", f"bench.steps={steps}", "bench.warmup_steps=4"),
+            variants=("stock", "eager", "compiled", "rewritten")[: 3 if "devkit" in name else 4],
+            packs=("forecasting", "data.generated.val_samples=1"),
+        )
+        for name, title, recipe, batch, steps, settings in (
+            ("lanegcn", "LaneGCN", "lanegcn", 8, 4, ()),
+            ("vectornet", "VectorNet", "vectornet", 32, 20, ()),
+            ("devkit", "The devkit's VectorNet", "vectornet", 32, 8, ("model.form=devkit", "model.completion=false")),
+        )
+    },
     "augment": Workload(
         "Loading and augmenting volumes on one core, 40 x 56 x 40",
         "volume/hippocampus.yaml",

@@ -30,8 +30,9 @@ endif()
 
 find_program(LOCKSTEP_CCACHE ccache)
 if(LOCKSTEP_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  # A conda Clang finds its environment's headers without a flag, so ccache would take one environment for another.
   set(CMAKE_CXX_COMPILER_LAUNCHER
-      ${LOCKSTEP_CCACHE} base_dir=${PROJECT_SOURCE_DIR} hash_dir=false depend_mode=true
+      ${LOCKSTEP_CCACHE} namespace=${CMAKE_CXX_COMPILER} base_dir=${PROJECT_SOURCE_DIR} hash_dir=false depend_mode=true
       sloppiness=pch_defines,time_macros,include_file_mtime,include_file_ctime)
   list(APPEND LOCKSTEP_COMPILE_OPTIONS "SHELL:-Xclang -fno-pch-timestamp")
 endif()

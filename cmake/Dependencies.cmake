@@ -33,6 +33,7 @@ find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(TIFF 4.5 REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(pugixml 1.11 CONFIG REQUIRED)
 find_package(doctest CONFIG QUIET)
 
 find_package(dnnl 3 CONFIG QUIET)

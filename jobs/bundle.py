@@ -29,7 +29,9 @@ WANTED = {
     "libjpeg-turbo": ("include/j*.h", "lib/libjpeg.so*"),
     "libtiff": ("include/tiff*.h", "lib/libtiff.so*"),
     "libstdcxx": ("lib/libstdc++.so*",),
-    **dict.fromkeys(("fmt", "nlohmann_json", "yaml-cpp", "libpng", "zlib", "xxhash", "libhwy", "doctest"), DEVELOPMENT),
+    **dict.fromkeys(
+        ("fmt", "nlohmann_json", "yaml-cpp", "libpng", "zlib", "xxhash", "libhwy", "pugixml", "doctest"), DEVELOPMENT
+    ),
 }
 FOR_THE_TESTS = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "pyyaml", "safetensors")
 

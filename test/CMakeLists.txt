@@ -1,8 +1,8 @@
 # Few programs, because each link against LibTorch takes its time. The Python tests drive all but the first.
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
-lockstep_program(unit_tests TORCH SOURCES ${unit_sources} LAYERS classification segmentation points volume USES doctest::doctest hwy::hwy JPEG::JPEG)
+lockstep_program(unit_tests TORCH SOURCES ${unit_sources} LAYERS classification segmentation points volume forecasting USES doctest::doctest hwy::hwy JPEG::JPEG)
 
-lockstep_library(test_families TORCH DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/families EXCLUDE main.cpp LAYERS classification segmentation points volume)
+lockstep_library(test_families TORCH DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/families EXCLUDE main.cpp LAYERS classification segmentation points volume forecasting)
 lockstep_program(test_trainer TORCH SOURCES families/main.cpp LAYERS app test_families)
 
 # Its own gpu.h functions and its own build of the NCCL communicator take the place of those in the libraries.

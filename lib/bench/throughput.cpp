@@ -43,6 +43,7 @@ class AllRanks {
 
 Json bench_training(Job& job, const BenchSettings& settings, World& world, Log& log,
                     const std::function<void()>& before_timing) {
+  pack_sources(job, Wanted::training, world, log);
   const auto data = open_split(job, job.data.train_split, world.comm);
   const auto loop = job.make_loop(data->description(), world);
   Trainer trainer(job, *loop, *data, world, world.devices.comm(), log);
@@ -111,6 +112,7 @@ Json bench_training(Job& job, const BenchSettings& settings, World& world, Log& 
 
 Json bench_data(Job& job, const BenchSettings& settings, World& world, Log& log,
                 const std::function<void()>& before_timing) {
+  pack_sources(job, Wanted::training, world, log);
   const auto data = open_split(job, job.data.train_split, world.comm);
   const auto* packed = dynamic_cast<const ShardReader*>(data.get());
   const auto loop = job.make_loop(data->description(), world);

@@ -113,6 +113,11 @@ void File::sync() {
 
 bool File::try_lock() { return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK; }
 
+void File::lock() {
+  while (::flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
+  }
+}
+
 AtomicFile::AtomicFile(const Path& path) : path_(path), temporary_(temporary_name(path), File::Mode::create) {}
 
 AtomicFile::~AtomicFile() {

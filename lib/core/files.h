@@ -41,6 +41,8 @@ class File {
   /// Claims the file until it is closed or the process dies. False if another process has it; true where the
   /// file system cannot lock.
   bool try_lock();
+  /// The same, but it waits for its turn.
+  void lock();
 
  private:
   Path path_;

@@ -39,23 +39,6 @@ class JoinedItems : public Items {
   int64_t size_ = 0;
 };
 
-class UnpackedSample : public StoredSample {
- public:
-  UnpackedSample(const Reader& reader, int64_t index, Record record)
-      : reader_(reader), index_(index), record_(std::move(record)) {}
-
-  Shape shape(std::string_view field) const override { return array(field).shape; }
-  Array read(std::string_view field) const override { return array(field); }
-  std::string where() const override { return fmt::format("{}, sample {}", reader_.name(), index_); }
-
- private:
-  const Array& array(std::string_view field) const { return record_[reader_.description().field_index(field)]; }
-
-  const Reader& reader_;
-  int64_t index_;
-  Record record_;
-};
-
 class UnpackedReader : public Reader {
  public:
   UnpackedReader(std::unique_ptr<Items> items, std::string name) : items_(std::move(items)), name_(std::move(name)) {}
@@ -70,7 +53,8 @@ class UnpackedReader : public Reader {
   }
 
   std::unique_ptr<StoredSample> open(int64_t index) const override {
-    return std::make_unique<UnpackedSample>(*this, index, items_->convert(index));
+    return std::make_unique<UnpackedSample>(description(), items_->convert(index),
+                                            fmt::format("{}, sample {}", name_, index));
   }
 
  private:

@@ -71,6 +71,22 @@ struct Importer {
 /// The items of all `splits`, one after the other.
 std::unique_ptr<Items> join_splits(Splits splits);
 
+/// A record that is in memory. `description` must outlive it.
+class UnpackedSample : public StoredSample {
+ public:
+  UnpackedSample(const Description& description, Record record, std::string where)
+      : description_(description), record_(std::move(record)), where_(std::move(where)) {}
+
+  Shape shape(std::string_view field) const override { return record_[description_.field_index(field)].shape; }
+  Array read(std::string_view field) const override { return record_[description_.field_index(field)]; }
+  std::string where() const override { return where_; }
+
+ private:
+  const Description& description_;
+  Record record_;
+  std::string where_;
+};
+
 /// Reads items without packing them, converting each time. This is `data.path: synthetic`.
 std::unique_ptr<Reader> read_unpacked(std::unique_ptr<Items> items, std::string name);
 

@@ -1,5 +1,7 @@
 #include "lib/formats/line_reader.h"
 
+#include <algorithm>
+
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 
@@ -23,8 +25,12 @@ bool LineReader::read_line() {
   if (after_return_ && byte == '\n') byte = next_byte();
   for (; byte >= 0 && byte != '\n' && byte != '\r'; byte = next_byte()) {
     if (byte == 0) bad_input("{}: this is UTF-16 or not text at all; save the file as UTF-8", where());
-    if (line_.size() == kMaxLineBytes) bad_input("{}: the line is longer than {} bytes", where(), kMaxLineBytes);
-    line_ += static_cast<char>(byte);
+    const uint8_t* const start = buffer_.data() + position_ - 1;
+    const uint8_t* const end =
+        std::find_if(start + 1, start + 1 + (buffer_.size() - position_), [](uint8_t next) { return next <= '\r'; });
+    line_.append(reinterpret_cast<const char*>(start), end - start);
+    position_ = end - buffer_.data();
+    if (line_.size() > kMaxLineBytes) bad_input("{}: the line is longer than {} bytes", where(), kMaxLineBytes);
   }
   after_return_ = byte == '\r';
   // On any line, because joining files with cat leaves marks in the middle.

@@ -27,6 +27,7 @@ class LineReader {
 
   /// "FILE:LINE".
   std::string where() const;
+  int64_t number() const { return number_; }
 
  private:
   bool read_line();

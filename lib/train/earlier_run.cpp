@@ -11,7 +11,10 @@ EarlierRun EarlierRun::read(const RunPaths& paths, const RunFolder* folder, cons
   const auto holds = static_cast<Holds>(std::stoi(broadcast_bytes(comm, told, kLabel)));
 
   EarlierRun earlier{.finished = holds == Holds::finished_run};
-  if (holds == Holds::settings) {
+  if (const Path given = now.checkpoint.resume_from; !given.empty() && holds <= Holds::settings) {
+    earlier.checkpoint = Checkpoint::read(given, comm);
+    earlier.job = now.parse_stored(earlier.checkpoint->settings, given);
+  } else if (holds == Holds::settings) {
     earlier.job = now.parse_stored(broadcast_bytes(comm, comm.is_root() ? read_file(paths.config()) : "", kLabel),
                                    paths.config());
   } else if (holds != Holds::nothing) {

@@ -10,6 +10,7 @@
 
 #include "lib/device/precision.h"
 #include "lib/train/step_input.h"
+#include "lib/train/translation.h"
 
 namespace lockstep {
 
@@ -57,6 +58,9 @@ struct FamilyEntry {
   std::string name;
   std::vector<Importer> importers;
   std::function<std::unique_ptr<FamilySetup>()> make_setup;
+  /// If set: nothing, unless the file is a recipe of the family's reference script.
+  std::function<std::optional<Translation>(const Config& file, int ranks)> translate;
+  bool has_batch_norm = true;
 };
 
 using Families = std::span<const FamilyEntry>;

@@ -16,7 +16,7 @@ Job::Job(const Config& config, Families families) : family_name(families.front()
   for (const FamilyEntry& entry : families) names.push_back(entry.name);
   const Setting& which = schema_.add("family", family_name, "The kind of model and data").one_of(names);
   if (config.contains("family")) which.assign(config.at("family"));
-  family = std::ranges::find(families, family_name, &FamilyEntry::name)->make_setup();
+  family = entry().make_setup();
 
   schema_.add("seed", seed, "Decides the first weights, the sample order and the augmentation");
   data.declare(schema_);

@@ -30,6 +30,7 @@ class Job {
   std::unique_ptr<FamilySetup> family;
 
   const Schema& schema() const { return schema_; }
+  const FamilyEntry& entry() const { return *std::ranges::find(families_, family_name, &FamilyEntry::name); }
 
   /// Reads other settings for the same program, such as those stored with a run.
   std::unique_ptr<Job> parse_stored(const std::string& yaml, const std::string& origin) const;
@@ -38,7 +39,7 @@ class Job {
   std::vector<std::string> differences_from(const Job& earlier) const;
 
   int64_t validation_batch(const ScoreLayout& layout) const {
-    return validate.batch.value_or(layout.has_large_samples ? 1 : train.micro_batch);
+    return validate.batch.value_or(layout.has_large_samples ? 1 : (train.micro_batch > 0 ? train.micro_batch : 32));
   }
   /// These depend on the device, so make_loop() comes first.
   int compute_threads(const World& world) const;

@@ -43,15 +43,17 @@ at::Tensor Optimizer::make_rate(double rate) const {
   return at::full({}, rate, parameters_.values().is_cpu() ? at::kDouble : at::kFloat);
 }
 
-void Optimizer::step(const at::Tensor& gradients, const at::Tensor& rate, const std::optional<at::Tensor>& skip) {
+void Optimizer::step(const at::Tensor& gradients, const at::Tensor& rate, const std::optional<at::Tensor>& skip,
+                     std::optional<double> momentum) {
   const at::NoGradGuard no_gradients;
   const at::Tensor& values = parameters_.values();
   const OptimizerSettings& s = settings_;
   if (s.name == "sgd") {
     // A buffer of zeros makes the first step come out right without being a special case.
-    std::vector<at::Tensor> momentum;
-    if (s.momentum > 0) momentum.push_back(buffers_.at("momentum_buffer"));
-    at::_fused_sgd_(values, gradients, momentum, s.weight_decay, s.momentum, rate, /*dampening=*/0, s.nesterov,
+    std::vector<at::Tensor> velocity;
+    if (s.momentum > 0) velocity.push_back(buffers_.at("momentum_buffer"));
+    at::_fused_sgd_(values, gradients, velocity, s.weight_decay, s.momentum > 0 ? momentum.value_or(s.momentum) : 0,
+                    rate, /*dampening=*/0, s.nesterov,
                     /*maximize=*/false, /*is_first_step=*/false, /*grad_scale=*/std::nullopt, /*found_inf=*/skip);
     return;
   }
@@ -59,8 +61,9 @@ void Optimizer::step(const at::Tensor& gradients, const at::Tensor& rate, const 
   if (skip) steps_.sub_(*skip);
   const auto update =
       s.name == "adam" ? &at::_ops::_fused_adam__tensor_lr::call : &at::_ops::_fused_adamw__tensor_lr::call;
-  update(values, gradients, buffers_.at("exp_avg"), buffers_.at("exp_avg_sq"), {}, steps_, rate, s.betas[0], s.betas[1],
-         s.weight_decay, s.eps, /*amsgrad=*/false, /*maximize=*/false, /*grad_scale=*/std::nullopt,
+  update(values, gradients, buffers_.at("exp_avg"), buffers_.at("exp_avg_sq"), {}, steps_, rate,
+         momentum.value_or(s.betas[0]), s.betas[1], s.weight_decay, s.eps, /*amsgrad=*/false, /*maximize=*/false,
+         /*grad_scale=*/std::nullopt,
          /*found_inf=*/skip);
 }
 

@@ -35,8 +35,10 @@ class Optimizer {
   /// A scalar on the CPU, of the type that step() takes once it is on the parameters' device.
   at::Tensor make_rate(double rate) const;
 
-  /// `skip` is float32 [], and nothing changes if it is 1.
-  void step(const at::Tensor& gradients, const at::Tensor& rate, const std::optional<at::Tensor>& skip);
+  /// `skip` is float32 [], and nothing changes if it is 1. `momentum` replaces SGD's, if it has any, or Adam's first
+  /// beta.
+  void step(const at::Tensor& gradients, const at::Tensor& rate, const std::optional<at::Tensor>& skip,
+            std::optional<double> momentum = {});
 
   /// Shares the optimiser's memory, so copying into it restores the state. Keys are "optimizer.PARAMETER.KIND",
   /// with PyTorch's names for the kinds, and Adam's "optimizer.step".

@@ -76,7 +76,7 @@ void Replica::finish_step(const StepInput& input) {
   reducer_.finish();
   const auto skip = loss_scale_ ? std::optional(loss_scale_->remove(reducer_.gradients())) : std::nullopt;
   if (clip_norm_ > 0) clip_gradients(parameters_, reducer_.gradients(), clip_norm_);
-  optimizer_.step(reducer_.gradients(), input.rate, skip);
+  optimizer_.step(reducer_.gradients(), input.rate, skip, input.momentum);
   statistics_.commit(skip);
 }
 

@@ -304,7 +304,9 @@ ExitStatus train(Job& job, const Path& folder, World& world, Log& log) {
   const auto files = world.comm.is_root() ? std::make_unique<RunFolder>(paths) : nullptr;
   EarlierRun earlier = EarlierRun::read(paths, files.get(), job, world.comm);
   if (earlier.job && !job.train.global_batch) job.train.global_batch = earlier.job->train.global_batch;
+  if (earlier.job && job.train.micro_batch == 0) job.train.micro_batch = earlier.job->train.micro_batch;
 
+  pack_sources(job, Wanted::both, world, log);
   const auto data = open_split(job, job.data.train_split, world.comm);
   const auto val = open_validation_split(job, world.comm);
   Attempt attempt(job, *data, val.get(), files.get(), world, log);

@@ -22,12 +22,23 @@ double rate_with_warmup(const ScheduleSettings& settings, double peak, double st
   return step >= steps ? last : std::lerp(peak, last, (step - warmup) / (steps - warmup));
 }
 
+/// Half cosines from `first` to `top` and on to `last`, as PyTorch's OneCycleLR.
+double one_cycle(const Schedule& schedule, int64_t step, double first, double top, double last) {
+  const auto along = [](double from, double to, double done) {
+    return std::lerp(to, from, (1 + std::cos(std::numbers::pi * std::min(done, 1.0))) / 2);
+  };
+  const auto now = static_cast<double>(step);
+  const auto steps = static_cast<double>(schedule.total_steps);
+  const double turn = schedule.settings.rise_fraction * steps - 1;
+  return now < turn ? along(first, top, now / turn) : along(top, last, (now - turn) / (steps - 1 - turn));
+}
+
 }  // namespace
 
 void ScheduleSettings::declare(Schema& schema) {
   schema.add("schedule.name", name, "How the rate falls after warm-up")
       .one_of({"constant", "step", "cosine", "polynomial", "constant_with_warmup", "cosine_with_warmup",
-               "poly_with_warmup", "poly"});
+               "poly_with_warmup", "poly", "one_cycle"});
   schema.add("schedule.warmup_fraction", warmup_fraction, "For the schedules with_warmup: its share of the run")
       .within(0, 1);
   schema.add("schedule.warmup_epochs", warmup_epochs, "The rate rises linearly for this long; may be a fraction")
@@ -38,12 +49,17 @@ void ScheduleSettings::declare(Schema& schema) {
   schema.add("schedule.milestones", milestones, "For step: the rate falls after each of these many epochs").at_least(0);
   schema.add("schedule.every_epochs", every_epochs, "For step: the rate falls at this interval").at_least(1);
   schema.add("schedule.gamma", gamma, "For step: the factor of each fall").at_least(0);
+  schema.add("schedule.rise_fraction", rise_fraction, "For one_cycle: the share of the run in which the rate rises")
+      .within(0, 0.99);
+  schema.add("schedule.cycle_momentum", cycle_momentum, "For one_cycle: momentum goes from 0.95 to 0.85 and back");
 }
 
 void ScheduleSettings::check() const {
   if (name == "step" && milestones.empty() && !every_epochs) {
     bad_input("schedule.name is step, which needs schedule.milestones or schedule.every_epochs");
   }
+  if (name == "one_cycle" && (warmup_steps || warmup_epochs > 0 || min_lr > 0))
+    bad_input("schedule.name is one_cycle, which takes no warm-up and no schedule.min_lr; see schedule.rise_fraction");
   if ((name == "poly" || name.ends_with(kWithWarmup)) && (warmup_steps || warmup_epochs > 0 || min_lr > 0)) {
     bad_input(
         "schedule.name is {}, which takes no schedule.warmup_steps, warmup_epochs or min_lr; see "
@@ -52,7 +68,13 @@ void ScheduleSettings::check() const {
   }
 }
 
+std::optional<double> Schedule::momentum(int64_t step) const {
+  if (settings.name != "one_cycle" || !settings.cycle_momentum) return std::nullopt;
+  return one_cycle(*this, step, 0.95, 0.85, 0.95);
+}
+
 double Schedule::rate(int64_t step) const {
+  if (settings.name == "one_cycle") return one_cycle(*this, step, peak_rate / 25, peak_rate, peak_rate / 250'000);
   if (settings.name.ends_with(kWithWarmup))
     return rate_with_warmup(settings, peak_rate, static_cast<double>(step), static_cast<double>(total_steps));
   const int64_t warmup =

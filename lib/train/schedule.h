@@ -18,6 +18,8 @@ struct ScheduleSettings {
   std::vector<int64_t> milestones;
   std::optional<int64_t> every_epochs;
   double gamma = 0.1;
+  double rise_fraction = 0.3;
+  bool cycle_momentum = true;
 
   void declare(Schema& schema);
   void check() const;
@@ -32,6 +34,8 @@ struct Schedule {
 
   /// For the update that follows `step` earlier ones.
   double rate(int64_t step) const;
+  /// In the place of SGD's momentum or Adam's first beta, if the schedule has a say.
+  std::optional<double> momentum(int64_t step) const;
 };
 
 }  // namespace lockstep

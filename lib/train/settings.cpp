@@ -27,6 +27,16 @@ void DataSettings::declare(Schema& schema) {
            "Loader threads a rank; by default one for every 8 cores, and with a GPU all cores but one")
       .within(0, kMostThreads)
       .may_change_on_resume();
+  const auto add_of_source = [&](const std::string& key, std::string& value, const char* meaning) {
+    schema.add("data.source." + key, value, meaning).may_change_on_resume();
+  };
+  add_of_source("kind", source.kind,
+                "Without a data.path: a KIND of trainer pack, for files that are packed on first use");
+  add_of_source("train", source.train, "The SOURCE to train on, or the folder of a packed split");
+  add_of_source("val", source.val, "And to validate on");
+  add_of_source("train_root", source.train_root, "The --root of the first");
+  add_of_source("val_root", source.val_root, "And of the second");
+  add_of_source("cache", source.cache, "Where they are packed to; all ranks must see it, and runs may share it");
 }
 
 void TrainSettings::declare(Schema& schema) {
@@ -38,7 +48,10 @@ void TrainSettings::declare(Schema& schema) {
   schema
       .add("train.global_batch", global_batch, "Samples a step; by default micro_batch x the ranks of the first start")
       .within(1, kLargestBatch);
-  schema.add("train.micro_batch", micro_batch, "Samples a forward pass, and so of batch norm").within(1, kLargestBatch);
+  schema
+      .add("train.micro_batch", micro_batch,
+           "Samples a forward pass, and so of batch norm; 0 shares global_batch among the ranks of the first start")
+      .within(0, kLargestBatch);
   schema.add("train.sync_batch_norm", sync_batch_norm,
              "Batch norm covers the global batch, and each rank holds its share at once");
   schema.add("train.drop_last", drop_last, "Leave out the short last batch of an epoch");
@@ -109,6 +122,10 @@ void CheckpointSettings::declare(Schema& schema) {
       .add("checkpoint.archive_every_epochs", archive_every_epochs,
            "Also keep epoch-N.safetensors for good; 0 for never")
       .at_least(0)
+      .may_change_on_resume();
+  schema
+      .add("checkpoint.resume_from", resume_from,
+           "A checkpoint to go on from, unless the run folder has one of its own")
       .may_change_on_resume();
 }
 

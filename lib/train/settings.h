@@ -20,6 +20,16 @@ struct DataSettings {
   std::optional<int64_t> fold;
   std::optional<int64_t> workers;
 
+  /// Files that are packed on first use.
+  struct Source {
+    std::string kind;
+    std::string train;
+    std::string val;
+    std::string train_root;
+    std::string val_root;
+    std::string cache = "data/cache";
+  } source;
+
   void declare(Schema& schema);
 };
 
@@ -63,6 +73,7 @@ struct CheckpointSettings {
   double every_minutes = 15;
   int64_t keep = 1;
   int64_t archive_every_epochs = 0;
+  std::string resume_from;
 
   void declare(Schema& schema);
 };

@@ -4,6 +4,7 @@
 
 #include "data_hdf5/folds.h"
 #include "data_hdf5/shard_reader.h"
+#include "lib/data/pack_cache.h"
 
 namespace lockstep {
 namespace {
@@ -25,6 +26,36 @@ std::unique_ptr<Reader> open_packed(const Job& job, const std::string& split, Co
 }
 
 }  // namespace
+
+void pack_sources(Job& job, Wanted wanted, World& world, Log& log) {
+  DataSettings& data = job.data;
+  if (data.source.kind.empty() || !data.path.empty()) return;
+  const std::vector<Importer>& importers = job.entry().importers;
+  const auto importer = std::ranges::find(importers, data.source.kind, &Importer::kind);
+  if (importer == importers.end())
+    bad_input("data.source.kind is '{}', which {} does not pack; see trainer pack --help", data.source.kind,
+              job.family_name);
+
+  std::optional<Description> training;
+  const auto packed = [&](const std::string& key, const Path& source, const std::string& root) {
+    if (source.empty()) bad_input("data.source.{} is not set", key);
+    if (exists(source / kManifestName)) return canonical(source);
+    CacheRequest request{*importer, source, {}, training, data.source.cache};
+    if (!root.empty()) request.options["root"] = root;
+    return weakly_canonical(
+        absolute(with_context("data.source." + key, [&] { return pack_once(request, world, log); })));
+  };
+  if (wanted != Wanted::validation) {
+    const Path split = packed("train", data.source.train, data.source.train_root);
+    data.path = split.parent_path();
+    data.train_split = split.filename();
+    training = open_packed(job, data.train_split, world.comm)->description();
+  }
+  if (wanted == Wanted::training || (wanted == Wanted::both && data.source.val.empty())) return;
+  const Path split = packed("val", data.source.val, data.source.val_root);
+  data.val_split = split;  // Being absolute, it stands for itself.
+  if (data.path.empty()) data.path = split.parent_path();
+}
 
 std::unique_ptr<Reader> open_split(const Job& job, const std::string& split, Communicator& comm) {
   const DataSettings& data = job.data;

@@ -4,9 +4,16 @@
 #include <string>
 
 #include "data_hdf5/reader.h"
+#include "lib/report/log.h"
 #include "lib/train/job.h"
 
 namespace lockstep {
+
+enum class Wanted { training, validation, both };
+
+/// If the job has a data.source and no data.path, packs what is not in the cache yet, and points the job there.
+/// Collective.
+void pack_sources(Job& job, Wanted wanted, World& world, Log& log);
 
 /// Collective. Rank 0 reads the manifest for all, and the ranks share out checking that each shard is there and has
 /// its size.

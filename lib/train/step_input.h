@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "lib/train/family.h"
@@ -14,6 +15,8 @@ struct StepInput {
   std::vector<Batch> batches;  ///< This rank's, of which it may have none.
   Counts counts;
   at::Tensor rate;
+  /// If the schedule moves it. The fused kernels take no tensor for it, so such steps are not replayed.
+  std::optional<double> momentum;
 
   /// Every tensor, always in the same order.
   std::vector<at::Tensor*> tensors() {

@@ -28,6 +28,7 @@ ReplicaOptions replica_options(const Job& job, World& world, Communicator& comm)
 
 BatchPlan make_batch_plan(Job& job, const Reader& data, int ranks) {
   TrainSettings& train = job.train;
+  if (train.micro_batch == 0) train.micro_batch = divide_up(train.global_batch.value_or(int64_t{32} * ranks), ranks);
   const int64_t global_batch = train.global_batch.value_or(train.micro_batch * ranks);
   train.global_batch = global_batch;
   if (train.sync_batch_norm && global_batch < 2)
@@ -63,6 +64,7 @@ Trainer::Trainer(Job& job, FamilyLoop& loop, const Reader& data, World& world, C
 const char* Trainer::why_no_graph() const {
   if (!job_.train.graph) return "train.graph is false";
   if (!replica_.layout().replayable) return "what this family computes depends on more than shapes";
+  if (schedule_.momentum(0)) return "schedule.cycle_momentum is true";
   return comm_.can_be_captured() ? nullptr : "this transport makes the host wait";
 }
 
@@ -84,6 +86,7 @@ void Trainer::take_step() try {
 
   StepInput input =
       replica_.make_input(step_, plan_.samples_in(step_), std::move(batches), schedule_.rate(step_), world_.comm);
+  input.momentum = schedule_.momentum(step_);
   uploader_.send(input.tensors());
   replayer_ ? replayer_->run(std::move(input)) : compute(input);
   ++step_;

@@ -14,6 +14,7 @@ FamilyEntry traced_classification();
 FamilyEntry traced_segmentation();
 FamilyEntry traced_points();
 FamilyEntry traced_volume();
+FamilyEntry traced_forecasting();
 
 /// All that the loop promises a family: ragged batches, two denominators, a global forward sum, and parameters that
 /// are frozen, never used, or used by some batches only.

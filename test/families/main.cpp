@@ -7,6 +7,7 @@
 
 int main(int argc, char** argv) {
   const std::array families{lockstep::test::traced_classification(), lockstep::test::traced_segmentation(),
-                            lockstep::test::traced_points(), lockstep::test::traced_volume(), lockstep::test::ragged()};
+                            lockstep::test::traced_points(),         lockstep::test::traced_volume(),
+                            lockstep::test::traced_forecasting(),    lockstep::test::ragged()};
   return lockstep::run(argc, argv, families);
 }

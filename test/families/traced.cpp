@@ -1,6 +1,7 @@
 #include <ATen/ATen.h>
 
 #include "lib/families/classification/family.h"
+#include "lib/families/forecasting/family.h"
 #include "lib/families/points/family.h"
 #include "lib/families/segmentation/family.h"
 #include "lib/families/volume/family.h"
@@ -73,5 +74,6 @@ FamilyEntry traced_classification() { return make_family_entry<Traced>(); }
 FamilyEntry traced_segmentation() { return make_family_entry<TracedBatches<segmentation::Segmentation>>(); }
 FamilyEntry traced_points() { return make_family_entry<TracedBatches<points::Points>>(); }
 FamilyEntry traced_volume() { return make_family_entry<TracedBatches<volume::Volume>>(); }
+FamilyEntry traced_forecasting() { return make_family_entry<TracedBatches<forecasting::Forecasting>>(); }
 
 }  // namespace lockstep::test

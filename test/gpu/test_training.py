@@ -206,3 +206,21 @@ def test_out_of_memory_names_the_setting_and_changing_it_works(gpu, new_run):
     done = trainer(*run.arguments(*large, "data.generated.samples=64", "train.micro_batch=64"), status=1, **options)
     assert "error: out of GPU memory; lower train.micro_batch" in done.stderr
     assert run.train("train.micro_batch=4", "train.graph=false", **options).summary()["status"] == "finished"
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp64", 1e-7), ("fp32", 1e-3), ("bf16", 0.1)])
+@pytest.mark.parametrize(
+    "model", [{"angular": True}, {"arch": "vectornet", "completion": True}, {"arch": "vectornet", "form": "devkit"}]
+)
+def test_the_forecasters_follow_the_cpu(gpu, new_run, model, precision, tolerance):
+    recipe = {
+        "family": "forecasting",
+        "model": {"actor_width": 16, "map_width": 16, "width": 32, **model},
+        "data": {"path": "synthetic", "generated": {"val_samples": 3, "roads": 2}},
+        "train": {"steps": 3, "global_batch": 4, "micro_batch": 2, "clip_norm": 35, "log_every": 1, "tf32": False},
+        "optimizer": {"lr": 2**-12},
+    }
+    run = new_run("gpu", recipe).train(f"train.precision={precision}", **gpu.options(min(gpu.cards, 2)))
+    cpu = new_run("cpu", recipe).train("train.precision=fp64")
+    assert losses(run) == pytest.approx(losses(cpu), rel=tolerance)
+    assert run.summary()["val"]["min_fde"] == pytest.approx(cpu.summary()["val"]["min_fde"], rel=tolerance)

@@ -5,6 +5,7 @@
 
 #include "app/run.h"
 #include "lib/families/classification/entry.h"
+#include "lib/families/forecasting/entry.h"
 #include "lib/families/points/entry.h"
 #include "lib/families/segmentation/entry.h"
 #include "lib/families/volume/entry.h"
@@ -13,7 +14,8 @@
 
 int main(int argc, char** argv) {
   const std::array families{lockstep::classification::entry(), lockstep::segmentation::entry(),
-                            lockstep::points::entry(), lockstep::volume::entry(), lockstep::test::ragged()};
+                            lockstep::points::entry(),         lockstep::volume::entry(),
+                            lockstep::forecasting::entry(),    lockstep::test::ragged()};
   const int status = lockstep::run(argc, argv, families);
   std::fputs(fmt::format("simulated GPU: {} stalls of the host\n", lockstep::simulation::host_stalls()).c_str(),
              stderr);

@@ -22,7 +22,7 @@ void Settings::declare(Schema& schema) {
   schema.add("model.spacing", spacing, "With the patch it decides strides and kernels; by default the data's")
       .length(3)
       .within(1e-9, 1e9);
-  schema.add("model.pretrained", pretrained, "A file of weights to start from");
+  schema.add("model.pretrained", pretrained, "A file of weights to start from").may_change_on_resume();
   targets.declare(schema);
   transforms.declare(schema);
   generated.declare(schema);

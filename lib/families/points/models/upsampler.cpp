@@ -133,7 +133,7 @@ void ModelSettings::declare(Schema& schema) {
   schema.add("model.arch", arch, "The network").one_of({"pscu"});
   schema.add("model.basis", basis, "The patches' basis; released is for the authors' weights, and mixes samples")
       .one_of({"per_point", "released"});
-  schema.add("model.pretrained", pretrained, "A file of weights to start from");
+  schema.add("model.pretrained", pretrained, "A file of weights to start from").may_change_on_resume();
 }
 
 Upsampler::Upsampler(const ModelSettings& settings)

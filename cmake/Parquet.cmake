@@ -1,0 +1,16 @@
+# The module that lib/formats/parquet.cpp loads. Programs find it in the lib folder beside their bin.
+set(CMAKE_BUILD_RPATH "$ORIGIN/../lib")
+if(NOT LOCKSTEP_PARQUET)
+  return()
+endif()
+find_package(Parquet CONFIG QUIET)
+if(NOT Parquet_FOUND)
+  message(STATUS "Parquet not found: Argoverse 2 cannot be packed")
+  return()
+endif()
+add_library(lockstep_parquet MODULE lib/formats/parquet_module.cpp)
+target_include_directories(lockstep_parquet PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(lockstep_parquet PRIVATE Parquet::parquet_shared)
+target_compile_options(lockstep_parquet PRIVATE ${LOCKSTEP_COMPILE_OPTIONS})
+set_target_properties(lockstep_parquet PROPERTIES PREFIX "" OUTPUT_NAME lockstep-parquet
+                                                  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -1,0 +1,16 @@
+#include "lib/families/forecasting/entry.h"
+
+#include "lib/families/forecasting/family.h"
+#include "lib/families/forecasting/reference.h"
+#include "lib/train/loop.h"
+
+namespace lockstep::forecasting {
+
+FamilyEntry entry() {
+  FamilyEntry made = make_family_entry<Forecasting>();
+  made.translate = translate_reference;
+  made.has_batch_norm = false;
+  return made;
+}
+
+}  // namespace lockstep::forecasting

@@ -1,0 +1,117 @@
+#include "lib/families/forecasting/family.h"
+
+#include <ATen/ATen.h>
+
+#include "lib/core/error.h"
+#include "lib/core/text.h"
+#include "lib/families/forecasting/metrics.h"
+#include "lib/train/flat_parameters.h"
+#include "lib/weights/pretrained.h"
+
+namespace lockstep::forecasting {
+namespace {
+
+constexpr double kAvoidsZero = 1e-10;
+
+}  // namespace
+
+Forecasting::Forecasting(Settings& settings, const Description& training_data) : horizon_(Horizon::of(training_data)) {
+  settings.model.resolve(horizon_);
+  // Weights that never saw a lane would make nonsense of one.
+  if (training_data.attributes.value("scenes_with_lanes", 1) == 0) settings.lanes = false;
+  settings_ = settings;
+  const auto make_own_vectornet = settings.model.is_devkit() ? make_devkit_vectornet : make_vectornet;
+  method_ = (settings.model.arch == "lanegcn" ? make_lanegcn : make_own_vectornet)(settings.model);
+}
+
+void Forecasting::check_horizon(const Horizon& horizon, const std::string& where) const {
+  if (horizon == horizon_) return;
+  bad_input("{} has {} observed and {} future steps, but the training data has {} and {}", where, horizon.observed,
+            horizon.future, horizon_.observed, horizon_.future);
+}
+
+void Forecasting::check(const Reader& reader) const {
+  check_horizon(Horizon::of(reader.description()), reader.name());
+  if (const int64_t count = reader.description().attributes.value("scenes_without_future", 0); count > 0) {
+    bad_input("{} has {} without a future, which can be neither learnt nor scored; trainer predict takes such files",
+              reader.name(), format_count(count, "scene"));
+  }
+}
+
+std::vector<std::string> Forecasting::load_pretrained(Model& model) const {
+  std::vector<std::string> lines;
+  if (!settings_.lanes) lines.emplace_back("no lanes: the model learns from tracks alone");
+  if (const std::string& file = settings_.model.pretrained; !file.empty())
+    lines.push_back(load_matching(read_weights(file), model_state(model), "model.pretrained=" + file));
+  return lines;
+}
+
+LossLayout Forecasting::loss_layout() const {
+  LossLayout layout{.counts = method_->counts};
+  for (const Method::Term& term : method_->terms) layout.terms.push_back({term.name});
+  return layout;
+}
+
+ScoreLayout Forecasting::score_layout() const {
+  ScoreLayout layout{0, std::ssize(kScores) + 2 * std::ssize(method_->terms)};
+  for (const char* score : {"min_fde", "min_ade", "miss_rate", "brier_min_fde", "min_fde_1", "loss"})
+    layout.rankings.push_back({score, false});
+  return layout;
+}
+
+Inputs Forecasting::make_inputs(Scene scene, const Draw& draw) const {
+  if (!settings_.lanes) scene.graph = {};
+  Inputs inputs = method_->make_inputs(scene, draw);
+  const int64_t steps = settings_.model.future_steps.value();
+  Inputs::Table& truth = inputs.table("truth", {steps, 2});
+  for (int64_t step = 0; step < steps; ++step) truth.add(scene.agent_at(horizon_.observed + step));
+  inputs.table("velocities", {2}).add(recent_velocity(scene));
+  return inputs;
+}
+
+Inputs Forecasting::load(const Reader& reader, const Draw& draw) const {
+  return make_inputs(Scene::read(*reader.open(draw.index), horizon_, method_->needs_edges && settings_.lanes), draw);
+}
+
+// A count that the forward pass decides normalises its own micro-batch, which then weighs as its samples do.
+Sums Forecasting::measure(Model& model, const Batch& batch) const {
+  Sums sums = model.forward(batch).sums;
+  for (const auto& [name, divisor] : method_->terms) {
+    if (sums.contains(divisor)) sums[name] = sums[name] / (sums[divisor] + kAvoidsZero) * batch.samples;
+  }
+  return sums;
+}
+
+Terms Forecasting::loss(const Sums& sums, const Counts& counts) const {
+  Terms terms;
+  for (const auto& [name, divisor] : method_->terms)
+    terms[name] = sums.at(name) / (counts.at(sums.contains(divisor) ? "samples" : divisor) + kAvoidsZero);
+  return terms;
+}
+
+// A row for each scene. The batch's first also has each term's sum and divisor.
+Tally Forecasting::score(Model& model, const Batch& batch) const {
+  const Forecast forecast = model.forward(batch);
+  const at::Tensor scores = score_forecast(forecast, batch["truth"], batch["velocities"]);
+  std::vector<at::Tensor> sums;
+  for (const auto& [name, divisor] : method_->terms) {
+    const auto count = static_cast<size_t>(std::ranges::find(method_->counts, divisor) - method_->counts.begin());
+    sums.push_back(forecast.sums.at(name).to(at::kDouble));
+    sums.push_back(
+        forecast.sums.contains(divisor)
+            ? forecast.sums.at(divisor).to(at::kDouble)
+            : at::full({}, count < batch.counts.size() ? batch.counts[count] : batch.samples, scores.options()));
+  }
+  return {at::zeros({0}, batch.keys.options()),
+          at::cat({scores, at::pad(at::stack(sums).unsqueeze(0), {0, 0, 0, batch.samples - 1})}, 1)};
+}
+
+Json Forecasting::summarise(const Tally& tally) const {
+  const at::Tensor totals = tally.rows.sum(0);
+  const at::Tensor terms = totals.slice(0, kScores.size()).view({static_cast<int64_t>(method_->terms.size()), 2});
+  Json scores = {{"loss", (terms.select(1, 0) / (terms.select(1, 1) + kAvoidsZero)).sum().item<double>()}};
+  for (int64_t i = 0; const char* name : kScores) scores[name] = (totals[i++] / tally.rows.size(0)).item<double>();
+  return scores;
+}
+
+}  // namespace lockstep::forecasting

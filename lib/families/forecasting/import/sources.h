@@ -1,0 +1,52 @@
+#pragma once
+
+// Argoverse's files. Errors are InputErrors that name the file, and the line where it has lines.
+
+#include <mutex>
+
+#include "lib/families/forecasting/scene.h"
+
+namespace lockstep::forecasting {
+
+constexpr Horizon kArgoverse1{20, 30};
+constexpr Horizon kArgoverse2{50, 60};
+constexpr size_t kMostTracks = 4096;
+constexpr double kFarthest = 1e8;  ///< Metres, in any map projection.
+
+Importer argoverse_importer();
+
+/// The vector maps of Argoverse 1 in one folder, each read when it is first asked for. Thread-safe.
+class CityMaps {
+ public:
+  CityMaps() = default;
+  /// An InputError if there is none.
+  static std::shared_ptr<const CityMaps> in(const Path& folder);
+  /// In or beside the folders that hold `scenes`, or in a map_files there. There may be none.
+  static std::shared_ptr<const CityMaps> near(const Path& scenes);
+
+  const std::map<std::string, Path>& files() const { return files_; }
+  /// Null if there are no maps at all. An unknown city is an InputError without a place.
+  std::shared_ptr<const LaneMap> of(const std::string& city) const;
+
+ private:
+  void look_in(const Path& folder);
+
+  std::map<std::string, Path> files_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::string, std::shared_ptr<const LaneMap>> read_;
+};
+
+LaneMap read_vector_map(const Path& xml);
+Recording read_argoverse1(const Path& csv, const CityMaps& maps);
+
+/// Of scenario_ID.parquet; it need not exist.
+Path map_beside(const Path& parquet);
+Recording read_argoverse2(const Path& parquet);
+
+bool is_argoverse1_scene(const Path& path);
+bool is_argoverse2_scene(const Path& path);
+
+/// Puts the track with the agent's role first, and checks that it is at each of the file's `steps`.
+void settle_agent(Recording& recording, int64_t steps);
+
+}  // namespace lockstep::forecasting

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "lib/families/forecasting/models/forecaster.h"
+
+namespace lockstep::forecasting {
+
+/// The names of the columns that score_forecast() gives.
+constexpr std::array kScores{"min_ade",
+                             "min_fde",
+                             "miss_rate",
+                             "brier_min_fde",
+                             "min_ade_1",
+                             "min_fde_1",
+                             "miss_rate_1",
+                             "constant_velocity_ade",
+                             "constant_velocity_fde",
+                             "constant_velocity_miss_rate"};
+
+/// Metres a step, over the agent's last five.
+Place recent_velocity(const Scene& scene);
+
+/// float64 [scenes, kScores]. truth [scenes, steps, 2]; velocities [scenes, 2].
+at::Tensor score_forecast(const Forecast& forecast, const at::Tensor& truth, const at::Tensor& velocities);
+
+}  // namespace lockstep::forecasting

@@ -1,0 +1,52 @@
+#include "lib/families/forecasting/models/forecaster.h"
+
+#include <ATen/ATen.h>
+
+#include "lib/core/error.h"
+#include "lib/nn/rows.h"
+
+namespace lockstep::forecasting {
+
+void ModelSettings::declare(Schema& schema) {
+  constexpr double kWidest = 2048;
+  schema.add("model.arch", arch, "The network").one_of({"lanegcn", "vectornet"});
+  schema.add("model.form", form, "As in its paper, or as in the Auto-Trajectory-Prediction-Devkit")
+      .one_of({"paper", "devkit"});
+  schema.add("model.future_steps", future_steps, "How many to predict; by default all that the data has").at_least(2);
+  schema.add("model.actor_width", actor_width, "Of LaneGCN's actor features").within(2, kWidest);
+  schema.add("model.map_width", map_width, "Of its lane features").within(2, kWidest);
+  schema.add("model.modes", modes, "The trajectories that it predicts").within(1, 64);
+  schema.add("model.angular", angular, "It also learns each actor's last heading");
+  schema.add("model.width", width, "Of VectorNet; by default 64, or 128 in the devkit's form").within(2, kWidest);
+  schema.add("model.completion", completion,
+             "VectorNet, in the paper's form, also learns to fill in a hidden polyline");
+  schema.add("model.pretrained", pretrained, "A file of weights to start from").may_change_on_resume();
+}
+
+void ModelSettings::resolve(const Horizon& horizon) {
+  future_steps = future_steps.value_or(horizon.future);
+  if (*future_steps > horizon.future)
+    bad_input("model.future_steps is {}, but the scenes have {}", *future_steps, horizon.future);
+  if (angular && (arch != "lanegcn" || *future_steps < 5))
+    bad_input("model.angular needs model.arch=lanegcn, and at least 5 future steps");
+  if (completion && (arch != "vectornet" || is_devkit()))
+    bad_input("model.completion needs model.arch=vectornet and model.form=paper");
+  if (arch != "vectornet") return;
+  width = width.value_or(is_devkit() ? 128 : 64);
+  if (is_devkit() && *width % 2 != 0) bad_input("model.width is {}, but must be even, for two heads", *width);
+}
+
+void initialise_as_devkit(nn::Module& model) {
+  const at::NoGradGuard no_gradients;
+  for (const auto& module : model.modules(/*include_self=*/false)) {
+    if (const auto* layer = module->as<nn::SequenceConvolution>())
+      layer->weight.normal_(0, std::sqrt(2.0 / static_cast<double>(layer->weight.size(0) * layer->weight.size(2))));
+    if (const auto* layer = module->as<nn::EdgeConvolution>()) layer->weight.normal_(0, 0.02);
+    if (const auto* layer = module->as<nn::RowLinear>()) {
+      layer->weight.normal_(0, 0.02);
+      if (layer->bias.defined()) layer->bias.zero_();
+    }
+  }
+}
+
+}  // namespace lockstep::forecasting

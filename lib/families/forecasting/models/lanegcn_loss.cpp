@@ -1,0 +1,36 @@
+#include <ATen/ATen.h>
+
+#include "lib/families/forecasting/models/lanegcn.h"
+
+namespace lockstep::forecasting {
+
+// With masks rather than selections, whose sizes the host would have to wait for.
+Sums sum_lanegcn_losses(const at::Tensor& paths, const at::Tensor& scores, const at::Tensor& headings,
+                        const Batch& batch) {
+  constexpr double kNear = 2;
+  constexpr double kMargin = 0.2;
+  const at::Tensor future = batch["future"].to(paths.scalar_type());
+  const at::Tensor truth = future.slice(2, 0, 2).unsqueeze(1);
+  const at::Tensor present = future.select(2, 2).unsqueeze(1);
+  const at::Tensor is_last = future.select(2, 3).unsqueeze(1);
+
+  const at::Tensor misses = ((paths.detach() - truth).square().sum(3) * is_last).sum(2).sqrt();
+  const auto [least, best] = misses.min(1, /*keepdim=*/true);
+  const at::Tensor is_best = best == at::arange(misses.size(1), best.options());
+  const auto of_best = [&](const at::Tensor& values) { return (values * is_best).sum(1, /*keepdim=*/true); };
+
+  const at::Tensor errors = at::smooth_l1_loss(paths, truth.expand_as(paths), at::Reduction::None).sum(3);
+  // An actor without a future misses by 0 in every mode, and so has no pair.
+  const at::Tensor costs =
+      (kMargin - (of_best(scores) - scores)).relu() * ((least < kNear) & (misses - least > kMargin));
+  Sums sums{{"regression", of_best((errors * present).sum(2)).sum()},
+            {"ranking", costs.sum()},
+            {"ranked_pairs", (costs > 0).sum().to(costs.scalar_type())}};
+  if (headings.defined()) {
+    const std::vector<at::Tensor> wanted = batch["headings"].to(paths.scalar_type()).split(1, 1);
+    sums["angular"] = (at::smooth_l1_loss(of_best(headings), wanted[0], at::Reduction::None) * wanted[1]).sum();
+  }
+  return sums;
+}
+
+}  // namespace lockstep::forecasting

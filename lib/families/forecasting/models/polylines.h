@@ -1,0 +1,35 @@
+#pragma once
+
+// What the two forms of VectorNet share.
+
+#include "lib/families/forecasting/models/forecaster.h"
+#include "lib/families/forecasting/models/parts.h"
+#include "lib/ops/segments.h"
+
+namespace lockstep::forecasting {
+
+/// Attention within segments, with biased maps for queries, keys and values in one layer, and no map after it.
+struct SelfAttention {
+  SelfAttention(nn::Module& owner, const std::string& key, int64_t inputs, int64_t width, int64_t heads)
+      : packed(nn::attach<nn::RowLinear>(owner, key + ".qkv", inputs, 3 * width, kBias)), heads(heads) {}
+
+  at::Tensor operator()(const at::Tensor& input, const at::Tensor& segments) const {
+    return ops::segment_attention(packed->forward(input), segments, heads).to(input.scalar_type());
+  }
+
+  std::shared_ptr<nn::RowLinear> packed;
+  int64_t heads;
+};
+
+/// The observed steps at which a track has a place.
+inline std::vector<int64_t> observed_steps(const Track& track, const Horizon& horizon) {
+  std::vector<int64_t> steps;
+  for (int64_t step = 0; step < horizon.observed; ++step) {
+    if (track.places[step].is_present()) steps.push_back(step);
+  }
+  return steps;
+}
+
+inline double one_if(bool flag) { return flag ? 1 : 0; }
+
+}  // namespace lockstep::forecasting

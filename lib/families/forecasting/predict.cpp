@@ -1,0 +1,85 @@
+#include <ATen/ATen.h>
+
+#include "lib/core/error.h"
+#include "lib/core/text.h"
+#include "lib/families/forecasting/family.h"
+#include "lib/families/forecasting/picture.h"
+#include "lib/formats/csv.h"
+#include "lib/formats/raster.h"
+
+namespace lockstep::forecasting {
+namespace {
+
+/// Of the first scene, the likeliest first.
+std::vector<Mode> modes_of(const Forecast& forecast) {
+  const at::Tensor paths = forecast.paths[0].to(at::kCPU, at::kDouble);
+  const at::Tensor chances = forecast.scores[0].to(at::kCPU, at::kDouble).softmax(0);
+  const auto places = paths.accessor<double, 3>();
+  std::vector<Mode> modes(paths.size(0));
+  for (int64_t i = 0; i < paths.size(0); ++i) {
+    modes[i].probability = chances[i].item<double>();
+    for (int64_t step = 0; step < paths.size(1); ++step)
+      modes[i].places.push_back({places[i][step][0], places[i][step][1]});
+  }
+  std::ranges::stable_sort(modes, std::greater(), &Mode::probability);
+  return modes;
+}
+
+std::string as_csv(std::span<const Mode> modes, const Scene& scene, const std::string& agent) {
+  std::string text = "TRACK_ID,MODE,PROBABILITY,STEP,X,Y\n";
+  for (size_t i = 0; i < modes.size(); ++i) {
+    for (int64_t step = scene.horizon.observed; const Place place : modes[i].places) {
+      const Place city = scene.frame.to_city(place);
+      text += fmt::format("{},{},{:.6f},{},{:.4f},{:.4f}\n", csv_field(agent), i, modes[i].probability, step++, city.x,
+                          city.y);
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+PredictionFiles Forecasting::prediction_files(const Path& input) {
+  if (!is_argoverse1_scene(input) && !is_argoverse2_scene(input)) return {};
+  return PredictionFiles::named_after(input, {".csv", ".png"});
+}
+
+std::string Forecasting::predict(const Ensemble<Model>& models, std::span<const Path> inputs,
+                                 std::span<const Path> outputs) const {
+  const Model& model = models.only();
+  const Path& input = inputs[0];
+  const Path folder = settings_.predict_maps.empty() ? absolute(input).parent_path() : Path(settings_.predict_maps);
+  const auto find_maps = [&] { return (settings_.predict_maps.empty() ? CityMaps::near : CityMaps::in)(folder); };
+  const Recording recording =
+      is_argoverse2_scene(input) ? read_argoverse2(input) : read_argoverse1(input, *maps_.get(folder, find_maps));
+  check_horizon(recording.horizon, input);
+  if (settings_.lanes && !recording.map) {
+    bad_input(
+        "{} has no map, but the model was trained with lanes; {}, and data.lanes=false does without", input.string(),
+        is_argoverse2_scene(input) ? map_beside(input).string() + " is missing" : "predict.maps names their folder");
+  }
+  // By way of a record, so that it is rounded as the training data was.
+  const Description description = describe(horizon_);
+  const UnpackedSample stored(description, with_context(input, [&] { return make_record(recording, ""); }), input);
+  const Scene scene = Scene::read(stored, horizon_, method_->needs_edges);
+
+  const Inputs sample = make_inputs(scene, {.purpose = Purpose::validate});
+  Batch batch = join({&sample, 1});
+  for (auto& [name, tensor] : batch.tensors) tensor = tensor.to(model.parameters()[0].device());
+  const Forecast forecast = model.forward(batch);
+  if (!(forecast.paths.sum() + forecast.scores.sum()).isfinite().item<bool>())
+    fail("the model's forecast for {} is not finite", input.string());
+  const std::vector<Mode> modes = modes_of(forecast);
+  write_atomically(outputs[0], as_csv(modes, scene, recording.agent_id));
+  write_png(outputs[1], draw_scene(scene, modes));
+
+  const Place truth = scene.agent_at(horizon_.observed + std::ssize(modes[0].places) - 1);
+  double miss = INFINITY;
+  for (const Mode& mode : modes) miss = std::min(miss, (mode.places.back() - truth).length());
+  return fmt::format("{} and {}; the likeliest of {} has {:.0f}%{}", format_count(std::ssize(scene.tracks), "track"),
+                     format_count(std::ssize(scene.graph.lanes), "lane"), format_count(std::ssize(modes), "mode"),
+                     100 * modes[0].probability,
+                     truth.is_present() ? fmt::format(", and the nearest ends {:.2f} m from the truth", miss) : "");
+}
+
+}  // namespace lockstep::forecasting

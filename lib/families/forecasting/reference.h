@@ -1,0 +1,10 @@
+#pragma once
+
+#include "lib/train/translation.h"
+
+namespace lockstep::forecasting {
+
+/// The flat YAML of the Auto-Trajectory-Prediction-Devkit, which has an `experiment_name`.
+std::optional<Translation> translate_reference(const Config& file, int ranks);
+
+}  // namespace lockstep::forecasting

@@ -1,0 +1,34 @@
+#include "lib/formats/parquet.h"
+
+#include <dlfcn.h>
+
+#include "lib/core/error.h"
+
+namespace lockstep {
+namespace {
+
+// Arrow brings over a hundred shared libraries, which every rank of every job would load if the program linked it.
+auto* load_module() {
+  void* const module = dlopen("lockstep-parquet.so", RTLD_NOW | RTLD_LOCAL);
+  if (module == nullptr)
+    bad_input("this trainer cannot read Parquet; build it with -DLOCKSTEP_PARQUET=ON ({})", dlerror());
+  return reinterpret_cast<decltype(&lockstep_read_parquet)>(dlsym(module, "lockstep_read_parquet"));
+}
+
+}  // namespace
+
+ParquetColumns read_parquet(const Path& path, const std::vector<std::string>& names) {
+  constexpr int64_t kMostBytes = 256 << 20;
+  const std::string bytes = read_file(path, kMostBytes);
+  ParquetColumns columns;
+  for (const std::string& name : names) columns[name];
+  try {
+    static auto* const read = load_module();
+    read(bytes, columns);
+  } catch (const std::exception& error) {
+    bad_input("{}: {}", path.string(), error.what());
+  }
+  return columns;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,51 @@
+#pragma once
+
+// Passes over rows of features on one thread, for row_norm, edge_products and segments. Every width is a multiple
+// of 16.
+
+#include <cstdint>
+
+namespace lockstep::simd {
+
+struct NormExtent {
+  int64_t count;
+  int64_t each;  ///< The values that are normalised together: some rows of `channels`.
+  int64_t channels;
+};
+
+struct NormOperands {
+  const float* input;
+  const float* weight;
+  float* moments;  ///< [count, 2]: the mean, and one over the deviation. The forward pass writes them.
+};
+
+struct NormGradients {
+  const float* output;  ///< Null without a ReLU.
+  const float* of_output;
+  float* of_input;
+  float* of_residual;  ///< May be null.
+  float* sums;         ///< [2, channels], for weight and bias; they are added to.
+};
+
+/// `residual` may be null.
+void normalise_rows(const NormExtent& extent, const NormOperands& in, const float* bias, const float* residual,
+                    bool relu, float* output);
+void normalise_rows_backward(const NormExtent& extent, const NormOperands& in, const NormGradients& gradients);
+
+/// For each of `count` rows that has sources, appends their sum to `sums` and its number to `kept`. The sources of
+/// row i are the rows sources[starts[i] .. starts[i + 1]) of `values`. Returns how many were kept.
+int64_t sum_sources(const int32_t* starts, int64_t count, const int32_t* sources, const float* values, int64_t width,
+                    float* sums, int32_t* kept);
+
+/// out[rows[i]] += values[i]
+void add_to_rows(const float* values, const int32_t* rows, int64_t count, int64_t width, float* out);
+
+/// In place: the softmax of scale x the first `count` values of each of `count` rows. The rest of a row becomes zero.
+void softmax_square(float* values, int64_t count, int64_t stride, float scale);
+/// In place, from the gradient of its result to that of its input.
+void softmax_square_backward(const float* softmax, float* gradient, int64_t count, int64_t stride, float scale);
+
+/// The largest of `count` rows, and the first row that has it.
+void max_of_rows(const float* values, int64_t count, int64_t width, float* largest, int32_t* where);
+
+}  // namespace lockstep::simd

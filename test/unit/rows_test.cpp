@@ -1,0 +1,62 @@
+#include <doctest/doctest.h>
+
+#include "lib/ops/edge_products.h"
+#include "lib/ops/row_norm.h"
+#include "lib/ops/segments.h"
+#include "test/unit/tensor_support.h"
+
+namespace lockstep::test {
+namespace {
+
+TEST_CASE("the row norm agrees with its reference") {
+  for (const auto& sizes : std::vector<std::vector<int64_t>>{{1, 16}, {333, 48}, {70, 5, 32}}) {
+    for (const int form : {0, 1, 2, 3}) {
+      const auto with = [&](auto norm) {
+        return [=](const Tensors& in) {
+          return Tensors{norm({in[0], in[1], in[2], form > 1 ? in[3] : at::Tensor(), form % 2 == 1})};
+        };
+      };
+      Tensors inputs{at::randn(sizes) + 3, at::randn({sizes.back()}), at::randn({sizes.back()})};
+      if (form > 1) inputs.push_back(at::randn(sizes));
+      check_parity(with(ops::row_norm), with(ops::row_norm_reference), inputs, 1e-5);
+    }
+  }
+}
+
+TEST_CASE("products over edges agree with their reference") {
+  for (const int64_t rows : {1, 7, 601}) {
+    const ops::EdgeSets edges(
+        {{}, at::randint(rows, {3 * rows, 2}), at::randint(rows, {0, 2}), at::randint(rows, {5, 2})}, rows, rows);
+    const auto with = [&](auto product) {
+      return [&, product](const Tensors& in) { return Tensors{product(in[0], in[1], edges)}; };
+    };
+    check_parity(with(ops::edge_products), with(ops::edge_products_reference),
+                 {at::randn({rows, 48}), at::randn({4, 80, 48})}, 1e-5);
+  }
+}
+
+TEST_CASE("convolutions of sequences agree with their reference") {
+  for (const auto& [channels, steps, kernel, stride] :
+       std::vector<std::array<int64_t, 4>>{{3, 20, 3, 1}, {16, 25, 3, 2}, {32, 5, 1, 2}}) {
+    const auto with = [by = stride](auto convolve) {
+      return [=](const Tensors& in) { return Tensors{convolve(in[0], in[1], by)}; };
+    };
+    check_parity(with(ops::sequence_convolution), with(ops::sequence_convolution_reference),
+                 {at::randn({31, steps, channels}), at::randn({32, channels, kernel})}, 1e-5);
+  }
+}
+
+TEST_CASE("maximum and attention within segments agree with their references") {
+  const at::Tensor lengths = at::cat({at::tensor({1, 16, 17, 130}, at::kLong), at::randint(1, 20, {30})});
+  const at::Tensor segments = ops::segment_table(lengths);
+  const Tensors inputs{at::randn({lengths.sum().item<int64_t>(), 96})};
+  const auto with = [&](auto operation, auto... more) {
+    return [=](const Tensors& in) { return Tensors{operation(in[0], segments, more...)}; };
+  };
+  check_parity(with(ops::segment_max), with(ops::segment_max_reference), inputs, 1e-6);
+  for (const int64_t heads : {1, 2})
+    check_parity(with(ops::segment_attention, heads), with(ops::segment_attention_reference, heads), inputs, 1e-5);
+}
+
+}  // namespace
+}  // namespace lockstep::test
