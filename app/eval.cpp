@@ -13,7 +13,9 @@ ExitStatus run_eval(const Arguments& arguments, const Context& context) {
   if (json) check_json_output(*json);
   const TrainedModel trained(arguments, arguments.words, context);
   Job& job = *trained.job;
+  job.require_same_on_all_ranks(world.comm);
   pack_sources(job, Wanted::validation, world, context.log);
+  world.watch(job.train.deadlines());
   const std::string name = arguments.get("split").value_or(job.data.val_split.empty() ? "val" : job.data.val_split);
   const auto split = open_split(job, name, world.comm);
   trained.loops[0]->check(*split);

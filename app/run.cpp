@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "app/command.h"
+#include "lib/core/signals.h"
 #include "lib/core/text.h"
 #include "lib/core/version.h"
 
@@ -19,10 +20,12 @@ std::string overview(const std::vector<Command>& commands) {
          "`trainer COMMAND --help` says more, and `trainer --version` names the build.";
 }
 
+bool is_flag_or_setting(std::string_view word) { return word.starts_with('-') || word.find('=') != std::string::npos; }
+
 /// Removes the command's name from `arguments`, if it is there.
 const Command& choose_command(const std::vector<Command>& commands, std::vector<std::string>& arguments) {
   const std::string first = arguments.front();
-  if (first.starts_with('-') || first.find('=') != std::string::npos) return commands.front();
+  if (is_flag_or_setting(first)) return commands.front();
   arguments.erase(arguments.begin());
   std::vector<std::string> names;
   for (const Command& command : commands) {
@@ -49,6 +52,10 @@ ExitStatus dispatch(std::vector<std::string> arguments, const Context& context) 
     return ExitStatus::finished;
   }
   const Command& command = choose_command(commands, arguments);
+  std::vector<std::string> families;
+  for (const FamilyEntry& family : context.families) families.push_back(family.name);
+  require_agreement(context.world.comm, {{"the list of families", families}, {"the command", command.name}},
+                    "give all ranks one program and one command line");
   const Arguments parsed = command.parse(arguments);
   if (!parsed.has("help")) return command.run(parsed, context);
   context.log.info("{}", command.help());
@@ -58,6 +65,8 @@ ExitStatus dispatch(std::vector<std::string> arguments, const Context& context) 
 }  // namespace
 
 int run(int argc, char** argv, Families families) {
+  // A signal that comes while MPI starts is answered after the first step.
+  if (argc > 1 && (is_flag_or_setting(argv[1]) || std::string_view(argv[1]) == "train")) catch_stop_signals();
   return run_on_all_ranks([&](World& world) {
     Log log(world.comm.is_root());
     return dispatch({argv + 1, argv + argc}, {families, world, log});

@@ -13,7 +13,7 @@ void print(const Schema& schema, Log& log) {
     const std::string choices =
         setting.choices().empty() ? "" : fmt::format(": {}", fmt::join(setting.choices(), ", "));
     log.info("{:32} {:14} {}{}{}", setting.key(), is_unset ? "-" : to_text(value), setting.meaning(), choices,
-             setting.is_fixed_for_run() ? "" : " *");
+             setting.is_fixed_for_run() ? (setting.can_be_allowed_to_change() ? " +" : "") : " *");
   }
 }
 
@@ -23,7 +23,7 @@ ExitStatus run_settings(const Arguments& arguments, const Context& context) {
   Schema of_bench;
   given.bench.declare(of_bench);
   print(of_bench, context.log);
-  context.log.info("\n* may change when a run is resumed");
+  context.log.info("\n* may change when a run is resumed\n+ may change then with --allow-change");
   return ExitStatus::finished;
 }
 

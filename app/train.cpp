@@ -17,14 +17,17 @@ ExitStatus run_train(const Arguments& arguments, const Context& context) {
     context.log.info("{} is a recipe of the reference script; the run is in {}", recipe.string(), folder.string());
     for (const std::string& note : translation->notes) context.log.info("note: {}", note);
   }
-  return train(job, folder, context.world, context.log);
+  return train(job, folder, context.world, context.log,
+               {.allow_change = arguments.has("allow-change"), .pauses_on_signals = true});
 }
 
 }  // namespace
 
 Command train_command() {
-  std::vector<Flag> flags{config_flag(),
-                          {"output-dir", "RUN", "The run folder (default: runs/ and the recipe's name)", 'o'}};
+  std::vector<Flag> flags{
+      config_flag(),
+      {"output-dir", "RUN", "The run folder (default: runs/ and the recipe's name)", 'o'},
+      {"allow-change", "", "Go on from the run with other values of the settings that `trainer settings` marks +"}};
   std::ranges::copy(script_flags(), std::back_inserter(flags));
   return {"train",
           "Train a model, or continue the run that is in the folder",

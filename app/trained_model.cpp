@@ -12,7 +12,9 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
 
   Config stored = parse_config(checkpoint.settings, path);
   // These suited the machine that trained.
-  for (const char* key : {"train.threads", "train.device", "train.transport", "data.workers"}) stored.erase(key);
+  for (const char* key : {"train.threads", "train.device", "train.transport", "data.workers", "data.stage_to"})
+    stored.erase(key);
+  stored.erase("train.reproducible");
   if (given.job.contains("data.source.val")) stored.erase("data.path");
   job = std::make_unique<Job>(overlay(stored, given.job), context.families);
   const Description trained_on = Description::from_json(checkpoint.state.data);

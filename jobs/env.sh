@@ -38,6 +38,9 @@ esac
 unset lockstep_path
 export CCACHE_DIR="${CCACHE_DIR:-$LOCKSTEP_HOME/ccache}"
 
+# shellcheck source=site.sh
+. "$LOCKSTEP_ROOT/jobs/site.sh"
+
 if [ "$(id -u)" = 0 ]; then
   export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 fi

@@ -128,8 +128,8 @@ class Run:
     def latest(self):
         return self.folder / "checkpoints/latest.safetensors"
 
-    def tensors(self):
-        return {name: tensor.clone() for name, tensor in load_file(self.latest).items()}
+    def tensors(self, checkpoint="latest"):
+        return {name: tensor.clone() for name, tensor in load_file(self.latest.with_stem(checkpoint)).items()}
 
     def weights(self):
         return {name: tensor for name, tensor in self.tensors().items() if not name.startswith("optimizer.")}
@@ -155,3 +155,15 @@ def assert_same_tensors(found, expected, tolerance):
         torch.testing.assert_close(
             found[name], expected[name], rtol=0, atol=tolerance, msg=lambda m, n=name: f"{n}: {m}"
         )
+
+
+def curves(run):
+    lines = run.metrics("train") + run.metrics("val")
+    return [{key: value for key, value in line.items() if key != "samples_per_second"} for line in lines]
+
+
+def assert_same_run(found, expected):
+    assert_same_tensors(found.tensors(), expected.tensors(), 0)
+    for key in ("status", "step", "weights_hash", "val", "best"):
+        assert found.summary()[key] == expected.summary()[key]
+    assert curves(found) == curves(expected)

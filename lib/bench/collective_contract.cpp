@@ -45,6 +45,14 @@ std::optional<std::string> find_broken_promise(Communicator& comm, at::Device de
       const at::Tensor gathered = at::zeros_like(by_rank);
       trials.push_back(
           {named("the gather"), comm.all_gather(start + comm.rank(), gathered, kContract), gathered, by_rank});
+
+      if (ranks == 1) continue;
+      const auto next = static_cast<int>((comm.rank() + 1) % ranks);
+      const auto previous = static_cast<int>((comm.rank() + ranks - 1) % ranks);
+      const at::Tensor passed = at::zeros_like(base);
+      trials.push_back({named("the exchange"),
+                        comm.exchange({{next, base + comm.rank()}}, {{previous, passed}}, kContract), passed,
+                        base + previous});
     }
   }
 

@@ -64,6 +64,10 @@ class Checked : public Communicator {
     return inner_.all_gather(mine, all, label);
   }
 
+  Pending exchange(const std::vector<Transfer>& sends, const std::vector<Transfer>& receives, Label label) override {
+    return inner_.exchange(sends, receives, label);
+  }
+
   double largest_difference = 0;
   uint64_t hash = 0;
   int64_t sums = 0;
@@ -153,7 +157,7 @@ class SelfTest {
 
   void check_collectives() {
     const auto fault = find_broken_promise(world_.devices.comm(), device().id());
-    judge("collectives", !fault, fault.value_or("sums, broadcasts and gathers are exact"));
+    judge("collectives", !fault, fault.value_or("sums, broadcasts, gathers and exchanges are exact"));
   }
 
   void check_replay(const Outcome& graph, const Outcome& eager) {

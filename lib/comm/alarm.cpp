@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "lib/comm/mpi_support.h"
+#include "lib/core/outcome.h"
 #include "lib/core/process.h"
 #include "lib/core/worker.h"
 
@@ -15,6 +16,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kPollInterval = 50ms;
 constexpr auto kPatienceWithRoot = 10s;
+constexpr auto kTimeForLastWords = 5s;
 
 }  // namespace
 
@@ -29,8 +31,14 @@ struct Alarm::State {
 
   [[noreturn]] void report_and_abort(ExitStatus status, const std::string& message) {
     mutex.lock();
+    std::thread([status] {  // A disk that hangs must not keep the job alive.
+      std::this_thread::sleep_for(kTimeForLastWords);
+      std::_Exit(static_cast<int>(status));
+    })
+        .detach();
     std::fflush(stdout);
     std::fputs(fmt::format("error: {}\n", message).c_str(), stderr);
+    record_outcome(name_of(status));
     try {
       if (witness) witness(status, message);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a full disk must not hide the first error.
@@ -84,6 +92,8 @@ void Alarm::raise(ExitStatus status, const std::string& message) {
   }
   state.report_and_abort(status, located);
 }
+
+void Alarm::raise_here(ExitStatus status, const std::string& message) { state_->report_and_abort(status, message); }
 
 void Alarm::set_witness(Witness witness) {
   const std::scoped_lock lock(state_->mutex);

@@ -23,7 +23,10 @@ class Alarm {
   /// Any thread of any rank may call it.
   [[noreturn]] void raise(ExitStatus status, const std::string& message);
 
-  /// Rank 0 calls `witness`, on any thread, before the job ends. It must own all that it uses.
+  /// The same without asking rank 0, which is known not to answer.
+  [[noreturn]] void raise_here(ExitStatus status, const std::string& message);
+
+  /// The rank that ends the job calls its `witness` first, on any thread. It must own all that it uses.
   void set_witness(Witness witness);
 
   /// The rank that ends the job calls `act` after the witness, on any thread. It must own all that it uses, throw

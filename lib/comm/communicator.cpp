@@ -1,7 +1,8 @@
 #include "lib/comm/communicator.h"
 
 #include <ATen/ATen.h>
-#include <fmt/format.h>
+
+#include "lib/core/error.h"
 
 namespace lockstep {
 namespace {
@@ -11,6 +12,11 @@ at::Tensor tensor_over(std::string& bytes) { return at::from_blob(bytes.data(), 
 }  // namespace
 
 std::string Label::text() const { return step ? fmt::format("{} in step {}", phase, *step + 1) : phase; }
+
+Pending Communicator::exchange(const std::vector<Transfer>& sends, const std::vector<Transfer>& receives, Label label) {
+  if (!sends.empty() || !receives.empty()) fail("{}: {} cannot send to a single rank", label.text(), name());
+  return {};
+}
 
 void barrier(Communicator& comm, Label label) { on_any_rank(comm, false, label); }
 
@@ -43,6 +49,25 @@ std::vector<std::string> gather_bytes(Communicator& comm, const std::string& min
     by_rank[rank] = all.substr(rank * longest, lengths.const_data_ptr<int64_t>()[rank]);
   }
   return by_rank;
+}
+
+std::vector<Json> gather_json(Communicator& comm, const Json& mine, Label label) {
+  std::vector<Json> by_rank;
+  by_rank.reserve(comm.size());
+  for (const std::string& text : gather_bytes(comm, to_text(mine), label)) by_rank.push_back(parse_json_or_null(text));
+  return by_rank;
+}
+
+void require_agreement(Communicator& comm, const Json& facts, std::string_view advice) {
+  constexpr Label kComparing{"comparing the ranks"};
+  const Json of_root = parse_json_or_null(broadcast_bytes(comm, to_text(facts), kComparing));
+  for (const auto& [key, value] : facts.items()) {
+    const std::string expected = to_text(of_root.value(key, Json()));
+    if (to_text(value) == expected) continue;
+    bad_input("the ranks differ: {} is {} on rank {}, but {} on rank 0; {}", key, to_text(value), comm.rank(), expected,
+              advice);
+  }
+  barrier(comm, kComparing);
 }
 
 }  // namespace lockstep

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "lib/core/json.h"
+
 namespace lockstep {
 
 /// Says which collective this is when something goes wrong.
@@ -34,6 +36,12 @@ class [[nodiscard]] Pending {
   std::function<void()> wait_;
 };
 
+/// One message, to or from another rank.
+struct Transfer {
+  int peer = 0;
+  at::Tensor values;
+};
+
 /// Collectives on contiguous tensors. They return at once and run in the order of their calls, which must be the
 /// same on every rank. Any thread may call, one at a time; for a GPU, the main thread, whose queued work comes first.
 class Communicator {
@@ -52,6 +60,10 @@ class Communicator {
   virtual Pending broadcast(const at::Tensor& values, Label label) = 0;
   /// `all` is [size(), ...shape of mine].
   virtual Pending all_gather(const at::Tensor& mine, const at::Tensor& all, Label label) = 0;
+
+  /// Sends and receives all these at once; ranks that take no part call it too. Between two ranks, sends meet receives
+  /// in their order, and the sizes must match.
+  virtual Pending exchange(const std::vector<Transfer>& sends, const std::vector<Transfer>& receives, Label label);
 
   /// Whether its collectives may be part of a CUDA graph.
   virtual bool can_be_captured() const { return false; }
@@ -73,5 +85,11 @@ std::string broadcast_bytes(Communicator& comm, std::string bytes, Label label);
 
 /// Every rank's bytes, by rank; their lengths may differ.
 std::vector<std::string> gather_bytes(Communicator& comm, const std::string& mine, Label label);
+
+/// Every rank's value, by rank.
+std::vector<Json> gather_json(Communicator& comm, const Json& mine, Label label);
+
+/// Throws an InputError, on a rank whose `facts` are not those of rank 0, before any rank returns.
+void require_agreement(Communicator& comm, const Json& facts, std::string_view advice);
 
 }  // namespace lockstep

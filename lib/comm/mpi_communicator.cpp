@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "lib/comm/mpi_support.h"
+#include "lib/core/pulse.h"
 #include "lib/core/worker.h"
 
 namespace lockstep {
@@ -80,12 +81,39 @@ class MpiCommunicator : public Communicator {
     });
   }
 
+  Pending exchange(const std::vector<Transfer>& sends, const std::vector<Transfer>& receives, Label label) override {
+    for (const Transfer& transfer : sends) check_tensor(transfer.values);
+    for (const Transfer& transfer : receives) check_tensor(transfer.values);
+    return submit(label, [this, sends, receives] {
+      std::vector<MPI_Request> requests;
+      const auto start_all = [&](const std::vector<Transfer>& transfers, const auto start) {
+        for (const Transfer& transfer : transfers) {
+          check_mpi(in_pieces(transfer.values, 1,
+                              [&](void* data, int count) {
+                                return start(data, count, MPI_BYTE, transfer.peer, /*tag=*/0, comm_,
+                                             &requests.emplace_back());
+                              }),
+                    "an exchange");
+        }
+      };
+      start_all(receives, MPI_Irecv);
+      start_all(sends, MPI_Isend);
+      return MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+    });
+  }
+
  private:
   Pending submit(Label label, std::function<int()> call) {
     auto task = [label, call = std::move(call)] {
       if (const int status = call(); status != MPI_SUCCESS) check_mpi(status, label.text());
     };
-    if (worker_) return Pending([done = worker_->submit(std::move(task))] { done.get(); });
+    if (worker_) {
+      return Pending([label, done = worker_->submit(std::move(task))] {
+        const pulse::Waiting waiting({label.phase, label.step});
+        done.get();
+      });
+    }
+    const pulse::Waiting waiting({label.phase, label.step});
     task();
     return {};
   }

@@ -116,6 +116,26 @@ class NcclCommunicator : public Communicator {
     });
   }
 
+  Pending exchange(const std::vector<Transfer>& sends, const std::vector<Transfer>& receives, Label label) override {
+    std::vector<at::Tensor> tensors;
+    for (const auto* transfers : {&sends, &receives}) {
+      for (const Transfer& transfer : *transfers) tensors.push_back(transfer.values);
+    }
+    return enqueue(label, tensors, [&](cudaStream_t stream) {
+      ncclResult_t status = ncclGroupStart();
+      const auto start_all = [&](const std::vector<Transfer>& transfers, const auto start) {
+        for (const auto& [peer, values] : transfers) {
+          if ((status != ncclSuccess && status != ncclInProgress) || values.numel() == 0) continue;
+          status = start(values.data_ptr(), values.nbytes(), ncclUint8, peer, handle_->comm, stream);
+        }
+      };
+      start_all(receives, ncclRecv);
+      start_all(sends, ncclSend);
+      const ncclResult_t ended = ncclGroupEnd();
+      return status == ncclSuccess || status == ncclInProgress ? ended : status;
+    });
+  }
+
   void note_replay(Label label) override { watch_.value().expect(Event(device_.compute_stream()), label); }
 
   void close() override {
@@ -131,7 +151,7 @@ class NcclCommunicator : public Communicator {
     for (const at::Tensor& tensor : tensors) {
       if (tensor.device() != device_.id() || !tensor.is_contiguous()) fail("NCCL needs contiguous tensors on its GPU");
     }
-    if (tensors.front().numel() == 0) return {};
+    if (std::ranges::none_of(tensors, &at::Tensor::numel)) return {};
     const c10::Stream stream = device_.collective_stream();
     Event(device_.compute_stream()).precede(stream);
     complete(label, [&] { return call(static_cast<cudaStream_t>(gpu::native_handle(stream))); });

@@ -27,31 +27,46 @@ class StagedCommunicator : public Communicator {
 
   Pending all_reduce(const at::Tensor& values, Label label) override {
     const at::Tensor staged = start_download(values);
-    return relay([=, this] { return host_->all_reduce(staged, label); }, staged, values);
+    return relay([=, this] { return host_->all_reduce(staged, label); }, {{staged, values}});
   }
 
   Pending broadcast(const at::Tensor& values, Label label) override {
     const at::Tensor staged = start_download(values);
-    return relay([=, this] { return host_->broadcast(staged, label); }, staged, values);
+    return relay([=, this] { return host_->broadcast(staged, label); }, {{staged, values}});
   }
 
   Pending all_gather(const at::Tensor& mine, const at::Tensor& all, Label label) override {
     const at::Tensor staged_mine = start_download(mine);
     const at::Tensor staged_all = pinned_like(all);
-    return relay([=, this] { return host_->all_gather(staged_mine, staged_all, label); }, staged_all, all);
+    return relay([=, this] { return host_->all_gather(staged_mine, staged_all, label); }, {{staged_all, all}});
+  }
+
+  Pending exchange(const std::vector<Transfer>& sends, const std::vector<Transfer>& receives, Label label) override {
+    std::vector<Transfer> staged_sends = sends;
+    std::vector<Transfer> staged_receives = receives;
+    std::vector<Result> results;
+    for (Transfer& transfer : staged_sends) transfer.values = start_download(transfer.values);
+    for (Transfer& transfer : staged_receives)
+      transfer.values = results.emplace_back(Result{pinned_like(transfer.values), transfer.values}).staged;
+    return relay([=, this] { return host_->exchange(staged_sends, staged_receives, label); }, results);
   }
 
  private:
+  struct Result {
+    at::Tensor staged;
+    at::Tensor on_device;
+  };
+
   /// Runs `collective` once the downloads are through, while the caller queues more work.
-  Pending relay(std::function<Pending()> collective, const at::Tensor& staged, const at::Tensor& result) {
+  Pending relay(std::function<Pending()> collective, const std::vector<Result>& results) {
     const auto done =
         worker_.submit([downloaded = Event(device_.compute_stream()), collective = std::move(collective)] {
           downloaded.wait();
           collective().wait();
         });
-    return Pending([done, staged, result] {
+    return Pending([done, results] {
       done.get();
-      result.copy_(staged, /*non_blocking=*/true);
+      for (const Result& result : results) result.on_device.copy_(result.staged, /*non_blocking=*/true);
     });
   }
 

@@ -2,6 +2,7 @@
 
 #include <c10/util/Exception.h>
 
+#include "lib/core/pulse.h"
 #include "lib/core/worker.h"
 
 namespace lockstep {
@@ -23,6 +24,7 @@ void StreamWatch::watch(const std::stop_token& stop) {
   try {
     device_.enter_on_this_thread();
     while (sleep_unless_stopped(stop, std::chrono::milliseconds(100))) check();
+    pulse::set_awaited_on_gpu(std::nullopt);
   } catch (const c10::Error& error) {
     alarm_.raise(ExitStatus::failed, error.what_without_backtrace());
   } catch (const std::exception& error) {
@@ -31,11 +33,18 @@ void StreamWatch::watch(const std::stop_token& stop) {
 }
 
 void StreamWatch::check() {
+  constexpr double kWatchdogSeconds = 9;  // The watchdog goes first, because it can name the rank.
   const std::optional<std::string> error = probe_();
   const std::scoped_lock lock(mutex_);
-  for (; !expected_.empty() && expected_.front().done.has_passed(); expected_.pop_front()) since_progress_.restart();
+  for (; !expected_.empty() && expected_.front().done.has_passed(); expected_.pop_front()) {
+    since_progress_.restart();
+    pulse::beat();
+  }
+  pulse::set_awaited_on_gpu(
+      expected_.empty() ? std::nullopt
+                        : std::optional(pulse::Activity{expected_.front().label.phase, expected_.front().label.step}));
   if (error) fail("{}{}", expected_.empty() ? "" : expected_.front().label.text() + ": ", *error);
-  if (!expected_.empty() && since_progress_.seconds() > timeout_seconds_) {
+  if (!expected_.empty() && since_progress_.seconds() > timeout_seconds_ + kWatchdogSeconds) {
     fail(
         "{} has not ended within train.timeout_seconds={}: a rank is stalled or cut off. NCCL_DEBUG=INFO shows how the "
         "ranks connect; if it is always the graph, try train.graph=false",

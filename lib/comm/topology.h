@@ -23,6 +23,7 @@ class Topology {
  public:
   explicit Topology(std::vector<Placement> by_rank) : ranks_(std::move(by_rank)) {}
 
+  const Placement& placement(int rank) const { return ranks_.at(rank); }
   int hosts() const;
   /// Among the ranks of its host.
   int local_rank(int rank) const;

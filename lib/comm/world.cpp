@@ -1,6 +1,7 @@
 #include "lib/comm/world.h"
 
 #include <c10/util/Exception.h>
+#include <torch/version.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -9,7 +10,11 @@
 #include "lib/comm/mpi_communicator.h"
 #include "lib/comm/mpi_support.h"
 #include "lib/core/files.h"
+#include "lib/core/outcome.h"
 #include "lib/core/process.h"
+#include "lib/core/pulse.h"
+#include "lib/core/text.h"
+#include "lib/core/version.h"
 
 namespace lockstep {
 namespace {
@@ -48,6 +53,36 @@ void start_mpi() {
   }
 }
 
+// A launcher that does not speak our MPI's protocol starts each task as "rank 0 of 1", and they would share a folder.
+void refuse_separate_worlds(const Communicator& comm) {
+  if (comm.size() > 1 || environment_variable("LOCKSTEP_SEPARATE_TASKS")) return;
+  struct Launcher {
+    const char* size;
+    const char* rank;
+    const char* advice;
+  };
+  constexpr const char* kOtherMpi =
+      "use the mpirun of the MPI that the trainer was built with, as jobs/env.sh finds it";
+  // Under mpirun, SLURM's tasks are its daemons, so the first that is set decides.
+  for (const auto& [size, rank, advice] :
+       {Launcher{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", kOtherMpi},
+        Launcher{"SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "use srun --mpi=pmix, or mpirun"},
+        Launcher{"PMI_SIZE", "PMI_RANK", kOtherMpi}}) {
+    const auto tasks = parse_integer(environment_variable(size).value_or(""));
+    if (!tasks) continue;
+    if (*tasks == 1) return;
+    if (environment_variable(rank).value_or("0") != "0") {
+      std::this_thread::sleep_for(std::chrono::seconds(2));  // The first says it for all, before any exit ends it.
+      MPI_Finalize();
+      std::_Exit(static_cast<int>(ExitStatus::bad_input));
+    }
+    bad_input(
+        "{} tasks were started ({}), but MPI has not joined them, so each would run alone; {}. If that is meant, set "
+        "LOCKSTEP_SEPARATE_TASKS=1",
+        *tasks, size, advice);
+  }
+}
+
 Topology gather_topology(Communicator& comm) {
   std::vector<Placement> placements;
   for (const std::string& text : gather_bytes(comm, Placement::of_this_process().serialize(), {"start-up"})) {
@@ -59,11 +94,20 @@ Topology gather_topology(Communicator& comm) {
 ExitStatus run_guarded(const std::function<ExitStatus(World&)>& job) {
   Alarm alarm;
   const std::unique_ptr<Communicator> comm = make_mpi_communicator();
+  Watchdog watchdog(alarm);
   try {
-    World world{*comm, alarm, gather_topology(*comm)};
+    refuse_separate_worlds(*comm);
+    require_agreement(
+        *comm,
+        {{"the trainer's version", fmt::format("{} ({})", version(), commit())}, {"LibTorch's version", TORCH_VERSION}},
+        "give every host the same build");
+    World world{.comm = *comm, .alarm = alarm, .topology = gather_topology(*comm), .watchdog = &watchdog};
     const ExitStatus status = job(world);
+    pulse::enter({"shutting down"}, pulse::Pace::slow);
     // Launchers kill the others at the first exit with a status, so no rank leaves before all outputs are durable.
     barrier(*comm, {"shutting down"});
+    if (comm->is_root()) record_outcome(name_of(status));
+    watchdog.close();
     world.devices.close();
     return status;
   } catch (const InputError& error) {

@@ -4,6 +4,8 @@
 
 #include <array>
 #include <cstdlib>
+#include <ctime>
+#include <sstream>
 
 #include "lib/core/files.h"
 
@@ -17,6 +19,18 @@ std::optional<std::string> environment_variable(const char* name) {
 std::string host_name() {
   std::array<char, 256> name{};
   return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
+}
+
+double process_age_seconds() {
+  constexpr int kFieldsAfterName = 20;  // The last of them is the start, in ticks since boot.
+  const std::string status = read_file("/proc/self/stat");
+  std::istringstream fields(status.substr(status.rfind(')') + 1));
+  std::string start;
+  for (int i = 0; i < kFieldsAfterName; ++i) fields >> start;
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  const double since_boot = static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
+  return std::max(0.0, since_boot - std::stod(start) / static_cast<double>(sysconf(_SC_CLK_TCK)));
 }
 
 // Not getrusage(), whose figure starts at that of the process that launched us.

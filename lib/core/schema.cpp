@@ -54,6 +54,11 @@ Setting& Setting::may_change_on_resume() {
   return *this;
 }
 
+Setting& Setting::may_change_if_allowed() {
+  can_be_allowed_ = true;
+  return *this;
+}
+
 template <class Value>
 Value Setting::parse(const std::string& text) const {
   std::string lower = to_lower(text);
@@ -128,6 +133,12 @@ void Schema::apply(const Config& config) const {
     if (!value.is_null())
       bad_input("{}: '{}' is a section, not a setting; it holds '{}', for one", value.origin, key, *member);
   }
+}
+
+Json Schema::values() const {
+  Json values = Json::object();
+  for (const Setting& setting : settings_) values[setting.key()] = setting.value();
+  return values;
 }
 
 std::string Schema::to_yaml() const {

@@ -31,11 +31,14 @@ class Setting {
   Setting& length(size_t items);
   /// It leaves the mathematics of a run alone, so a resumed run may have another value.
   Setting& may_change_on_resume();
+  /// It changes the run, but a checkpoint still fits, so the user may allow that.
+  Setting& may_change_if_allowed();
 
   const std::string& key() const { return key_; }
   const std::string& meaning() const { return meaning_; }
   const std::vector<std::string>& choices() const { return choices_; }
   bool is_fixed_for_run() const { return !may_change_; }
+  bool can_be_allowed_to_change() const { return can_be_allowed_; }
 
   void assign(const ConfigValue& value) const;
   Json value() const;
@@ -52,6 +55,7 @@ class Setting {
   std::vector<std::string> choices_;
   size_t length_ = 0;
   bool may_change_ = false;
+  bool can_be_allowed_ = false;
 };
 
 class Schema {
@@ -66,6 +70,9 @@ class Schema {
   void apply(const Config& config) const;
 
   const std::deque<Setting>& settings() const { return settings_; }
+
+  /// Every current value, by dotted key.
+  Json values() const;
 
   /// Every current value, as YAML that `apply` reads back exactly.
   std::string to_yaml() const;

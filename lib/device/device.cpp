@@ -1,5 +1,7 @@
 #include "lib/device/device.h"
 
+#include <ATen/Version.h>
+
 #include <c10/core/AutogradState.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
@@ -39,5 +41,10 @@ void Device::wait_until_idle() const {
 }
 
 void Device::enter_on_this_thread() const { c10::impl::VirtualGuardImpl(id().type()).setDevice(id()); }
+
+std::string hardware_kind(const Device& device) {
+  if (device.is_gpu()) return device.card().name;
+  return (__builtin_cpu_is("intel") ? "Intel " : (__builtin_cpu_is("amd") ? "AMD " : "")) + at::get_cpu_capability();
+}
 
 }  // namespace lockstep

@@ -66,4 +66,7 @@ class Device {
   std::optional<Gpu> gpu_;
 };
 
+/// What decides how results are rounded: the card's model, or the CPU's maker and instruction set.
+std::string hardware_kind(const Device& device);
+
 }  // namespace lockstep

@@ -7,13 +7,15 @@
 namespace lockstep {
 namespace {
 
-Path without_lines_after(Path path, int64_t step) {
+Path without_lines_after(Path path, int64_t step, bool owes_validation) {
   std::ifstream in(path);
   if (!in) return path;
   std::string kept;
   for (std::string text; std::getline(in, text);) {
     const Json line = parse_json_or_null(text);  // A kill can cut the last line short.
-    if (line.is_object() && line.value("step", int64_t{0}) <= step) kept += text + "\n";
+    if (!line.is_object()) continue;
+    const int64_t last = owes_validation && line.value("split", "") == "val" ? step - 1 : step;
+    if (line.value("step", int64_t{0}) <= last) kept += text + "\n";
   }
   write_atomically(path, kept);
   return path;
@@ -21,8 +23,8 @@ Path without_lines_after(Path path, int64_t step) {
 
 }  // namespace
 
-MetricsLog::MetricsLog(const Path& lines, const Path& tensorboard, int64_t step)
-    : lines_(without_lines_after(lines, step), File::Mode::append), events_(tensorboard, step + 1) {}
+MetricsLog::MetricsLog(const Path& lines, const Path& tensorboard, int64_t step, bool owes_validation)
+    : lines_(without_lines_after(lines, step, owes_validation), File::Mode::append), events_(tensorboard, step + 1) {}
 
 void MetricsLog::add(const Json& line) {
   lines_.write(bytes_of(to_text(line) + "\n"));

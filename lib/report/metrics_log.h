@@ -9,7 +9,8 @@ namespace lockstep {
 class MetricsLog {
  public:
   /// Drops the lines after `step` that an attempt wrote beyond its last checkpoint, so that each step stands once.
-  MetricsLog(const Path& lines, const Path& tensorboard, int64_t step);
+  /// With `owes_validation`, the scores of `step` are yet to come too.
+  MetricsLog(const Path& lines, const Path& tensorboard, int64_t step, bool owes_validation = false);
 
   /// `line` has "split" and "step". Its other numbers become the scalars SPLIT/NAME.
   void add(const Json& line);

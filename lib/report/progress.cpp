@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lib/core/pulse.h"
 #include "lib/core/text.h"
 
 namespace lockstep {
@@ -22,6 +23,7 @@ void Progress::update(int64_t done) {
   constexpr double kSecondsBetweenBars = 0.2;
   constexpr double kSecondsBetweenLines = 10;
   done_ = done;
+  pulse::beat();
   const bool on_terminal = log_.columns() > 0;
   if (since_shown_.seconds() < (on_terminal ? kSecondsBetweenBars : kSecondsBetweenLines)) return;
   since_shown_.restart();

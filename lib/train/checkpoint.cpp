@@ -13,15 +13,37 @@ namespace {
 constexpr const char* kChecksumKey = "checksum";
 
 Json state_to_json(const RunState& state) {
-  return {{"step", state.step}, {"train_seconds", state.train_seconds},   {"val", state.val},
-          {"best", state.best}, {"train_hash", state.train_hash},         {"val_hash", state.val_hash},
-          {"data", state.data}, {"unlogged_terms", state.unlogged_terms}, {"unlogged_steps", state.unlogged_steps}};
+  return {{"step", state.step},
+          {"train_seconds", state.train_seconds},
+          {"val", state.val},
+          {"best", state.best},
+          {"train_hash", state.train_hash},
+          {"val_hash", state.val_hash},
+          {"data", state.data},
+          {"unlogged_terms", state.unlogged_terms},
+          {"unlogged_steps", state.unlogged_steps},
+          {"owes_validation", state.owes_validation},
+          {"skipped_steps", state.skipped_steps},
+          {"skips_in_a_row", state.skips_in_a_row},
+          {"changes", state.changes},
+          {"hardware", state.hardware}};
 }
 
 RunState state_from_json(const Json& json) {
-  return {json.at("step"), json.at("train_seconds"),  json.at("val"),
-          json.at("best"), json.at("train_hash"),     json.at("val_hash"),
-          json.at("data"), json.at("unlogged_terms"), json.at("unlogged_steps")};
+  return {json.at("step"),
+          json.at("train_seconds"),
+          json.at("val"),
+          json.at("best"),
+          json.at("train_hash"),
+          json.at("val_hash"),
+          json.at("data"),
+          json.at("unlogged_terms"),
+          json.at("unlogged_steps"),
+          json.value("owes_validation", false),
+          json.value("skipped_steps", int64_t{0}),
+          json.value("skips_in_a_row", int64_t{0}),
+          json.value("changes", Json::array()),
+          json.value("hardware", "")};
 }
 
 std::string checksum_of(const Safetensors& file) {
@@ -40,8 +62,9 @@ Checkpoint parse(std::string bytes, const std::string& where) {
   if (!file.metadata.contains(kCheckpointVersionKey))
     bad_input("{} holds tensors, but is not a Lockstep checkpoint", where);
   if (parse_integer(file.metadata[kCheckpointVersionKey]).value_or(0) > kCheckpointFormatVersion) {
-    bad_input("{} has checkpoint format version {}, but this trainer reads up to version {}; update it", where,
-              file.metadata[kCheckpointVersionKey], kCheckpointFormatVersion);
+    throw NewerCheckpoint(
+        fmt::format("{} has checkpoint format version {}, but this trainer reads up to version {}; update it", where,
+                    file.metadata[kCheckpointVersionKey], kCheckpointFormatVersion));
   }
   if (file.metadata[kChecksumKey] != checksum_of(file)) bad_input("{} is damaged: its checksum does not match", where);
 

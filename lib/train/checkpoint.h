@@ -3,6 +3,7 @@
 #include <string>
 
 #include "lib/comm/communicator.h"
+#include "lib/core/error.h"
 #include "lib/core/json.h"
 #include "lib/weights/named_tensors.h"
 
@@ -23,6 +24,17 @@ struct RunState {
   /// The loss terms summed over the steps since the last log line, so that a resumed run logs the same.
   std::vector<double> unlogged_terms;
   int64_t unlogged_steps = 0;
+  bool owes_validation = false;  ///< That after `step` was cut short.
+  int64_t skipped_steps = 0;     ///< For values that were not finite; fp16's overflows are not among them.
+  int64_t skips_in_a_row = 0;
+  Json changes = Json::array();  ///< {"step", "change"} for each that the user allowed.
+  std::string hardware;          ///< The hardware_kind() that took the last step.
+};
+
+/// The file is sound, but from a later release.
+class NewerCheckpoint : public InputError {
+ public:
+  using InputError::InputError;
 };
 
 /// One safetensors file; docs/formats.md describes it.

@@ -13,12 +13,19 @@ struct EarlierRun {
   std::unique_ptr<Job> job;  ///< Null in a new folder.
   std::optional<Checkpoint> checkpoint;
   bool finished = false;
+  Path source;         ///< Of the checkpoint.
+  std::string damage;  ///< What is wrong with the latest, if the source is one before it.
 
   /// Collective. Only rank 0 has a `folder`.
   static EarlierRun read(const RunPaths& paths, const RunFolder* folder, const Job& now, Communicator& comm);
 
-  /// Throws an InputError unless `now`, on the data that `fresh` describes, is the same run.
-  void check_same(const Job& now, const RunState& fresh, const RunPaths& paths) const;
+  /// Gives `now` what the first start has fixed, where it leaves that open.
+  void pass_on(Job& now) const;
+
+  /// Throws an InputError unless `now`, on the data that `fresh` describes, is the same run, or differs only in what
+  /// can be allowed and is. Returns those changes.
+  std::vector<std::string> check_same(const Job& now, const RunState& fresh, const RunPaths& paths,
+                                      bool allow_change = false) const;
 };
 
 }  // namespace lockstep

@@ -15,7 +15,10 @@ GlobalSums::GlobalSums(const LossLayout& layout, const at::TensorOptions& option
 }
 
 void GlobalSums::add(const Sums& local) {
-  for (const auto& [name, total] : totals_) total.add_(local.at(name).detach());
+  const at::Tensor& part = parts_.emplace_back(at::empty_like(flat_));
+  for (const auto& [name, total] : totals_)
+    part.as_strided(total.sizes(), total.strides(), total.storage_offset()).copy_(local.at(name).detach());
+  flat_.add_(part);
 }
 
 Sums GlobalSums::substitute(Sums local) const {

@@ -11,6 +11,8 @@ class GlobalSums {
 
   bool needed() const { return !totals_.empty(); }
   void add(const Sums& local);
+  /// Each add()'s values, laid out like flat().
+  const std::vector<at::Tensor>& parts() const { return parts_; }
 
   /// All totals in one buffer, to be reduced.
   const at::Tensor& flat() const { return flat_; }
@@ -21,6 +23,7 @@ class GlobalSums {
  private:
   at::Tensor flat_;
   NamedTensors totals_;
+  std::vector<at::Tensor> parts_;
 };
 
 }  // namespace lockstep

@@ -36,21 +36,42 @@ std::unique_ptr<Job> Job::parse_stored(const std::string& yaml, const std::strin
   return std::make_unique<Job>(parse_config(yaml, origin), families_);
 }
 
-std::vector<std::string> Job::differences_from(const Job& earlier) const {
-  std::vector<std::string> differences;
+std::vector<Job::Change> Job::changes_from(const Job& earlier) const {
+  constexpr std::array kChangeTheBits{"train.threads", "train.tuned_kernels", "train.tf32"};
+  std::vector<Change> changes;
   for (size_t i = 0; i < schema_.settings().size(); ++i) {
     const Setting& now = schema_.settings()[i];
     const Json before = earlier.schema_.settings()[i].value();
-    if (now.is_fixed_for_run() && now.value() != before) {
-      differences.push_back(fmt::format("{} is {}, but was {}", now.key(), to_text(now.value()), to_text(before)));
+    const bool breaks_promise =
+        train.reproducible && earlier.train.reproducible && std::ranges::count(kChangeTheBits, now.key()) != 0;
+    if ((now.is_fixed_for_run() || breaks_promise) && now.value() != before) {
+      changes.push_back({fmt::format("{} is {}, but was {}{}", now.key(), to_text(now.value()), to_text(before),
+                                     breaks_promise ? ", which train.reproducible must keep" : ""),
+                         breaks_promise || now.can_be_allowed_to_change()});
     }
     if (family_name != earlier.family_name) break;  // That is the first setting, and the rest do not correspond.
   }
+  return changes;
+}
+
+std::vector<std::string> Job::differences_from(const Job& earlier) const {
+  std::vector<std::string> differences;
+  std::ranges::transform(changes_from(earlier), std::back_inserter(differences), &Change::text);
   return differences;
 }
 
+void Job::require_same_on_all_ranks(Communicator& comm) const {
+  Json values = schema_.values();
+  values.erase("data.workers");
+  if (!train.reproducible) values.erase("train.threads");
+  // Hosts may keep the data in different places.
+  values["data.path"] = data.path == DataSettings::kSynthetic || data.path.empty() ? data.path : "a folder";
+  values["data.stage_to"] = data.stage_to.empty() ? "" : "a folder";
+  require_agreement(comm, values, "give all ranks one command line");
+}
+
 int Job::compute_threads(const World& world) const {
-  if (world.devices.device().is_gpu()) return static_cast<int>(train.threads.value_or(1));
+  if (world.devices.device().is_gpu() || train.reproducible) return static_cast<int>(train.threads.value_or(1));
   const auto from_environment = parse_integer(environment_variable("OMP_NUM_THREADS").value_or(""));
   return static_cast<int>(train.threads.value_or(from_environment.value_or(0) > 0 ? *from_environment : world.cores()));
 }
@@ -69,10 +90,14 @@ std::unique_ptr<FamilyLoop> Job::make_loop(const Description& training_data, Wor
     if (train.precision == "bf16" && !device.card().has_bf16) {
       bad_input("train.precision is bf16, which a {} lacks; fp16 is as fast", device.card().name);
     }
-    at::globalContext().setBenchmarkCuDNN(train.autotune);
+    at::globalContext().setBenchmarkCuDNN(train.autotune && !train.reproducible);
     at::globalContext().setAllowTF32CuDNN(train.tf32);
     at::globalContext().setAllowTF32CuBLAS(train.tf32);
   }
+  // An operation that has only a kernel with atomics is then refused, by its name.
+  at::globalContext().setDeterministicAlgorithms(train.reproducible, /*warn_only=*/false);
+  at::globalContext().setDeterministicCuDNN(train.reproducible);
+  at::globalContext().setDeterministicFillUninitializedMemory(false);
   prepare_cpu(compute_threads(world));
   ops::enable_tuned_kernels(train.tuned_kernels);
 

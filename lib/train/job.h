@@ -38,6 +38,16 @@ class Job {
   /// "KEY is A, but was B" for each setting that makes this another run than `earlier`.
   std::vector<std::string> differences_from(const Job& earlier) const;
 
+  struct Change {
+    std::string text;
+    bool can_be_allowed = false;
+  };
+  /// The same, with whether a checkpoint of `earlier` would still fit.
+  std::vector<Change> changes_from(const Job& earlier) const;
+
+  /// Collective. Throws an InputError if the ranks were given settings that make other runs or other collectives.
+  void require_same_on_all_ranks(Communicator& comm) const;
+
   int64_t validation_batch(const ScoreLayout& layout) const {
     return validate.batch.value_or(layout.has_large_samples ? 1 : (train.micro_batch > 0 ? train.micro_batch : 32));
   }

@@ -27,11 +27,12 @@ class Loop final : public FamilyLoop {
     const std::vector<Batch>& batches = input.batches;
 
     // Sums that the loss needs over the whole global batch come first. A lone micro-batch keeps its graph; several
-    // would not fit in memory, so they take a pass without gradients.
+    // would not fit in memory, so they take a pass without gradients. That may round otherwise, so a reproducible run
+    // always takes it.
     GlobalSums global = replica.zero_global_sums();
     std::optional<Sums> kept;
     if (global.needed()) {
-      if (batches.size() == 1) {
+      if (batches.size() == 1 && !replica.is_reproducible()) {
         kept = measure(batches.front());
         if (!batches.front().stands_in) global.add(*kept);
       } else {

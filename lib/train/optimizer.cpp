@@ -8,14 +8,17 @@ namespace lockstep {
 
 void OptimizerSettings::declare(Schema& schema) {
   schema.add("optimizer.name", name, "The update rule").one_of({"sgd", "adam", "adamw"});
-  schema.add("optimizer.lr", lr, "The peak learning rate").at_least(0);
+  schema.add("optimizer.lr", lr, "The peak learning rate").at_least(0).may_change_if_allowed();
   schema.add("optimizer.lr_reference_batch", lr_reference_batch, "If set, the rate is lr x global_batch / this")
-      .at_least(1);
-  schema.add("optimizer.weight_decay", weight_decay, "On all parameters; decoupled in adamw").at_least(0);
+      .at_least(1)
+      .may_change_if_allowed();
+  schema.add("optimizer.weight_decay", weight_decay, "On all parameters; decoupled in adamw")
+      .at_least(0)
+      .may_change_if_allowed();
   schema.add("optimizer.momentum", momentum, "Of sgd").within(0, 1);
-  schema.add("optimizer.nesterov", nesterov, "Nesterov's momentum, for sgd");
-  schema.add("optimizer.betas", betas, "Of adam and adamw").length(2).within(0, 0.999999);
-  schema.add("optimizer.eps", eps, "Of adam and adamw").at_least(1e-30);
+  schema.add("optimizer.nesterov", nesterov, "Nesterov's momentum, for sgd").may_change_if_allowed();
+  schema.add("optimizer.betas", betas, "Of adam and adamw").length(2).within(0, 0.999999).may_change_if_allowed();
+  schema.add("optimizer.eps", eps, "Of adam and adamw").at_least(1e-30).may_change_if_allowed();
 }
 
 void OptimizerSettings::check() const {

@@ -6,11 +6,13 @@
 
 namespace lockstep {
 
-Reducer::Reducer(const FlatParameters& parameters, Communicator& comm, int64_t bucket_bytes, int64_t extra)
-    : comm_(comm) {
+Reducer::Reducer(const FlatParameters& parameters, Communicator& comm, int64_t bucket_bytes, int64_t extra,
+                 SumOrder order) {
   const at::Tensor buffer = at::zeros({parameters.size() + extra}, parameters.values().options());
   gradients_ = buffer.narrow(0, 0, parameters.size());
-  extra_ = buffer.narrow(0, parameters.size(), extra);
+  summed_extra_ = buffer.narrow(0, parameters.size(), extra);
+  extra_ = at::zeros_like(summed_extra_);
+  summation_ = make_summation(order, buffer, comm);
 
   // Cut from the end, beginning small: the last bucket is the one that no computing hides.
   const auto& entries = parameters.entries();
@@ -46,41 +48,48 @@ Reducer::~Reducer() {
   for (const Slot& slot : slots_) slot.accumulator->del_post_hook(slot.hook);
 }
 
-void Reducer::begin(int64_t step) {
+void Reducer::begin(int64_t step, int64_t micro_batches) {
   step_ = step;
+  launched_ = 0;
   extra_.zero_();
-  for (Slot& slot : slots_) slot.written = false;
+  summation_->begin(micro_batches);
   for (Bucket& bucket : buckets_) bucket.awaited = bucket.slots;
 }
 
 void Reducer::backward(const at::Tensor& loss, Turn turn) {
   turn_ = turn;
   if (loss.requires_grad()) loss.backward();
+  if (turn == Turn::last) return;
+  close_micro_batch();
+  summation_->next();
 }
 
-// The first gradient is copied rather than added, which saves clearing the buffer and reading it back.
 void Reducer::take_gradient(Slot& slot) {
-  if (at::Tensor& fresh = slot.parameter.mutable_grad(); fresh.defined()) {
-    slot.written ? slot.gradient.add_(fresh) : slot.gradient.copy_(fresh);
-    slot.written = true;
-    fresh.reset();
-  }
-  if (turn_ != Turn::last || !slot.written) return;
+  at::Tensor& fresh = slot.parameter.mutable_grad();
+  if (!fresh.defined()) return;
+  summation_->add(slot.gradient, fresh);
+  slot.written = true;
+  fresh.reset();
+  if (turn_ != Turn::last) return;
   --buckets_[slot.bucket].awaited;
-  while (launched_.size() + 1 < buckets_.size() && buckets_[launched_.size()].awaited == 0) launch_next();
+  while (launched_ + 1 < buckets_.size() && buckets_[launched_].awaited == 0) launch_next();
 }
 
-void Reducer::launch_next() {
-  launched_.push_back(comm_.all_reduce(buckets_[launched_.size()].values, {"summing gradients", step_}));
+void Reducer::close_micro_batch() {
+  for (Slot& slot : slots_) {
+    if (!std::exchange(slot.written, false)) summation_->add(slot.gradient, {});
+  }
+  summation_->add(summed_extra_, extra_);
+  extra_.zero_();
 }
+
+void Reducer::launch_next() { summation_->launch(buckets_[launched_++].values, {"summing gradients", step_}); }
 
 void Reducer::finish() {
-  for (const Slot& slot : slots_) {
-    if (!slot.written) slot.gradient.zero_();
-  }
-  while (launched_.size() < buckets_.size()) launch_next();
-  for (const Pending& pending : launched_) pending.wait();
-  launched_.clear();
+  close_micro_batch();
+  while (launched_ < buckets_.size()) launch_next();
+  summation_->finish();
+  extra_.copy_(summed_extra_);
 }
 
 }  // namespace lockstep

@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "lib/comm/communicator.h"
 #include "lib/train/flat_parameters.h"
+#include "lib/train/summation.h"
 
 namespace lockstep {
 
@@ -20,19 +20,21 @@ class Reducer {
  public:
   /// `extra` elements after the gradients travel with the last bucket, for small sums that need no collective of
   /// their own. `parameters` and `comm` must outlive the reducer.
-  Reducer(const FlatParameters& parameters, Communicator& comm, int64_t bucket_bytes, int64_t extra);
+  Reducer(const FlatParameters& parameters, Communicator& comm, int64_t bucket_bytes, int64_t extra,
+          SumOrder order = SumOrder::any);
   ~Reducer();
   Reducer(const Reducer&) = delete;
   Reducer& operator=(const Reducer&) = delete;
 
-  /// Zeroes extra().
-  void begin(int64_t step);
+  /// Zeroes extra(). A fixed order needs the `micro_batches` of all ranks, and Turn::last for this rank's last.
+  void begin(int64_t step, int64_t micro_batches = 0);
   void backward(const at::Tensor& loss, Turn turn);
   /// Collective; blocks until the sums are complete. A parameter that got no gradient counts as zero.
   void finish();
 
   /// Laid out like the parameters.
   const at::Tensor& gradients() const { return gradients_; }
+  /// A micro-batch adds to it before its backward(), and finish() leaves the sum there.
   const at::Tensor& extra() const { return extra_; }
 
  private:
@@ -40,7 +42,7 @@ class Reducer {
     at::Tensor parameter;
     at::Tensor gradient;
     size_t bucket = 0;
-    bool written = false;
+    bool written = false;  // By this micro-batch.
     // The parameter holds its accumulator only weakly, and the hook would go with it.
     std::shared_ptr<torch::autograd::Node> accumulator;
     uintptr_t hook = 0;
@@ -52,14 +54,16 @@ class Reducer {
   };
 
   void take_gradient(Slot& slot);
+  void close_micro_batch();
   void launch_next();
 
-  Communicator& comm_;
+  std::unique_ptr<Summation> summation_;
   at::Tensor gradients_;
+  at::Tensor summed_extra_;
   at::Tensor extra_;
   std::vector<Slot> slots_;
   std::vector<Bucket> buckets_;
-  std::vector<Pending> launched_;
+  size_t launched_ = 0;
   int64_t step_ = 0;
   Turn turn_ = Turn::more_follow;
 };

@@ -19,7 +19,11 @@ struct ReplicaOptions {
   std::optional<double> loss_scale;
   /// If set, batch norms share their statistics through it, and every rank must have one micro-batch.
   Communicator* for_norms = nullptr;
+  SumOrder order = SumOrder::any;
 };
+
+/// What was not finite in a step, which therefore changed nothing. All ranks find the same.
+enum class Fault { none, gradient, loss };
 
 /// This rank's copy of the model's state, and the update that keeps all copies equal. A step is begin_step(), the
 /// family's Loop::accumulate(), and finish_step(), on every rank and on the main thread. None of them waits for
@@ -48,8 +52,14 @@ class Replica {
   /// Collective. Completes the sums, clips, and updates weights and running statistics.
   void finish_step(const StepInput& input);
 
-  /// The terms of the last step over the global batch, in the layout's order.
+  /// The terms of the last step over the global batch, in the layout's order; zero after a Fault.
   const at::Tensor& terms() const { return terms_; }
+  /// float32 [1 + kLossesKept]: the Fault of the last step, and the losses of this rank's first micro-batches.
+  const at::Tensor& health() const { return health_; }
+  static constexpr int64_t kLossesKept = 255;
+
+  bool is_reproducible() const { return order_ == SumOrder::fixed; }
+  const FlatParameters& parameters() const { return parameters_; }
   const LossLayout& layout() const { return layout_; }
   const std::optional<LossScale>& loss_scale() const { return loss_scale_; }
 
@@ -57,8 +67,12 @@ class Replica {
   NamedTensors optimizer_state() const;
 
  private:
+  /// Fills health(), and returns float32 []: 1 if the step must be skipped.
+  at::Tensor examine();
+
   LossLayout layout_;
   double clip_norm_;
+  SumOrder order_;
   Communicator& comm_;
   Communicator* for_norms_;
   FlatParameters parameters_;
@@ -70,6 +84,9 @@ class Replica {
   at::Tensor terms_;
   int64_t step_ = 0;
   int64_t samples_ = 0;
+  int64_t micro_batches_ = 0;
+  at::Tensor health_;
+  std::vector<at::Tensor> losses_;
 };
 
 }  // namespace lockstep

@@ -1,7 +1,6 @@
 #include "lib/train/run_folder.h"
 
-#include <map>
-
+#include "lib/core/outcome.h"
 #include "lib/core/text.h"
 
 namespace lockstep {
@@ -16,19 +15,19 @@ Json read_summary(const RunPaths& paths) {
   return summary.is_object() ? summary : Json::object();
 }
 
+}  // namespace
+
 void record_failure(const RunPaths& paths, ExitStatus status, const std::string& message) {
-  File(paths.log(), File::Mode::append).write(bytes_of(timestamped("error: " + message)));
   Json summary = read_summary(paths);
-  summary["status"] = status == ExitStatus::bad_input ? "bad_input" : "failed";
+  summary["status"] = name_of(status);
   summary["error"] = message;
+  File(paths.log(), File::Mode::append).write(bytes_of(timestamped("error: " + message)));
   write_json(paths.summary(), summary);
 }
 
-}  // namespace
-
 RunFolder::RunFolder(RunPaths paths) : paths_(std::move(paths)) {
   if (exists(paths_.config()) && read_file(paths_.config()).starts_with(kConfigHeading)) {
-    claim();
+    access_ = std::make_shared<Access>(paths_.folder / ".lock");
     holds_ = inspect_run();
     return;
   }
@@ -42,17 +41,11 @@ RunFolder::RunFolder(RunPaths paths) : paths_(std::move(paths)) {
   }
 }
 
-void RunFolder::claim() {
-  claim_ = std::make_shared<Claim>(paths_.folder / ".lock");
-  if (!claim_->lock.try_lock()) {
-    bad_input("another job is running in {}; wait for it or choose another -o", paths_.folder.string());
-  }
-}
-
 RunFolder::Holds RunFolder::inspect_run() const {
   const Json summary = read_summary(paths_);
   if (exists(paths_.latest()))
     return summary.value("status", "") == "finished" ? Holds::finished_run : Holds::checkpoint;
+  if (!numbered("step").empty()) return Holds::checkpoint;
   // Starting again would overwrite its best checkpoint and its curves.
   if (const int64_t step = summary.value("step", int64_t{0}); step > 0) {
     bad_input("{} is missing, but this run had reached step {}; restore it or choose another -o",
@@ -65,27 +58,50 @@ RunFolder::Holds RunFolder::inspect_run() const {
              : Holds::settings;
 }
 
-void RunFolder::open(const std::string& settings, int64_t step, Log& log, Alarm& alarm) {
-  if (!claim_) {
+std::map<int64_t, Path> RunFolder::numbered(std::string_view kind) const {
+  const std::string prefix = fmt::format("{}-", kind);
+  std::map<int64_t, Path> by_number;
+  if (!is_directory(paths_.checkpoints())) return by_number;
+  for (const auto& entry : std::filesystem::directory_iterator(paths_.checkpoints())) {
+    const std::string stem = entry.path().stem();
+    if (!stem.starts_with(prefix) || entry.path().extension() != ".safetensors") continue;
+    if (const auto number = parse_integer(stem.substr(prefix.size()))) by_number[*number] = entry.path();
+  }
+  return by_number;
+}
+
+void RunFolder::open(const std::string& settings, int64_t step, Log& log, Alarm& alarm, bool owes_validation) {
+  if (!access_) {
     make_folders(paths_.folder);
-    claim();
+    access_ = std::make_shared<Access>(paths_.folder / ".lock");
     if (exists(paths_.config())) bad_input("another job has just started a run in {}", paths_.folder.string());
   }
+  access_->claim.sign();
+  // First, because they may be what has filled the disk.
+  remove_temporaries(paths_.folder);
+  if (exists(paths_.checkpoints())) remove_temporaries(paths_.checkpoints());
   write_atomically(paths_.config(), std::string(kConfigHeading) + settings);
   make_folders(paths_.checkpoints());
-  remove_temporaries(paths_.folder);
-  remove_temporaries(paths_.checkpoints());
+  check_writable(paths_.latest());
   log.attach(paths_.log());
-  metrics_.emplace(paths_.metrics(), paths_.tensorboard(), step);
-  alarm.set_witness([paths = paths_, claim = claim_](ExitStatus status, const std::string& message) {
+  metrics_.emplace(paths_.metrics(), paths_.tensorboard(), step, owes_validation);
+  alarm.set_witness([paths = paths_, access = access_](ExitStatus status, const std::string& message) {
     // For good: this must be the last word, and what a GPU holds after NCCL is aborted must not be saved.
-    claim->writing.lock();
+    [[maybe_unused]] const bool is_quiet = access->writing.try_lock_for(std::chrono::seconds(2));
+    access->claim.check_held();
     record_failure(paths, status, message);
+    access->claim.release();
   });
 }
 
+void RunFolder::fall_back_to(const Path& sound) {
+  if (exists(paths_.latest())) link_or_copy(paths_.latest(), Path(paths_.latest()).replace_extension(".damaged"));
+  link_or_copy(sound, paths_.latest());
+}
+
 void RunFolder::write_summary(const Json& summary) const {
-  const std::scoped_lock lock(claim_->writing);
+  const std::scoped_lock lock(access_->writing);
+  access_->claim.check_held();
   write_json(paths_.summary(), summary);
 }
 
@@ -98,23 +114,25 @@ void RunFolder::save(const Checkpoint& checkpoint, const Occasion& occasion, int
   if (occasion.is_best) names.push_back(paths_.best());
   names.push_back(paths_.latest());
 
-  const std::scoped_lock lock(claim_->writing);
-  metrics_.value().sync();
-  checkpoint.write(names.front());
-  for (size_t i = 1; i < names.size(); ++i) link_or_copy(names.front(), names[i]);
+  const std::scoped_lock lock(access_->writing);
+  access_->claim.check_held();
+  try {
+    metrics_.value().sync();
+    checkpoint.write(names.front());
+    for (size_t i = 1; i < names.size(); ++i) link_or_copy(names.front(), names[i]);
+  } catch (const std::runtime_error& error) {
+    fail("the checkpoint of step {} is not saved: {}. {}", checkpoint.state.step, error.what(),
+         exists(paths_.latest())
+             ? paths_.latest().string() + " is whole, and the run goes on from there once that is mended"
+             : "Mend that, and run this again");
+  }
   if (keep > 1) prune(checkpoint.state.step, keep);
 }
 
 // Files from later steps are there only if the user went back; they must not crowd out the new ones.
 void RunFolder::prune(int64_t step, int64_t keep) const {
-  constexpr std::string_view kPrefix = "step-";
-  std::map<int64_t, Path> by_step;
-  for (const auto& entry : std::filesystem::directory_iterator(paths_.checkpoints())) {
-    const std::string stem = entry.path().stem();
-    if (!stem.starts_with(kPrefix) || entry.path().extension() != ".safetensors") continue;
-    const auto saved_at = parse_integer(stem.substr(kPrefix.size()));
-    if (saved_at && *saved_at <= step) by_step[*saved_at] = entry.path();
-  }
+  std::map<int64_t, Path> by_step = numbered("step");
+  by_step.erase(by_step.upper_bound(step), by_step.end());
   for (; std::ssize(by_step) > keep; by_step.erase(by_step.begin())) remove(by_step.begin()->second);
 }
 

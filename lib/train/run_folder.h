@@ -1,11 +1,13 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 
 #include "lib/comm/alarm.h"
+#include "lib/core/claim.h"
 #include "lib/report/log.h"
 #include "lib/report/metrics_log.h"
 #include "lib/train/checkpoint.h"
@@ -25,9 +27,13 @@ struct RunPaths {
   Path checkpoints() const { return folder / "checkpoints"; }
   Path latest() const { return checkpoints() / "latest.safetensors"; }
   Path best() const { return checkpoints() / "best.safetensors"; }
+  Path stop_file() const { return folder / "STOP"; }
 };
 
-/// The files of one run. Rank 0 alone has one.
+/// Writes an error to the run's log and summary.
+void record_failure(const RunPaths& paths, ExitStatus status, const std::string& message);
+
+/// The files of one run. Rank 0 alone has one. One thread may save() and write_summary() while another adds metrics.
 class RunFolder {
  public:
   enum class Holds { nothing, settings, checkpoint, finished_run };
@@ -38,8 +44,14 @@ class RunFolder {
 
   Holds holds() const { return holds_; }
 
+  /// The numbered checkpoints of one kind, "step" or "epoch", by number.
+  std::map<int64_t, Path> numbered(std::string_view kind) const;
+
   /// Starts writing an attempt that continues from `step`. From now on a failure of the job is recorded here too.
-  void open(const std::string& settings, int64_t step, Log& log, Alarm& alarm);
+  void open(const std::string& settings, int64_t step, Log& log, Alarm& alarm, bool owes_validation = false);
+
+  /// Puts `sound` in the place of the latest checkpoint, and keeps that as latest.damaged.
+  void fall_back_to(const Path& sound);
 
   void add_metrics(const Json& line) { metrics_.value().add(line); }
   void write_summary(const Json& summary) const;
@@ -53,19 +65,18 @@ class RunFolder {
 
  private:
   /// Shared with the alarm's witness, which may run on another thread and after this object is gone.
-  struct Claim {
-    explicit Claim(const Path& path) : lock(path, File::Mode::update) {}
-    File lock;
-    std::mutex writing;
+  struct Access {
+    explicit Access(const Path& path) : claim(path) {}
+    Claim claim;
+    std::timed_mutex writing;
   };
 
-  void claim();
   Holds inspect_run() const;
   void prune(int64_t step, int64_t keep) const;
 
   RunPaths paths_;
   Holds holds_ = Holds::nothing;
-  std::shared_ptr<Claim> claim_;
+  std::shared_ptr<Access> access_;
   std::optional<MetricsLog> metrics_;
 };
 

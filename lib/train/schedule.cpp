@@ -38,20 +38,31 @@ double one_cycle(const Schedule& schedule, int64_t step, double first, double to
 void ScheduleSettings::declare(Schema& schema) {
   schema.add("schedule.name", name, "How the rate falls after warm-up")
       .one_of({"constant", "step", "cosine", "polynomial", "constant_with_warmup", "cosine_with_warmup",
-               "poly_with_warmup", "poly", "one_cycle"});
+               "poly_with_warmup", "poly", "one_cycle"})
+      .may_change_if_allowed();
   schema.add("schedule.warmup_fraction", warmup_fraction, "For the schedules with_warmup: its share of the run")
-      .within(0, 1);
+      .within(0, 1)
+      .may_change_if_allowed();
   schema.add("schedule.warmup_epochs", warmup_epochs, "The rate rises linearly for this long; may be a fraction")
-      .within(0, 1e6);
-  schema.add("schedule.warmup_steps", warmup_steps, "If set, replaces warmup_epochs").at_least(0);
-  schema.add("schedule.min_lr", min_lr, "Where cosine and polynomial end").at_least(0);
-  schema.add("schedule.power", power, "Of polynomial and poly").at_least(0);
-  schema.add("schedule.milestones", milestones, "For step: the rate falls after each of these many epochs").at_least(0);
-  schema.add("schedule.every_epochs", every_epochs, "For step: the rate falls at this interval").at_least(1);
-  schema.add("schedule.gamma", gamma, "For step: the factor of each fall").at_least(0);
+      .within(0, 1e6)
+      .may_change_if_allowed();
+  schema.add("schedule.warmup_steps", warmup_steps, "If set, replaces warmup_epochs")
+      .at_least(0)
+      .may_change_if_allowed();
+  schema.add("schedule.min_lr", min_lr, "Where cosine and polynomial end").at_least(0).may_change_if_allowed();
+  schema.add("schedule.power", power, "Of polynomial and poly").at_least(0).may_change_if_allowed();
+  schema.add("schedule.milestones", milestones, "For step: the rate falls after each of these many epochs")
+      .at_least(0)
+      .may_change_if_allowed();
+  schema.add("schedule.every_epochs", every_epochs, "For step: the rate falls at this interval")
+      .at_least(1)
+      .may_change_if_allowed();
+  schema.add("schedule.gamma", gamma, "For step: the factor of each fall").at_least(0).may_change_if_allowed();
   schema.add("schedule.rise_fraction", rise_fraction, "For one_cycle: the share of the run in which the rate rises")
-      .within(0, 0.99);
-  schema.add("schedule.cycle_momentum", cycle_momentum, "For one_cycle: momentum goes from 0.95 to 0.85 and back");
+      .within(0, 0.99)
+      .may_change_if_allowed();
+  schema.add("schedule.cycle_momentum", cycle_momentum, "For one_cycle: momentum goes from 0.95 to 0.85 and back")
+      .may_change_if_allowed();
 }
 
 void ScheduleSettings::check() const {

@@ -3,10 +3,12 @@
 // The settings that all families share. Their meanings stand in settings.cpp.
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
 #include "lib/comm/device_group.h"
+#include "lib/comm/verdict.h"
 #include "lib/core/schema.h"
 
 namespace lockstep {
@@ -19,6 +21,8 @@ struct DataSettings {
   std::string val_split;
   std::optional<int64_t> fold;
   std::optional<int64_t> workers;
+  std::string stage_to;
+  std::map<std::string, std::string> staged;  ///< No setting: by split, the folder that this rank reads instead.
 
   /// Files that are packed on first use.
   struct Source {
@@ -54,6 +58,15 @@ struct TrainSettings {
   bool tuned_kernels = true;
   double bucket_mib = 8;
   int64_t log_every = 20;
+  bool reproducible = false;
+  double max_minutes = 0;
+  double end_margin_seconds = 120;
+  double slow_timeout_seconds = 3600;
+  std::string on_non_finite = "stop";
+  int64_t max_skips_in_a_row = 10;
+  int64_t compare_every_steps = 500;
+
+  Deadlines deadlines() const { return {where.timeout_seconds, slow_timeout_seconds}; }
 
   void declare(Schema& schema);
   void check() const;
@@ -71,7 +84,7 @@ struct ValidateSettings {
 struct CheckpointSettings {
   int64_t every_steps = 0;
   double every_minutes = 15;
-  int64_t keep = 1;
+  int64_t keep = 2;
   int64_t archive_every_epochs = 0;
   std::string resume_from;
 

@@ -4,7 +4,9 @@
 
 #include "data_hdf5/folds.h"
 #include "data_hdf5/shard_reader.h"
+#include "lib/core/pulse.h"
 #include "lib/data/pack_cache.h"
+#include "lib/data/staging.h"
 
 namespace lockstep {
 namespace {
@@ -12,17 +14,30 @@ namespace {
 constexpr Label kOpening{"opening the data"};
 
 std::unique_ptr<Reader> open_packed(const Job& job, const std::string& split, Communicator& comm) {
-  const Path folder = Path(job.data.path) / split;
-  const auto read = [&] { return read_manifest_text(job.data.path, split); };
-  const std::string text = broadcast_bytes(comm, comm.is_root() ? with_context("data.path", read) : "", kOpening);
+  const auto staged = job.data.staged.find(split);
+  const Path folder = staged != job.data.staged.end() ? Path(staged->second) : Path(job.data.path) / split;
+  // Each rank reads its own, since a path may lead to a different copy on each host.
+  const std::string text = with_context("data.path", [&] {
+    return staged != job.data.staged.end() ? read_file(folder / kManifestName)
+                                           : read_manifest_text(job.data.path, split);
+  });
   auto reader = std::make_unique<ShardReader>(folder, Manifest::parse(text, (folder / kManifestName).string()));
   if (reader->description().family != job.family_name) {
     bad_input("{} holds {} data, but the family is {}", folder.string(), reader->description().family, job.family_name);
   }
   for (size_t shard = comm.rank(); shard < reader->manifest().shards.size(); shard += comm.size())
     reader->check_size(shard);
-  barrier(comm, kOpening);  // So that nothing is written if a rank found a fault.
+  require_agreement(comm, {{fmt::format("the content hash of the split '{}'", split), reader->content_hash()}},
+                    "data.path must hold the same data on every host");
   return reader;
+}
+
+/// Empty if there is none.
+std::string validation_split_name(const Job& job, Communicator& comm) {
+  if (!job.data.val_split.empty()) return job.data.val_split;
+  const bool present = job.data.fold || job.data.path == DataSettings::kSynthetic ||
+                       (comm.is_root() && std::ranges::count(list_splits(job.data.path), "val") != 0);
+  return broadcast_bytes(comm, present ? "val" : "", kOpening);
 }
 
 }  // namespace
@@ -57,6 +72,20 @@ void pack_sources(Job& job, Wanted wanted, World& world, Log& log) {
   if (data.path.empty()) data.path = split.parent_path();
 }
 
+void stage_data(Job& job, Wanted wanted, World& world, Log& log) {
+  DataSettings& data = job.data;
+  if (data.stage_to.empty() || data.path.empty() || data.path == DataSettings::kSynthetic) return;
+  pulse::enter({"staging the data"}, pulse::Pace::slow);
+  const auto stage = [&](const std::string& split) {
+    open_packed(job, split, world.comm);
+    if (!data.staged.contains(split))
+      data.staged[split] = stage_split(Path(data.path) / split, data.stage_to, world, log);
+  };
+  if (wanted != Wanted::validation || data.fold) stage(data.train_split);
+  const std::string split = validation_split_name(job, world.comm);
+  if (wanted != Wanted::training && !split.empty() && !(data.fold && split == "val")) stage(split);
+}
+
 std::unique_ptr<Reader> open_split(const Job& job, const std::string& split, Communicator& comm) {
   const DataSettings& data = job.data;
   if (data.path.empty()) bad_input("data.path is not set; name a packed data set, or 'synthetic'");
@@ -69,10 +98,8 @@ std::unique_ptr<Reader> open_split(const Job& job, const std::string& split, Com
 }
 
 std::unique_ptr<Reader> open_validation_split(const Job& job, Communicator& comm) {
-  if (!job.data.val_split.empty()) return open_split(job, job.data.val_split, comm);
-  const bool present = job.data.fold || job.data.path == DataSettings::kSynthetic ||
-                       (comm.is_root() && std::ranges::count(list_splits(job.data.path), "val") != 0);
-  return broadcast_bytes(comm, present ? "val" : "", kOpening).empty() ? nullptr : open_split(job, "val", comm);
+  const std::string name = validation_split_name(job, comm);
+  return name.empty() ? nullptr : open_split(job, name, comm);
 }
 
 }  // namespace lockstep

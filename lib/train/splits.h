@@ -15,8 +15,11 @@ enum class Wanted { training, validation, both };
 /// Collective.
 void pack_sources(Job& job, Wanted wanted, World& world, Log& log);
 
-/// Collective. Rank 0 reads the manifest for all, and the ranks share out checking that each shard is there and has
-/// its size.
+/// If the job has a data.stage_to, copies the splits there, and has the job read the copies. Collective.
+void stage_data(Job& job, Wanted wanted, World& world, Log& log);
+
+/// Collective. All ranks must find the same content, and they share out checking that each shard is there and has its
+/// size.
 std::unique_ptr<Reader> open_split(const Job& job, const std::string& split, Communicator& comm);
 
 /// Collective. Null if the job names no validation split and the data has no "val".

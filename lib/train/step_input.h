@@ -17,6 +17,7 @@ struct StepInput {
   at::Tensor rate;
   /// If the schedule moves it. The fused kernels take no tensor for it, so such steps are not replayed.
   std::optional<double> momentum;
+  int64_t micro_batches = 0;  ///< Of all ranks.
 
   /// Every tensor, always in the same order.
   std::vector<at::Tensor*> tensors() {

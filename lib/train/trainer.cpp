@@ -1,6 +1,7 @@
 #include "lib/train/trainer.h"
 
 #include "lib/core/clock.h"
+#include "lib/core/pulse.h"
 #include "lib/core/text.h"
 #include "lib/core/version.h"
 
@@ -20,8 +21,12 @@ ReplicaOptions replica_options(const Job& job, World& world, Communicator& comm)
   Communicator* for_norms = nullptr;
   if (job.train.sync_batch_norm && comm.size() > 1)
     for_norms = world.devices.device().is_gpu() ? &comm : &world.devices.express();
-  return {job.optimizer, job.train.clip_norm, static_cast<int64_t>(job.train.bucket_mib * (1 << 20)),
-          job.train.precision == "fp16" ? std::optional(job.train.loss_scale) : std::nullopt, for_norms};
+  return {job.optimizer,
+          job.train.clip_norm,
+          static_cast<int64_t>(job.train.bucket_mib * (1 << 20)),
+          job.train.precision == "fp16" ? std::optional(job.train.loss_scale) : std::nullopt,
+          for_norms,
+          job.train.reproducible ? SumOrder::fixed : SumOrder::any};
 }
 
 }  // namespace
@@ -56,6 +61,10 @@ Trainer::Trainer(Job& job, FamilyLoop& loop, const Reader& data, World& world, C
       replica_(loop.model(), loop.loss_layout(), replica_options(job, world, comm), comm),
       uploader_(world.devices.device()) {
   loop.check(data);
+  if (job.train.reproducible) {
+    require_agreement(world.comm, {{"the kind of hardware", hardware_kind(world.devices.device())}},
+                      "train.reproducible needs one kind");
+  }
   if (world.devices.device().is_gpu() && why_no_graph() == nullptr) {
     replayer_.emplace([this](const StepInput& input) { compute(input); }, plan_.samples_in(0), world, log);
   }
@@ -63,6 +72,7 @@ Trainer::Trainer(Job& job, FamilyLoop& loop, const Reader& data, World& world, C
 
 const char* Trainer::why_no_graph() const {
   if (!job_.train.graph) return "train.graph is false";
+  if (job_.train.reproducible) return "train.reproducible is true";
   if (!replica_.layout().replayable) return "what this family computes depends on more than shapes";
   if (schedule_.momentum(0)) return "schedule.cycle_momentum is true";
   return comm_.can_be_captured() ? nullptr : "this transport makes the host wait";
@@ -79,17 +89,28 @@ void Trainer::seek(Span steps) {
 }
 
 void Trainer::take_step() try {
-  const Stopwatch waiting;
+  const Stopwatch stopwatch;
+  const double waited_before = pulse::read().seconds_waited;
+  // The first fills the loader, and may time algorithms.
+  const pulse::Pace pace = spent_.total == 0 ? pulse::Pace::slow : pulse::Pace::brisk;
   std::vector<Batch> batches(share_of(plan_.micro_batches_in(step_), world_.comm.rank(), world_.comm.size()).size());
-  for (Batch& batch : batches) batch = loader_.value().next().value();
-  data_seconds_ += waiting.seconds();
+  for (Batch& batch : batches) {
+    pulse::enter({"waiting for data", step_}, pace);
+    batch = loader_.value().next().value();
+    spent_.samples += batch.samples;
+  }
+  spent_.data += stopwatch.seconds();
 
+  pulse::enter({"computing", step_}, pace);
   StepInput input =
       replica_.make_input(step_, plan_.samples_in(step_), std::move(batches), schedule_.rate(step_), world_.comm);
   input.momentum = schedule_.momentum(step_);
+  input.micro_batches = plan_.micro_batches_in(step_);
   uploader_.send(input.tensors());
   replayer_ ? replayer_->run(std::move(input)) : compute(input);
   ++step_;
+  spent_.waiting += pulse::read().seconds_waited - waited_before;
+  spent_.total += stopwatch.seconds();
 } catch (const c10::OutOfMemoryError&) {
   explain_lack_of_memory();
   throw;
@@ -143,6 +164,13 @@ void Trainer::describe() const {
             format_count(plan_.micro_batches_in(0), "micro-batch"));
   if (plan_.dropped_samples() > 0) {
     log_.info("each epoch drops its last batch of {}", format_count(plan_.dropped_samples(), "sample"));
+  }
+  if (job_.train.reproducible) {
+    log_.info("reproducible on any rank count, with {} and train.threads={} train.global_batch={} train.micro_batch={}",
+              hardware_kind(world_.devices.device()), job_.compute_threads(world_), plan_.global_batch(),
+              job_.train.micro_batch);
+    if (!world_.devices.device().is_gpu() && job_.compute_threads(world_) < world_.cores())
+      log_.warn("rank 0 has {} cores; more ranks would use them, or train.threads in a new run", world_.cores());
   }
   if (job_.train.sync_batch_norm) {
     log_.info("batch norm covers the global batch");

@@ -8,6 +8,7 @@
 #include "lib/train/job.h"
 #include "lib/train/replayer.h"
 #include "lib/train/replica.h"
+#include "lib/train/stragglers.h"
 
 namespace lockstep {
 
@@ -39,7 +40,8 @@ class Trainer {
   const Replica& replica() const { return replica_; }
 
   /// Since this trainer was made.
-  double seconds_waiting_for_data() const { return data_seconds_; }
+  double seconds_waiting_for_data() const { return spent_.data; }
+  const TimeSpent& time_spent() const { return spent_; }
   int64_t replayed_steps() const { return replayer_ ? replayer_->replayed_steps() : 0; }
 
   /// Logs who runs where.
@@ -66,7 +68,7 @@ class Trainer {
   std::optional<Replayer> replayer_;
   std::optional<Loader> loader_;
   int64_t step_ = 0;
-  double data_seconds_ = 0;
+  TimeSpent spent_;
 };
 
 }  // namespace lockstep

@@ -35,6 +35,11 @@ std::vector<std::string> gather_names(const Json& mine, Communicator& comm) {
 }  // namespace
 
 Json validate(FamilyLoop& loop, const Reader& split, const Job& job, World& world, Log& log, bool interim) {
+  return validate_unless([] { return false; }, loop, split, job, world, log, interim).value();
+}
+
+std::optional<Json> validate_unless(const std::function<bool()>& gives_up, FamilyLoop& loop, const Reader& split,
+                                    const Job& job, World& world, Log& log, bool interim) {
   const ScoreLayout layout = loop.score_layout();
   const int64_t batch_size = job.validation_batch(layout);
   const Span mine = share_of(divide_up(split.size(), batch_size), world.comm.rank(), world.comm.size());
@@ -58,19 +63,21 @@ Json validate(FamilyLoop& loop, const Reader& split, const Job& job, World& worl
   int64_t samples = 0;
   loop.model().eval();
   Progress progress(log, "validating", split.size());
-  for (int64_t done = 1; std::optional<Batch> batch = loader.next(); ++done) {
-    uploader.send(batch->all_tensors());
-    const Tally tally = loop.score(*batch);
+  for (int64_t done = 1; done <= mine.size() && !gives_up(); ++done) {
+    Batch batch = loader.next().value();
+    uploader.send(batch.all_tensors());
+    const Tally tally = loop.score(batch);
     counts.add_(tally.counts.to(device.id()));
     rows.push_back(tally.rows.to(at::kDouble, /*non_blocking=*/false, /*copy=*/true));
     for (const std::string& name : tally.names) names.push_back(name);
-    samples += batch->samples;
+    samples += batch.samples;
     progress.update(split.size() * done / mine.size());
   }
   loop.model().train();
 
   const at::Tensor totals = at::cat({at::full({1}, samples, at::kLong), counts.cpu()});
   world.comm.all_reduce(totals, kValidation).wait();
+  if (totals[0].item<int64_t>() < split.size()) return std::nullopt;
   Json scores = {{"samples", totals[0].item<int64_t>()}};
   scores.update(loop.summarise(
       {totals.slice(0, 1), gather_rows(rows, layout.columns, world.comm), gather_names(names, world.comm)}));

@@ -8,6 +8,7 @@
 
 #include "lib/core/error.h"
 #include "lib/core/json.h"
+#include "lib/core/pulse.h"
 
 namespace lockstep {
 namespace {
@@ -77,7 +78,10 @@ void write_safetensors(const Path& path, const Safetensors& contents) {
   AtomicFile out(path);
   out.file().write(bytes_of(std::array<uint64_t, 1>{text.size()}));
   out.file().write(bytes_of(text));
-  for (const auto& [name, tensor] : tensors) out.file().write(bytes_of_tensor(tensor.detach().cpu().contiguous()));
+  for (const auto& [name, tensor] : tensors) {
+    out.file().write(bytes_of_tensor(tensor.detach().cpu().contiguous()));
+    pulse::beat();
+  }
   out.commit();
 }
 

@@ -20,6 +20,9 @@ FamilyEntry traced_forecasting();
 /// are frozen, never used, or used by some batches only.
 FamilyEntry ragged();
 
+/// Classification that is slow, stalls or miscomputes on request.
+FamilyEntry faulty();
+
 /// Writes the tensors to the folder that LOCKSTEP_TRACE names, if it is set. Main thread only.
 inline void trace(const std::string& kind, const NamedTensors& tensors) {
   static int calls = 0;

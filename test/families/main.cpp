@@ -6,8 +6,12 @@
 #include "test/families/families.h"
 
 int main(int argc, char** argv) {
-  const std::array families{lockstep::test::traced_classification(), lockstep::test::traced_segmentation(),
-                            lockstep::test::traced_points(),         lockstep::test::traced_volume(),
-                            lockstep::test::traced_forecasting(),    lockstep::test::ragged()};
+  const std::array families{lockstep::test::traced_classification(),
+                            lockstep::test::traced_segmentation(),
+                            lockstep::test::traced_points(),
+                            lockstep::test::traced_volume(),
+                            lockstep::test::traced_forecasting(),
+                            lockstep::test::ragged(),
+                            lockstep::test::faulty()};
   return lockstep::run(argc, argv, families);
 }

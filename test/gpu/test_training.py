@@ -224,3 +224,11 @@ def test_the_forecasters_follow_the_cpu(gpu, new_run, model, precision, toleranc
     cpu = new_run("cpu", recipe).train("train.precision=fp64")
     assert losses(run) == pytest.approx(losses(cpu), rel=tolerance)
     assert run.summary()["val"]["min_fde"] == pytest.approx(cpu.summary()["val"]["min_fde"], rel=tolerance)
+
+
+@pytest.mark.parametrize(("ranks", "transport"), [(2, "mpi"), (3, "nccl")])
+def test_a_reproducible_run_has_the_same_bits_on_any_number_of_cards(gpu, new_run, ranks, transport):
+    settings = ["train.reproducible=true", "train.precision=fp32", "train.global_batch=28"]
+    options = gpu.options(ranks, shared=transport == "mpi")
+    many = new_run("many", RECIPE).train(*settings, f"train.transport={transport}", **options)
+    assert_same_run(many, new_run("one", RECIPE).train(*settings, **gpu.options()), 0)

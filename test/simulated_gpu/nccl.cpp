@@ -34,13 +34,15 @@ struct ncclComm {
     return ncclInProgress;
   }
 
-  ncclResult_t begin_collective(cudaStream_t stream, const void* from, const void* to, const simulation::Task& call) {
+  ncclResult_t begin_collective(cudaStream_t stream, const std::vector<const void*>& places,
+                                const simulation::Task& call) {
     return begin([=, this] {
-      simulation::queue_collective(reinterpret_cast<c10::StreamId>(stream),
-                                   {simulation::Memory::at(from), simulation::Memory::at(to)}, [=, this] {
-                                     fail_if_due();
-                                     call();
-                                   });
+      simulation::Memories used(places.size());
+      std::ranges::transform(places, used.begin(), simulation::Memory::at);
+      simulation::queue_collective(reinterpret_cast<c10::StreamId>(stream), used, [=, this] {
+        fail_if_due();
+        call();
+      });
     });
   }
 
@@ -55,6 +57,27 @@ namespace {
 
 MPI_Datatype mpi_type(ncclDataType_t type) {
   return std::array<MPI_Datatype, 4>{MPI_BYTE, MPI_INT64_T, MPI_FLOAT, MPI_DOUBLE}[type];
+}
+
+struct Group {
+  ncclComm_t comm = nullptr;
+  cudaStream_t stream = nullptr;
+  std::vector<const void*> places;
+  std::vector<std::function<void(MPI_Request*)>> starts;
+};
+std::optional<Group> open_group;
+
+template <class Place, class Start>
+ncclResult_t add_to_group(Start start, Place* place, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                          cudaStream_t stream) {
+  if (!open_group) return ncclInvalidUsage;
+  open_group->comm = comm;
+  open_group->stream = stream;
+  open_group->places.push_back(place);
+  open_group->starts.emplace_back([=](MPI_Request* request) {
+    start(place, static_cast<int>(count), mpi_type(type), peer, /*tag=*/0, comm->mpi, request);
+  });
+  return ncclSuccess;
 }
 
 }  // namespace
@@ -108,7 +131,7 @@ ncclResult_t ncclCommAbort(ncclComm_t /*comm*/) {
 
 ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataType_t type, ncclRedOp_t /*operation*/,
                            ncclComm_t comm, cudaStream_t stream) {
-  return comm->begin_collective(stream, from, to, [=] {
+  return comm->begin_collective(stream, {from, to}, [=] {
     MPI_Allreduce(from == to ? MPI_IN_PLACE : from, to, static_cast<int>(count), mpi_type(type), MPI_SUM, comm->mpi);
     if (comm->is_last && comm->fault == "wrong" && type == ncclFloat32) *static_cast<float*>(to) += 0.01F;
   });
@@ -117,14 +140,37 @@ ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataTyp
 ncclResult_t ncclBroadcast(const void* from, void* to, size_t count, ncclDataType_t type, int root, ncclComm_t comm,
                            cudaStream_t stream) {
   if (from != to) return ncclInvalidUsage;
-  return comm->begin_collective(stream, from, to,
+  return comm->begin_collective(stream, {from, to},
                                 [=] { MPI_Bcast(to, static_cast<int>(count), mpi_type(type), root, comm->mpi); });
 }
 
 ncclResult_t ncclAllGather(const void* from, void* to, size_t count, ncclDataType_t type, ncclComm_t comm,
                            cudaStream_t stream) {
-  return comm->begin_collective(stream, from, to, [=] {
+  return comm->begin_collective(stream, {from, to}, [=] {
     MPI_Allgather(from, static_cast<int>(count), mpi_type(type), to, static_cast<int>(count), mpi_type(type),
                   comm->mpi);
+  });
+}
+
+ncclResult_t ncclGroupStart() {
+  open_group.emplace();
+  return ncclSuccess;
+}
+
+ncclResult_t ncclSend(const void* from, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+  return add_to_group(MPI_Isend, from, count, type, peer, comm, stream);
+}
+
+ncclResult_t ncclRecv(void* to, size_t count, ncclDataType_t type, int peer, ncclComm_t comm, cudaStream_t stream) {
+  return add_to_group(MPI_Irecv, to, count, type, peer, comm, stream);
+}
+
+ncclResult_t ncclGroupEnd() {
+  const Group group = std::exchange(open_group, std::nullopt).value();
+  return group.comm->begin_collective(group.stream, group.places, [starts = group.starts] {
+    std::vector<MPI_Request> requests(starts.size());
+    for (size_t i = 0; i < starts.size(); ++i) starts[i](&requests[i]);
+    MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
   });
 }

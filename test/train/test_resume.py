@@ -3,22 +3,10 @@ import subprocess
 import time
 
 import pytest
-from support import assert_same_tensors, command, flip_bit, refused, snapshot, trainer
+from support import assert_same_run, command, flip_bit, refused, snapshot, trainer
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 LONGER = ("train.steps=11", "train.log_every=3", "schedule.name=cosine", "schedule.warmup_steps=2")
-
-
-def curves(run):
-    lines = run.metrics("train") + run.metrics("val")
-    return [{key: value for key, value in line.items() if key != "samples_per_second"} for line in lines]
-
-
-def assert_same_run(found, expected):
-    assert_same_tensors(found.tensors(), expected.tensors(), 0)
-    for key in ("status", "step", "weights_hash", "val", "best"):
-        assert found.summary()[key] == expected.summary()[key]
-    assert curves(found) == curves(expected)
 
 
 @pytest.mark.parametrize(("ranks", "optimizer", "threads"), [(None, "adamw", 2), (2, "sgd", 1), (3, "adam", 1)])
@@ -114,7 +102,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_checkpoint_is_named_and_kept(new_run, damage):
-    run = new_run().pause_at(2)
+    run = new_run().pause_at(2, "checkpoint.keep=1")
     spoil, word = DAMAGE[damage]
     spoil(run.latest)
     before = snapshot(run.folder)
@@ -144,3 +132,53 @@ def test_going_back_to_a_kept_checkpoint(new_run):
     run.pause_at(6, *settings)
     assert {path.stem for path in run.latest.parent.glob("step-*")} == {"step-5", "step-6", "step-9", "step-10"}
     assert_same_run(run.train(*settings), new_run("unbroken").train(*settings))
+
+
+@pytest.mark.parametrize("damage", ["cut in the tensors", "a flipped weight", "missing", "newer"])
+def test_a_damaged_latest_falls_back_to_the_one_before(new_run, damage):
+    settings = [*LONGER, "checkpoint.every_steps=2"]
+    run = new_run().pause_at(8, *settings)
+    DAMAGE[damage][0](run.latest)
+    if damage == "newer":
+        refused(*run.arguments(*settings), naming=[run.latest, "version 9"])
+        return
+    spoilt = run.latest.read_bytes() if run.latest.exists() else None
+    output = run.train(*settings).output
+    assert f"FALLING BACK to {run.latest.with_stem('step-6' if spoilt else 'step-8')}" in output
+    assert not spoilt or run.latest.with_suffix(".damaged").read_bytes() == spoilt
+    assert_same_run(run, new_run("unbroken").train(*settings))
+
+
+def test_more_steps_and_another_micro_batch_need_leave_and_are_logged(new_run):
+    run = new_run().train()
+    longer = ["train.steps=9", "checkpoint.every_steps=2", "train.log_every=1"]
+    refused(*run.arguments(*longer), naming=["train.steps is 9, but was 5", "--allow-change"])
+    run.pause_at(7, *longer, "--allow-change").train(*longer)
+    assert run.summary()["weights_hash"] == new_run("unbroken").train(*longer).summary()["weights_hash"]
+    run.train("train.steps=10", "train.micro_batch=8", "train.precision=fp16", "--allow-change", ranks=2)
+    assert "changed after step 9: train.micro_batch is 8, but was 4" in (run.folder / "train.log").read_text()
+    assert [change["step"] for change in run.summary()["changes"]] == [5, 9, 9, 9]
+    assert [line["step"] for line in run.metrics("train")] == list(range(1, 11))
+
+
+@pytest.mark.parametrize(
+    ("change", "word"),
+    [
+        ("model.widths=[8,8]", "model.widths"),
+        ("data.generated.seed=3", "content hash"),
+        ("train.global_batch=8", "train.global_batch"),
+        ("train.steps=1", "would end at step 1"),
+    ],
+)
+def test_some_changes_cannot_be_allowed(new_run, change, word):
+    run = new_run().pause_at(2)
+    before = snapshot(run.folder)
+    refused(*run.arguments(change, "--allow-change"), naming=[word])
+    assert snapshot(run.folder) == before
+
+
+def test_a_checkpoint_from_elsewhere_is_taken_over_at_once(new_run):
+    first = new_run("first").pause_at(2)
+    second = new_run("second").pause_at(3, f"checkpoint.resume_from={first.latest}")
+    assert second.latest.with_stem("step-2").exists()
+    assert second.train().summary()["weights_hash"] == first.train().summary()["weights_hash"]

@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+#SBATCH --job-name=lockstep-fold
+#SBATCH --array=0-4
+#SBATCH --signal=B:USR1@120
+#SBATCH --open-mode=append
+# Trains each fold as a job of its own, in RUN/foldN; on GPUs if the job has any.
+#   sbatch [--array=0-4] --gpus-per-node=1 --cpus-per-gpu=12 jobs/folds.sbatch -f CONFIG -o RUN [KEY=VALUE ...]
+set -euo pipefail
+script=${BASH_SOURCE[0]} # SLURM runs a copy, but has the path on record.
+[ -e "${script%/*}/supervise.sh" ] || script=$(scontrol show job "$SLURM_JOB_ID" | sed -n 's/^ *Command=\(.*\.sbatch\).*/\1/p;T;q')
+# shellcheck source=supervise.sh
+. "${script%/*}/supervise.sh"
+
+fold=${SLURM_ARRAY_TASK_ID:?"submit this with sbatch, as an array"}
+run=
+arguments=()
+while [ $# -gt 0 ]; do
+  case $1 in
+    -o | --output[-_]dir) run=${2:-} && shift ;;
+    --output[-_]dir=*) run=${1#*=} ;;
+    *) arguments+=("$1") ;;
+  esac
+  shift || break
+done
+[ -n "$run" ] || die "-o RUN is missing"
+train auto "${arguments[@]}" -o "$run/fold$fold" "data.fold=$fold"

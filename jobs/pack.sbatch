@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+#SBATCH --job-name=lockstep-pack
+#SBATCH --signal=B:USR1@120
+#SBATCH --open-mode=append
+# Packs a data set. A job that runs out of time goes on from the shards that it has finished.
+#   sbatch -N2 --ntasks-per-node=4 --cpus-per-task=8 jobs/pack.sbatch KIND SOURCE -o DATA
+set -euo pipefail
+script=${BASH_SOURCE[0]} # SLURM runs a copy, but has the path on record.
+[ -e "${script%/*}/supervise.sh" ] || script=$(scontrol show job "$SLURM_JOB_ID" | sed -n 's/^ *Command=\(.*\.sbatch\).*/\1/p;T;q')
+# shellcheck source=supervise.sh
+. "${script%/*}/supervise.sh"
+
+supervise cpu pack "$@"

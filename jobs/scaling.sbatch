@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+#SBATCH --job-name=lockstep-scaling
+#SBATCH --exclusive
+# Measures training on 1, 2, 4 ... ranks, up to all that the job has, and ends in a table and in FILE's plot (.svg).
+#   sbatch -N8 jobs/scaling.sbatch -f CONFIG --output FILE [bench.scaling=strong] [KEY=VALUE ...]
+#   LOCKSTEP_RANK_COUNTS  the counts to measure instead, as in "1 4 12"
+set -euo pipefail
+script=${BASH_SOURCE[0]} # SLURM runs a copy, but has the path on record.
+[ -e "${script%/*}/supervise.sh" ] || script=$(scontrol show job "$SLURM_JOB_ID" | sed -n 's/^ *Command=\(.*\.sbatch\).*/\1/p;T;q')
+# shellcheck source=supervise.sh
+. "${script%/*}/supervise.sh"
+
+results=
+previous=
+for argument in "$@"; do
+  [ "$previous" != --output ] || results=$argument
+  [[ $argument != --output=* ]] || results=${argument#*=}
+  previous=$argument
+done
+[ -n "$results" ] || die "--output FILE is missing"
+
+plan_ranks auto
+counts=
+for ((count = 1; count < ${ranks:?}; count *= 2)); do counts+="$count "; done
+for count in ${LOCKSTEP_RANK_COUNTS:-$counts$ranks}; do
+  choose_launcher "$count"
+  say "${launcher[*]:?} trainer bench train bench.scaling=weak $*"
+  "${launcher[@]}" trainer bench train bench.scaling=weak "$@" </dev/null
+done
+choose_launcher 1
+"${launcher[@]}" trainer bench table "$results" --plot "${results%.json}.svg" </dev/null

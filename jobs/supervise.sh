@@ -1,0 +1,126 @@
+# shellcheck shell=bash
+# Runs the trainer in a batch job, and starts the job again when it has paused or crashed. docs/cluster.md explains.
+# A job script sets `script` to its own path, and sources this while it still has its own arguments.
+
+script=$(realpath "${script:?}")
+job_arguments=("$@")
+here=$(dirname "$script")
+. "$here/env.sh"
+. "$here/common.sh"
+. "$here/launch.sh"
+have trainer || die "trainer is not built; run $here/setup.sh, with LOCKSTEP_CUDA=1 for GPUs"
+
+# One field of SLURM's record of this job. Paths may hold spaces, and stand on lines of their own.
+job_field() {
+  local value='[^ ]*'
+  [[ $1 != Std* && $1 != JobName ]] || value='.*'
+  scontrol show job "$job" 2>/dev/null | sed -n "s/^\(.* \)\{0,1\}$1=\($value\).*/\2/p" | sed 's/^(null)$//; q'
+}
+
+# The same request again, for a site that forbids requeueing.
+resubmit() {
+  local options=(--dependency="afterany:$SLURM_JOB_ID" --open-mode=append) pair value name
+  for pair in job-name:JobName partition:Partition account:Account qos:QOS time:TimeLimit constraint:Features \
+    reservation:Reservation mem:MinMemoryNode mem-per-cpu:MinMemoryCPU output:StdOut error:StdErr; do
+    value=$(job_field "${pair#*:}")
+    [ -z "$value" ] || options+=("--${pair%:*}=$value")
+  done
+  for pair in nodes:SLURM_JOB_NUM_NODES ntasks:SLURM_NTASKS ntasks-per-node:SLURM_NTASKS_PER_NODE \
+    cpus-per-task:SLURM_CPUS_PER_TASK cpus-per-gpu:SLURM_CPUS_PER_GPU array:SLURM_ARRAY_TASK_ID; do
+    name=${pair#*:}
+    [ -z "${!name:-}" ] || options+=("--${pair%:*}=${!name}")
+  done
+  [ "$(gpus_per_node)" = 0 ] || options+=(--gpus-per-node="$(gpus_per_node)")
+  (
+    for name in "${!SLURM_@}"; do [ "$name" = SLURM_CONF ] || unset "$name"; done
+    LOCKSTEP_CRASHES=$crashes sbatch "${options[@]}" "$script" "${job_arguments[@]}"
+  )
+}
+
+start_again() {
+  local state
+  state=$(job_field JobState)
+  # After scancel or preemption, SLURM has decided what comes next.
+  if [[ $state != RUNNING && $state != TIMEOUT && $(job_field Reason) != TimeLimit ]]; then
+    say "SLURM is ending the job, so this script does not start it again"
+    return
+  fi
+  say "requeueing job $job"
+  if [ "$state" != RUNNING ] || ! scontrol requeue "$job"; then
+    say "it cannot be requeued, so it is submitted anew"
+    rm -f "$crash_file"
+    resubmit
+  fi
+}
+
+# Runs the command, and sets `outcome` to the word that the trainer has recorded, if any.
+run_attempt() {
+  local folder process ticks_since_end=0 shield=()
+  folder=$(mktemp -d)
+  # TERM makes mpirun kill its ranks within a quarter of a second.
+  if env --block-signal=TERM true 2>/dev/null; then shield=(env --block-signal=TERM); fi
+  LOCKSTEP_STATUS_FILE=$folder/outcome "${shield[@]}" "$@" </dev/null &
+  process=$!
+  while kill -0 "$process" 2>/dev/null; do
+    if [ "$signalled" = yes ]; then
+      signalled=passed_on
+      kill -USR1 "$process" 2>/dev/null || true
+    fi
+    # A launcher may wait for ever for a host that is gone.
+    if grep -qs failed "$folder/outcome" && [ $((++ticks_since_end)) = 25 ]; then kill -KILL "$process" || true; fi
+    sleep 0.2 || true
+  done
+  wait "$process" || true
+  outcome=$(cat "$folder/outcome" 2>/dev/null || true)
+  rm -rf "$folder"
+  if [ -z "$outcome" ] && [ "$signalled" != no ]; then outcome=paused; fi # It could not answer, or not yet.
+}
+
+# supervise cpu|gpu|auto ARGUMENTS...: runs the trainer on all of the job's ranks, and exits.
+supervise() {
+  signalled=no
+  trap 'signalled=yes' USR1 USR2 TERM
+  plan_ranks "$1"
+  shift
+  choose_launcher "$ranks"
+
+  job=${SLURM_JOB_ID:-}
+  [ -z "${SLURM_ARRAY_JOB_ID:-}" ] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+  crash_file=.lockstep-crashes-$job
+  crashes=$(cat "$crash_file" 2>/dev/null || echo "${LOCKSTEP_CRASHES:-0}")
+  if [ -n "$job" ]; then
+    if [ "$crashes" -gt "$LOCKSTEP_RETRIES" ]; then
+      rm -f "$crash_file"
+      die "the job has crashed $crashes times, and LOCKSTEP_RETRIES is $LOCKSTEP_RETRIES"
+    fi
+    # Counted beforehand, because a node that dies takes this script with it.
+    echo $((crashes + 1)) >"$crash_file" || say "crashes cannot be counted in $PWD, so none is retried"
+    SLURM_JOB_END_TIME=$(date -d "$(job_field EndTime)" +%s 2>/dev/null || echo "${SLURM_JOB_END_TIME:-0}")
+    [ "$SLURM_JOB_END_TIME" -gt "$(date +%s)" ] || SLURM_JOB_END_TIME=0
+    export SLURM_JOB_END_TIME
+  fi
+
+  say "$(date '+%F %T'): ${launcher[*]} trainer $*"
+  run_attempt "${launcher[@]}" trainer "$@"
+  say "$(date '+%F %T'): the attempt's outcome is '${outcome:-crashed}'"
+  local status=1 again=no
+  case $outcome in
+    finished) status=0 ;;
+    bad_input) status=2 ;;
+    diverged) ;;
+    stopped) status=75 ;;
+    paused) status=75 again=yes ;;
+    *) if [ $((++crashes)) -le "$LOCKSTEP_RETRIES" ] && [ -s "$crash_file" ]; then again=yes; fi ;;
+  esac
+  if [ -n "$job" ] && [ "$again" = yes ]; then
+    if [ "$crashes" = 0 ]; then rm -f "$crash_file"; else echo "$crashes" >"$crash_file"; fi
+    [ "$status" = 75 ] || say "crash $crashes; LOCKSTEP_RETRIES allows $LOCKSTEP_RETRIES"
+    start_again
+  else
+    rm -f "$crash_file"
+  fi
+  exit "$status"
+}
+
+# train cpu|gpu|auto ARGUMENTS...
+train() { supervise "$1" train ${LOCKSTEP_STAGE:+"data.stage_to=$LOCKSTEP_STAGE"} "${@:2}"; }

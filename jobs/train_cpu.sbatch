@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+#SBATCH --job-name=lockstep
+#SBATCH --exclusive
+#SBATCH --signal=B:USR1@120
+#SBATCH --open-mode=append
+# Trains on CPUs until the run is finished, through time limits, preemption and crashes.
+#   sbatch -N4 --time=12:00:00 [--ntasks-per-node=8] jobs/train_cpu.sbatch -f CONFIG -o RUN [KEY=VALUE ...]
+set -euo pipefail
+script=${BASH_SOURCE[0]} # SLURM runs a copy, but has the path on record.
+[ -e "${script%/*}/supervise.sh" ] || script=$(scontrol show job "$SLURM_JOB_ID" | sed -n 's/^ *Command=\(.*\.sbatch\).*/\1/p;T;q')
+# shellcheck source=supervise.sh
+. "${script%/*}/supervise.sh"
+
+train cpu train.device=cpu "$@"

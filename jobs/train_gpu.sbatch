@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+#SBATCH --job-name=lockstep
+#SBATCH --exclusive
+#SBATCH --signal=B:USR1@120
+#SBATCH --open-mode=append
+# Trains with one rank a GPU until the run is finished, through time limits, preemption and crashes. Ask for GPUs by
+# the node: a task that is confined to its own cannot reach those of its neighbours.
+#   sbatch -N8 --time=12:00:00 [--gpus-per-node=4] jobs/train_gpu.sbatch -f CONFIG -o RUN [KEY=VALUE ...]
+set -euo pipefail
+script=${BASH_SOURCE[0]} # SLURM runs a copy, but has the path on record.
+[ -e "${script%/*}/supervise.sh" ] || script=$(scontrol show job "$SLURM_JOB_ID" | sed -n 's/^ *Command=\(.*\.sbatch\).*/\1/p;T;q')
+# shellcheck source=supervise.sh
+. "${script%/*}/supervise.sh"
+
+train gpu train.device=cuda "$@"

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "lib/core/files.h"
+
+namespace lockstep {
+
+/// The sole right to write in a folder, by way of one file. A lock alone will not do on a cluster: some file systems
+/// lock only within a host, and others keep the lock of a dead one. So the holder also signs the file anew every
+/// second, and a signature that has stopped changing counts for nothing.
+class Claim {
+ public:
+  /// Throws an InputError, which names the holder, if the folder is in use. It may take a few seconds to tell.
+  explicit Claim(const Path& file);
+  ~Claim();
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+
+  /// Call it before the first write to the folder.
+  void sign();
+  /// Throws if another job has taken this one for dead. Any thread may call.
+  void check_held() const;
+  /// The last call.
+  void release();
+
+ private:
+  bool is_held() const;
+  void write_signature(int64_t count);
+
+  Path path_;
+  std::optional<File> file_;
+  std::string holder_;
+  std::jthread signer_;
+};
+
+}  // namespace lockstep

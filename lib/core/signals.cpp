@@ -1,0 +1,35 @@
+#include "lib/core/signals.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <csignal>
+
+namespace lockstep {
+namespace {
+
+std::atomic<int> caught = 0;
+static_assert(std::atomic<int>::is_always_lock_free, "or a handler could not use it");
+
+}  // namespace
+
+void catch_stop_signals() {
+  struct sigaction action{};
+  action.sa_handler = [](int signal) { caught = signal; };
+  action.sa_flags = SA_RESTART;
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGUSR1, SIGUSR2, SIGTERM}) {
+    sigaction(signal, &action, nullptr);
+    sigaddset(&signals, signal);
+  }
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);  // A launcher may have passed its own mask on.
+}
+
+std::optional<std::string> caught_stop_signal() {
+  const int signal = caught;
+  if (signal == 0) return std::nullopt;
+  return signal == SIGTERM ? "SIGTERM" : (signal == SIGUSR1 ? "SIGUSR1" : "SIGUSR2");
+}
+
+}  // namespace lockstep

@@ -1,0 +1,93 @@
+#include "lib/data/staging.h"
+
+#include "data_hdf5/shard_reader.h"
+#include "lib/core/hash.h"
+#include "lib/core/parallel.h"
+#include "lib/core/pulse.h"
+#include "lib/core/text.h"
+
+namespace lockstep {
+namespace {
+
+void copy_shard(const Path& from, const Path& to) {
+  File source(from, File::Mode::read);
+  AtomicFile copy(to);
+  std::vector<uint8_t> block(size_t{8} << 20);
+  while (const size_t count = source.read_some(block)) {
+    copy.file().write(std::span(block).first(count));
+    pulse::beat();
+  }
+  copy.commit();
+}
+
+bool is_whole(const ShardReader& reader, size_t shard) {
+  pulse::beat();
+  try {
+    reader.verify(shard);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+/// Returns the bytes copied, or nothing if there is no room.
+std::optional<int64_t> fill(const Path& source, const Path& copy, const std::string& manifest_text, int threads) {
+  const Manifest manifest = Manifest::parse(manifest_text, (source / kManifestName).string());
+  make_folders(copy);
+  File turn(copy.parent_path() / ".lock", File::Mode::update);  // Jobs may share a host.
+  turn.lock();
+  remove_temporaries(copy);
+
+  std::vector<char> is_missing(manifest.shards.size());
+  std::atomic<int64_t> bytes = 0;
+  for_each_index(std::ssize(is_missing), threads,
+                 [&, found = std::make_shared<ShardReader>(copy, manifest)](int64_t shard) {
+                   is_missing[shard] = is_whole(*found, shard) ? 0 : 1;
+                   bytes += is_missing[shard] * manifest.shards[shard].bytes;
+                 });
+  if (static_cast<uintmax_t>(bytes) > space(copy).available) return std::nullopt;
+
+  const ShardReader copied(copy, manifest);
+  for_each_index(std::ssize(is_missing), threads, [&](int64_t shard) {
+    if (is_missing[shard] == 0) return;
+    const std::string& name = manifest.shards[shard].file;
+    copy_shard(source / name, copy / name);
+    if (is_whole(copied, shard)) return;
+    ShardReader(source, manifest).verify(shard);
+    fail("{} does not read back as it was written, so that disk is faulty", (copy / name).string());
+  });
+  write_atomically(copy / kManifestName, manifest_text);
+  return bytes;
+}
+
+}  // namespace
+
+Path stage_split(const Path& folder, const Path& disk, World& world, Log& log) {
+  const Stopwatch stopwatch;
+  const std::string manifest = read_manifest_text(folder.parent_path(), folder.filename());
+  const Path copy = disk / ("lockstep-" + to_hex(hash_text(manifest))) / folder.filename();
+  const int rank = world.comm.rank();
+  Json mine = 0;
+  if (world.topology.local_rank(rank) == 0) {
+    const auto bytes =
+        with_context("data.stage_to", [&] { return fill(folder, copy, manifest, std::max(2, world.cores())); });
+    mine = bytes ? Json(*bytes) : Json();
+  }
+
+  int64_t copied = 0;
+  bool has_room = true;
+  for (int peer = 0; const Json& bytes : gather_json(world.comm, mine, {"staging the data"})) {
+    const std::string& host = world.topology.placement(peer++).host;
+    if (bytes.is_null()) {
+      log.warn("{} on {} has no room for {}, so that host reads it in place", disk.string(), host, folder.string());
+      if (host == world.topology.placement(rank).host) has_room = false;
+    } else {
+      copied += bytes.get<int64_t>();
+    }
+  }
+  log.info("staged {} in {}: {} copied to {}, and verified, in {}", folder.string(), copy.string(),
+           format_bytes(copied), format_count(world.topology.hosts(), "host"), format_duration(stopwatch.seconds()));
+  return has_room ? copy : folder;
+}
+
+}  // namespace lockstep

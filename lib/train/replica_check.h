@@ -1,0 +1,11 @@
+#pragma once
+
+#include "lib/train/job.h"
+
+namespace lockstep {
+
+/// Collective. Throws if the ranks' copies of the `weights` differ, and names those in the minority. Ranks of unlike
+/// hardware or thread counts round the update differently; they take rank 0's weights instead.
+void compare_replicas(const at::Tensor& weights, int64_t step, const Job& job, World& world);
+
+}  // namespace lockstep

@@ -1,0 +1,82 @@
+#include "lib/train/training_log.h"
+
+#include <ATen/ATen.h>
+
+#include "lib/core/text.h"
+
+namespace lockstep {
+
+TrainingLog::TrainingLog(const Trainer& trainer, RunState& state, RunFolder* folder, const Device& device)
+    : trainer_(trainer),
+      state_(state),
+      folder_(folder),
+      device_(device),
+      sums_(at::zeros_like(trainer.replica().terms(), at::kDouble)) {}
+
+void TrainingLog::begin() {
+  if (state_.unlogged_steps > 0) sums_.copy_(at::tensor(state_.unlogged_terms));
+  mark();
+}
+
+void TrainingLog::add_step() {
+  sums_.add_(trainer_.replica().terms());
+  ++state_.unlogged_steps;
+}
+
+void TrainingLog::read_back() {
+  const at::Tensor sums = sums_.cpu();
+  state_.unlogged_terms.assign(sums.const_data_ptr<double>(), sums.const_data_ptr<double>() + sums.numel());
+}
+
+Json TrainingLog::metrics_line(const char* split) const {
+  return {
+      {"split", split}, {"step", state_.step}, {"epoch", epoch()}, {"lr", trainer_.schedule().rate(state_.step - 1)}};
+}
+
+void TrainingLog::write_line(Progress& progress) {
+  if (state_.unlogged_steps == 0) return;  // All were skipped.
+  read_back();
+  const auto& terms = trainer_.replica().layout().terms;
+  Json means = {{"loss", 0.0}};
+  double loss = 0;
+  for (size_t i = 0; i < terms.size(); ++i) {
+    const double mean = state_.unlogged_terms[i] / static_cast<double>(state_.unlogged_steps);
+    means[terms[i].name] = mean;
+    loss += terms[i].weight * mean;
+  }
+  means["loss"] = loss;
+
+  const BatchPlan& plan = trainer_.plan();
+  const double seconds = state_.train_seconds - logged_.train_seconds;
+  const double rate =
+      static_cast<double>(plan.samples_before(state_.step) - plan.samples_before(logged_.step)) / seconds;
+  const double data_share = (trainer_.seconds_waiting_for_data() - logged_.data_seconds) / seconds;
+  Json line = metrics_line("train");
+  line.update(means);
+  line["samples_per_second"] = rate;
+  std::string notes;
+  if (const auto& scale = trainer_.replica().loss_scale()) {
+    line.update({{"loss_scale", scale->factor()}, {"skipped_steps", scale->skipped_steps()}});
+    notes += fmt::format("  loss scale {:g} ({} skipped)", scale->factor(), scale->skipped_steps());
+  }
+  if (device_.is_gpu()) notes += "  GPU peak " + format_bytes(device_.peak_memory_bytes());
+  if (folder_ != nullptr) folder_->add_metrics(line);
+
+  const int64_t total_steps = trainer_.schedule().total_steps;
+  const std::string epochs = fmt::format("epoch {}/{}", epoch(), divide_up(total_steps, plan.steps_per_epoch()));
+  progress.report(
+      fmt::format("{}  step {}/{}  {}  lr {:.3g}  {}  data wait {:.0f}%{}", epochs, state_.step, total_steps,
+                  format_scores(means), line["lr"].get<double>(), format_rate(rate), 100 * data_share, notes),
+      fmt::format("{}  loss {:.3f}", epochs, loss));
+  sums_.zero_();
+  state_.unlogged_steps = 0;
+  mark();
+}
+
+void TrainingLog::add_scores(const Json& scores) {
+  Json line = metrics_line("val");
+  line.update(scores);
+  if (folder_ != nullptr) folder_->add_metrics(line);
+}
+
+}  // namespace lockstep

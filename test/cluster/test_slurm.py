@@ -1,0 +1,112 @@
+"""The job scripts, under a real SLURM."""
+
+import json
+import os
+import signal
+
+import pytest
+from live import Live, step_of, wait_for
+from slurm import private_slurm
+from support import ROOT, TINY, Run, assert_same_run
+
+RECIPE = TINY | {"train": TINY["train"] | {"steps": 1500, "log_every": 50}, "validate": {"every_epochs": 10}}
+TWO_RANKS = ("-n2", "--output=job.log")
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    with private_slurm() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return Run(tmp_path_factory.mktemp("unbroken") / "run", RECIPE).train(ranks=2)
+
+
+def start(slurm, run, *settings, options=(), **env):
+    script = ROOT / "jobs/train_cpu.sbatch"
+    return slurm.submit(*TWO_RANKS, *options, script, *run.arguments(*settings), cwd=run.folder.parent, env=env)
+
+
+def log_of(run):
+    path = run.folder.parent / "job.log"
+    return path.read_text() if path.exists() else ""
+
+
+def wait_for_steps(run):
+    before = max(step_of(run), 0)
+    wait_for(lambda: step_of(run) > before, lambda: log_of(run))
+
+
+@pytest.mark.parametrize(
+    ("launcher", "name", "requeues"), [("mpirun", "TERM", True), ("srun", "USR1", True), ("mpirun", "USR1", False)]
+)
+def test_a_signalled_job_starts_again_and_ends_as_the_unbroken_run(slurm, new_run, unbroken, launcher, name, requeues):
+    run = new_run("a run", RECIPE)
+    options = ["--time=30", *["--no-requeue"] * (not requeues)]
+    job = start(slurm, run, options=options, LOCKSTEP_LAUNCHER=launcher, LOCKSTEP_RETRIES="0")
+    wait_for_steps(run)
+    slurm.run("scancel", "--batch", f"--signal={name}", job)
+    slurm.wait_until_empty()
+    assert f": {launcher} " in log_of(run)
+    assert "got SIGUSR1" in log_of(run)
+    last = job if requeues else job + 1
+    assert [slurm.field(last, key) for key in ("JobState", "Restarts", "TimeLimit")] == [
+        "COMPLETED",
+        f"{requeues:d}",
+        "00:30:00",
+    ]
+    assert run.summary()["ranks"] == 2
+    assert_same_run(run, unbroken)
+    assert not list(run.folder.parent.glob(".lockstep*"))
+
+
+def test_crashes_are_retried_a_bounded_number_of_times(slurm, new_run):
+    run = new_run(recipe=RECIPE)
+    job = start(slurm, run, "train.steps=1000000", LOCKSTEP_RETRIES="1")
+    for attempt in (1, 2):
+        wait_for(lambda n=attempt: log_of(run).count("data: synthetic") == n, lambda: log_of(run))
+        os.kill(int((run.folder / ".lock").read_text().split()[1]), signal.SIGKILL)
+    slurm.wait_until_empty()
+    assert (slurm.field(job, "JobState"), slurm.field(job, "Restarts")) == ("FAILED", "1")
+
+
+@pytest.mark.parametrize("end", ["bad input", "scancel", "stop file"])
+def test_some_ends_are_final(slurm, new_run, end):
+    run = new_run(recipe=RECIPE)
+    job = start(slurm, run, "train.steps=0" if end == "bad input" else "train.steps=1000000")
+    if end != "bad input":
+        wait_for_steps(run)
+        slurm.run("scancel", job) if end == "scancel" else (run.folder / "STOP").touch()
+    slurm.wait_until_empty()
+    assert log_of(run).count("trainer train") == 1
+    assert slurm.field(job, "Restarts") == "0"
+    if end == "bad input":
+        assert slurm.field(job, "ExitCode") == "2:0"
+    else:
+        assert run.summary()["status"] == "paused"
+
+
+def test_plain_srun_is_refused_before_anything_is_written(slurm, new_run):
+    run = new_run()
+    with Live(["srun", "-n2", "--mpi=none", "trainer", *run.arguments()], slurm.env) as job:
+        assert "srun --mpi=pmix" in job.error(2)
+    assert not run.folder.exists()
+
+
+def test_packing_folds_and_a_sweep(slurm, new_run, tmp_path):
+    sizes = ["data.generated.samples=6", "data.generated.size=[16,16,16]"]
+    slurm.submit("-n2", "--wait", ROOT / "jobs/pack.sbatch", "generated", "volume", "-o", "data", *sizes, cwd=tmp_path)
+    recipe = {"family": "volume", "model": {"width": 4}, "data": {"path": "data", "patch": [16, 16, 16]}}
+    run = new_run("folds", recipe | {"train": {"steps": 2, "micro_batch": 2}})
+    slurm.submit("--array=1,3", ROOT / "jobs/folds.sbatch", *run.arguments(), cwd=tmp_path)
+    sweep = [*new_run().arguments()[:2], "--output", "sweep.json"]
+    slurm.submit(*TWO_RANKS, ROOT / "jobs/scaling.sbatch", *sweep, cwd=tmp_path)
+    slurm.wait_until_empty()
+    for fold in (1, 3):
+        part = new_run(f"folds/fold{fold}")
+        assert (part.summary()["status"], part.settings()["data.fold"]) == ("finished", fold)
+    assert {"perf1", "perf2"} < json.loads((tmp_path / "sweep.json").read_text())["resnet_small"].keys()
+    assert "efficiency" in log_of(run)
+    assert "<svg" in (tmp_path / "sweep.svg").read_text()
