@@ -1,9 +1,30 @@
+#include <fmt/ranges.h>
+
 #include "app/configuration.h"
+#include "lib/bench/collectives.h"
 #include "lib/bench/result_file.h"
 #include "lib/bench/throughput.h"
+#include "lib/device/cpu.h"
+#include "lib/report/scaling.h"
 
 namespace lockstep {
 namespace {
+
+ExitStatus show_table(const std::vector<std::string>& files, const Arguments& arguments, const Context& context) {
+  if (files.size() != 1) bad_input("trainer bench table takes one FILE of results, but got {}", files.size());
+  if (!context.world.comm.is_root()) return ExitStatus::finished;
+  const auto plot = arguments.get("plot");
+  if (plot && Path(*plot).extension() != ".svg") bad_input("--plot {} must end in .svg", *plot);
+  const std::vector<Scaling> models = Scaling::read(files[0]);
+  for (const Scaling& scaling : models) {
+    context.log.info("{}", scaling.model);
+    for (const auto& cells : scaling.table()) context.log.info("{:>14}", fmt::join(cells, ""));
+    if (!scaling.differing_settings.empty())
+      context.log.warn("the rows were measured with different {}", fmt::join(scaling.differing_settings, ", "));
+  }
+  if (plot) write_atomically(*plot, efficiency_chart(models).to_svg());
+  return ExitStatus::finished;
+}
 
 ExitStatus run_bench(const Arguments& arguments, const Context& context) {
   World& world = context.world;
@@ -13,21 +34,42 @@ ExitStatus run_bench(const Arguments& arguments, const Context& context) {
     kind = words.front();
     words.erase(words.begin());
   }
-  if (kind != "train" && kind != "data") bad_input("unknown benchmark '{}'; there are train and data", kind);
+  if (kind == "table") return show_table(words, arguments, context);
+  if (kind != "train" && kind != "data" && kind != "collectives")
+    bad_input("unknown benchmark '{}'; there are train, data and collectives, and table shows results", kind);
+  if (arguments.has("plot")) bad_input("--plot belongs to trainer bench table");
 
+  if (const auto trace = arguments.get("trace")) words.push_back("bench.trace=" + *trace);
   const Configuration given(arguments, words, world.comm, context.families);
+  if (!given.bench.trace.empty() && kind != "train") bad_input("a trace is of trainer bench train alone");
+  if (!given.bench.trace.empty() && world.comm.is_root()) check_json_output(given.bench.trace);
   Job job(given.job, context.families);
   if (job.data.path.empty() && job.data.source.kind.empty()) job.data.path = DataSettings::kSynthetic;
+  const std::string model = job.family->model_name();
+  const bool is_inception = kind == "train" && model == "inception_v3";
   std::optional<ResultEntry> entry;
   if (const auto output = arguments.get("output"); output && world.comm.is_root()) {
-    entry.emplace(*output, kind == "train" ? job.family->model_name() : kind, world.comm.size());
+    // The reference script's key, which scripts that read its files look for.
+    entry.emplace(*output, is_inception ? "inceptionv3" : (kind == "train" ? model : kind), world.comm.size());
   }
-
-  const auto measure = kind == "train" ? bench_training : bench_data;
-  const Json measurements = measure(job, given.bench, world, context.log, [&] {
+  const auto check_entry = [&] {
     if (entry) entry->check(job, arguments.has("force"));
-  });
-  if (entry) entry->write(job, measurements);
+  };
+
+  Json measurements;
+  if (kind == "collectives") {
+    check_entry();
+    world.watch(job.train.deadlines());
+    world.devices.open(job.train.where, world.topology, world.alarm);
+    prepare_cpu(job.compute_threads(world));
+    measurements = bench_collectives(given.bench, world, context.log);
+    if (measurements["wrong_values"] != 0)
+      fail("{} values came out wrong; do not train on these hosts", to_text(measurements["wrong_values"]));
+  } else {
+    measurements = (kind == "train" ? bench_training : bench_data)(job, given.bench, world, context.log, check_entry);
+  }
+  if (is_inception) measurements["network"] = "torchvision's Inception-v3, which is not the reference script's";
+  if (entry) entry->write(job, measurements, arguments.has("force"));
   return ExitStatus::finished;
 }
 
@@ -36,12 +78,15 @@ ExitStatus run_bench(const Arguments& arguments, const Context& context) {
 Command bench_command() {
   return {
       "bench",
-      "Measure training steps, or the loader alone",
-      "[train|data] [-f CONFIG] [--output FILE] [KEY=VALUE ...]",
+      "Measure training steps, the loader or the collectives, or show how results scale",
+      "[train|data|collectives] [-f CONFIG] [--output FILE] [KEY=VALUE ...]\n       trainer bench table FILE [--plot "
+      "FILE.svg]",
       "Example: mpirun -np 2 trainer bench -f config/classification/resnet50.yaml data.path=synthetic bench.steps=10",
       {config_flag(),
        {"output", "FILE", "Add the result to this JSON file"},
-       {"force", "", "Replace a result that was measured with other settings"}},
+       {"force", "", "Replace a result that was measured with other settings"},
+       {"trace", "FILE", "Write a Chrome trace of all ranks' steps"},
+       {"plot", "FILE.svg", "With table, also draw the efficiency"}},
       run_bench};
 }
 

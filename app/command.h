@@ -55,6 +55,8 @@ Command train_command();
 Command pack_command(Families families);
 Command eval_command();
 Command predict_command();
+Command export_command();
+Command doctor_command();
 Command inspect_command();
 Command bench_command();
 Command self_test_command();

@@ -36,7 +36,7 @@ Command eval_command() {
           "Score a checkpoint, with the settings that it holds unless others are given",
           "--ckpt FILE [-f CONFIG] [--split NAME] [--json FILE] [KEY=VALUE ...]",
           "Example: trainer eval --ckpt runs/fashion/checkpoints/best.safetensors --json scores.json",
-          {{"ckpt", "FILE", "The checkpoint"},
+          {{"ckpt", "FILE", "A checkpoint, or weights from safetensors or torch.save"},
            config_flag(),
            {"split", "NAME", "The split of data.path to score (default: the run's validation split)"},
            {"json", "FILE", "Also write the scores there"}},

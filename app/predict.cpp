@@ -101,7 +101,7 @@ Command predict_command() {
           "Apply a checkpoint to files, or to all that folders hold",
           "--ckpt FILE INPUT... -o DIR [KEY=VALUE ...]",
           "Example: mpirun -np 2 trainer predict --ckpt runs/small/checkpoints/best.safetensors photos -o predictions",
-          {{"ckpt", "FILE", "The checkpoint; for volumes, several are averaged", 0, /*repeats=*/true},
+          {{"ckpt", "FILE", "A checkpoint, or weights; for volumes, several are averaged", 0, /*repeats=*/true},
            {"output-dir", "DIR", "Where the results go, named after the inputs", 'o'},
            config_flag(),
            {"force", "", "Replace results that are there"}},

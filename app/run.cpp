@@ -40,7 +40,8 @@ const Command& choose_command(const std::vector<Command>& commands, std::vector<
 ExitStatus dispatch(std::vector<std::string> arguments, const Context& context) {
   const std::vector<Command> commands{train_command(),     pack_command(context.families),
                                       eval_command(),      predict_command(),
-                                      inspect_command(),   bench_command(),
+                                      export_command(),    inspect_command(),
+                                      bench_command(),     doctor_command(),
                                       self_test_command(), settings_command()};
   if (arguments.empty() || arguments.front() == "--help" || arguments.front() == "-h") {
     context.log.info("{}", overview(commands));

@@ -1,22 +1,84 @@
 #include "app/trained_model.h"
 
+#include <fmt/ranges.h>
+
+#include "lib/train/splits.h"
+#include "lib/weights/pretrained.h"
+#include "lib/weights/safetensors.h"
+#include "lib/weights/torch_file.h"
+
 namespace lockstep {
+namespace {
+
+/// A checkpoint, an export with what it says of itself, or bare weights, whose `settings` are empty.
+Checkpoint read_model(const Path& path, Communicator& comm) {
+  std::string bytes = broadcast_bytes(comm, comm.is_root() ? read_file(path) : "", {"reading the weights"});
+  Checkpoint model;
+  if (!is_torch_file(bytes)) {
+    std::map<std::string, std::string> metadata = parse_safetensors(bytes, path).metadata;
+    if (metadata.contains(kCheckpointVersionKey)) return Checkpoint::parse(std::move(bytes), path);
+    if (metadata.contains(kExportKey)) {
+      const Json about = parse_json(metadata[kExportKey], path);
+      model.settings = about.at("settings");
+      model.state = {.step = about.at("step"), .data = about.at("data")};
+    }
+  }
+  model.model = parse_weights(std::move(bytes), path);
+  return model;
+}
+
+Config guess_settings(const NamedTensors& weights, const Configuration& given, bool has_recipe,
+                      const Context& context) {
+  for (const FamilyEntry& family : context.families) {
+    Config guessed = family.infer_settings ? family.infer_settings(weights, /*as_published=*/!has_recipe) : Config{};
+    std::vector<std::string> shown;
+    for (const auto& [key, value] : guessed) {
+      if (!given.job.contains(key)) shown.push_back(key + "=" + value.items.at(0));
+    }
+    if (!shown.empty()) context.log.info("the weights come without settings; taking {}", fmt::join(shown, " "));
+    if (!guessed.empty()) return guessed;
+  }
+  return {};
+}
+
+/// For weights that do not say what they were trained on.
+Json describe_data(Job& job, const Context& context) {
+  Communicator& comm = context.world.comm;
+  pack_sources(job, Wanted::validation, context.world, context.log);
+  if (!job.data.path.empty()) {
+    if (const auto split = open_validation_split(job, comm)) return split->description().to_json();
+    return open_split(job, job.data.train_split, comm)->description().to_json();
+  }
+  Description made_up = job.family->generate("val")->description();
+  if (made_up.attributes.contains("class_names")) made_up.attributes["class_names"] = Json::array();
+  return made_up.to_json();
+}
+
+}  // namespace
 
 TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::string>& assignments,
                            const Context& context)
     : path(arguments.require("ckpt")) {
   World& world = context.world;
   const Configuration given(arguments, assignments, world.comm, context.families);
-  const Checkpoint checkpoint = Checkpoint::read(path, world.comm);
+  Checkpoint checkpoint = read_model(path, world.comm);
   step = checkpoint.state.step;
 
-  Config stored = parse_config(checkpoint.settings, path);
+  const bool is_bare = checkpoint.settings.empty();
+  Config stored = is_bare ? guess_settings(checkpoint.model, given, arguments.has("config"), context)
+                          : parse_config(checkpoint.settings, path);
+  if (stored.empty() && !arguments.has("config") && !given.job.contains("model.arch"))
+    bad_input("{} holds weights without settings; name their recipe with -f", path.string());
   // These suited the machine that trained.
-  for (const char* key : {"train.threads", "train.device", "train.transport", "data.workers", "data.stage_to"})
+  for (const char* key :
+       {"train.threads", "train.device", "train.transport", "train.reproducible", "data.workers", "data.stage_to"})
     stored.erase(key);
-  stored.erase("train.reproducible");
   if (given.job.contains("data.source.val")) stored.erase("data.path");
   job = std::make_unique<Job>(overlay(stored, given.job), context.families);
+  if (is_bare) {
+    if (const auto split = arguments.get("split")) job->data.val_split = *split;
+    checkpoint.state.data = describe_data(*job, context);
+  }
   const Description trained_on = Description::from_json(checkpoint.state.data);
   if (trained_on.family != job->family_name) {
     bad_input("{} holds a {} model, but the family is {}", path.string(), trained_on.family, job->family_name);
@@ -25,7 +87,8 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
   add_model(checkpoint, path, world);
   const auto all = arguments.lists.find("ckpt");
   for (size_t i = 1; all != arguments.lists.end() && i < all->second.size(); ++i) {
-    const Checkpoint further = Checkpoint::read(all->second[i], world.comm);
+    Checkpoint further = read_model(all->second[i], world.comm);
+    if (further.settings.empty()) further.state.data = checkpoint.state.data;
     if (further.state.data != checkpoint.state.data)
       bad_input("{} and {} were trained on data of different kinds, and cannot be averaged", path.string(),
                 all->second[i]);
@@ -36,7 +99,10 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
 void TrainedModel::add_model(const Checkpoint& checkpoint, const Path& file, World& world) {
   torch::nn::Module& model =
       loops.emplace_back(job->make_loop(Description::from_json(checkpoint.state.data), world))->model();
-  const NamedTensors weights = model_state(model);
+  NamedTensors weights = model_state(model);
+  std::erase_if(weights, [&](const auto& named) {  // Old files have none.
+    return named.first.ends_with(".num_batches_tracked") && !checkpoint.model.contains(named.first);
+  });
   copy_by_key(checkpoint.model, weights, file);
   for (const auto& [key, tensor] : checkpoint.model) {
     if (!weights.contains(key)) {

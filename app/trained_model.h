@@ -6,6 +6,9 @@
 
 namespace lockstep {
 
+/// In the metadata of an export: {"settings", "data", "step"}.
+constexpr const char* kExportKey = "lockstep_export";
+
 /// The model of --ckpt on this rank's device, with the settings that it holds unless -f or `assignments` give others.
 /// Further --ckpt get models with the same settings.
 struct TrainedModel {

@@ -44,8 +44,8 @@ Settings = dict[str, Any]
 Batches = Iterator[tuple[Any, ...]]
 
 
-class GreyImages(Dataset[tuple[Tensor, int]]):
-    """Does for each sample what torchvision's FashionMNIST does."""
+class SmallImages(Dataset[tuple[Tensor, int]]):
+    """Does for each sample what torchvision's FashionMNIST and CIFAR10 do."""
 
     def __init__(self, settings: Settings) -> None:
         self.images, self.labels = read_images(Path(settings["data.path"]) / "train")
@@ -56,11 +56,11 @@ class GreyImages(Dataset[tuple[Tensor, int]]):
         return len(self.labels)
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
-        return self.transform(Image.fromarray(self.images[index][:, :, 0])), self.labels[index]
+        return self.transform(Image.fromarray(self.images[index].squeeze())), self.labels[index]
 
 
 def from_data_loader(settings: Settings) -> Batches:
-    data = GreyImages(settings)
+    data = SmallImages(settings)
     sampler: DistributedSampler[tuple[Tensor, int]] = DistributedSampler(data)
     # One worker, as the trainer has; the script's four would only crowd a small machine.
     loader = DataLoader(data, settings["train.micro_batch"], sampler=sampler, num_workers=1, drop_last=True)
@@ -199,8 +199,11 @@ def measure(variant: str, settings: Settings, device: torch.device) -> dict[str,
                 loss.item()
             return loss
         images, labels = batch
-        logits = model(images)
+        logits, *side = output if isinstance(output := model(images), tuple) else (output,)
         loss = cross_entropy(logits, labels, label_smoothing=settings["loss.label_smoothing"])
+        for each in side:
+            side_loss = cross_entropy(each, labels, label_smoothing=settings["loss.label_smoothing"])
+            loss = loss + settings["loss.auxiliary_weight"] * side_loss
         if not tuned:
             report_statistics(loss, logits, labels)
         return loss

@@ -60,5 +60,8 @@ def make_model(settings: Mapping[str, Any], variant: str = "stock") -> nn.Module
     if settings["model.arch"] == "resnet_small":
         keys = ("channels", "classes", "widths", "blocks", "stem_stride")
         return SmallResNet(*(settings[f"model.{key}"] for key in keys))
-    model: nn.Module = torchvision.models.get_model(settings["model.arch"], num_classes=settings["model.classes"])
+    options = {"init_weights": False} if settings["model.arch"] == "inception_v3" else {}
+    model: nn.Module = torchvision.models.get_model(
+        settings["model.arch"], num_classes=settings["model.classes"], **options
+    )
     return model

@@ -35,6 +35,17 @@ WORKLOADS = {
         "classification/resnet50.yaml",
         (*UNAUGMENTED, "train.micro_batch=8", "bench.steps=8", "bench.warmup_steps=2"),
     ),
+    "inception": Workload(
+        "Inception-v3, 299 x 299, 8 a rank, synthetic",
+        "classification/inception_v3.yaml",
+        (*UNAUGMENTED, "train.micro_batch=8", "bench.steps=4", "bench.warmup_steps=2"),
+    ),
+    "resnet18": Workload(
+        "ResNet-18, 32 x 32, 32 a rank, loading included",
+        "classification/fashion.yaml",
+        ("model.arch=resnet18", "data.mean=[0.5]", "data.std=[0.25]", "train.micro_batch=32", "bench.steps=40"),
+        packs=("classification", "data.generated.size=32", "data.generated.samples=4096"),
+    ),
     "quickstart": Workload(
         "The quickstart, loading included",
         "classification/fashion.yaml",

@@ -1,7 +1,7 @@
 # ResNet-50 on ImageNet-1k with the classic recipe: 90 epochs, and the rate divided by 10 every 30.
-#   trainer pack imagefolder imagenet -o data/imagenet
-# The global batch is 32 a rank at the first start, and the rate follows it. Beyond a global batch of about 1,024,
-# add schedule.warmup_epochs=5.
+#   trainer pack imagenet imagenet -o data/imagenet
+# It fits 1 to 32 GPUs: the global batch is 32 a rank at the first start, and the rate follows it. Beyond 8 GPUs, add
+# schedule.warmup_epochs=5.
 family: classification
 seed: 99
 model: {arch: resnet50, classes: 1000}

@@ -1,16 +1,39 @@
 #include "lib/bench/result_file.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/core/clock.h"
 #include "lib/core/process.h"
 #include "lib/core/version.h"
 
 namespace lockstep {
 namespace {
 
-Json settings_of(const Job& job) {
-  Json settings = Json::object();
-  for (const Setting& setting : job.schema().settings()) settings[setting.key()] = setting.value();
-  return settings;
-}
+/// Making a folder is atomic on every file system, where locks are not.
+class Turn {
+ public:
+  explicit Turn(const Path& file) {
+    if (is_other(file)) return;
+    const Path target = weakly_canonical(absolute(file));
+    folder_ = target.parent_path() / fmt::format(".{}.turn", target.filename().string());
+    // A turn takes milliseconds, so one that lasts belongs to a job that has died.
+    constexpr double kPatience = 20;
+    std::error_code ignored;
+    auto made = last_write_time(folder_, ignored);
+    for (Stopwatch waited; ::mkdir(folder_.c_str(), 0777) != 0 && errno == EEXIST;
+         std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
+      if (const auto now = last_write_time(folder_, ignored); std::exchange(made, now) != now) waited.restart();
+      if (waited.seconds() > kPatience) break;
+    }
+  }
+  ~Turn() { ::rmdir(folder_.c_str()); }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+ private:
+  Path folder_;
+};
 
 }  // namespace
 
@@ -34,7 +57,7 @@ void ResultEntry::check(const Job& job, bool force) const {
   const Json section = read().value(section_, Json::object());
   if (force || !section.contains(rate_key_)) return;
   const Json::json_pointer stored("/" + details_key_ + "/settings");
-  const Json now = settings_of(job);
+  const Json now = job.schema().values();
   std::string difference = section.contains(stored) ? "" : "unrecorded settings";
   const Json before = section.value(stored, Json::object());
   for (const auto& [key, value] : before.items()) {
@@ -46,10 +69,13 @@ void ResultEntry::check(const Job& job, bool force) const {
   }
 }
 
-void ResultEntry::write(const Job& job, Json measurements) const {
-  measurements.update({{"commit", commit()}, {"host", host_name()}, {"settings", settings_of(job)}});
+void ResultEntry::write(const Job& job, Json measurements, bool force) const {
+  const Turn turn(path_);
+  check(job, force);
+  measurements.update({{"commit", commit()}, {"host", host_name()}, {"settings", job.schema().values()}});
   Json results = read();
-  results[section_][rate_key_] = measurements.at("samples_per_second");
+  results[section_][rate_key_] =
+      measurements.at(measurements.contains("samples_per_second") ? "samples_per_second" : "bus_bytes_per_second");
   results[section_][details_key_] = measurements;
   write_json(path_, results);
 }

@@ -17,7 +17,9 @@ class ResultEntry {
   /// measured with other settings.
   void check(const Job& job, bool force) const;
 
-  void write(const Job& job, Json measurements) const;
+  /// Safe while other jobs write to the file too. Unless `force`, it checks again. The entry's rate is the
+  /// "samples_per_second" of `measurements`, or else their "bus_bytes_per_second".
+  void write(const Job& job, Json measurements, bool force = true) const;
 
  private:
   Json read() const;

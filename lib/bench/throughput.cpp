@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
-#include "data_hdf5/shard_reader.h"
-#include "lib/core/clock.h"
+#include "lib/bench/all_ranks.h"
+#include "lib/bench/flop_count.h"
+#include "lib/bench/step_profile.h"
+#include "lib/bench/system.h"
 #include "lib/core/process.h"
+#include "lib/core/pulse.h"
 #include "lib/core/text.h"
 #include "lib/report/progress.h"
 #include "lib/train/splits.h"
@@ -13,152 +16,204 @@
 namespace lockstep {
 namespace {
 
-constexpr Label kBench{"benchmark"};
+constexpr std::array kParts{"data", "compute", "communication", "optimiser"};
 
-/// Collective. Each rank's value of some figures.
-class AllRanks {
+void apply_scaling(const std::string& scaling, TrainSettings& train, int ranks) {
+  if (scaling == "weak") train.global_batch.reset();
+  if (scaling != "strong") return;
+  if (!train.global_batch)
+    bad_input("bench.scaling is strong, which needs a train.global_batch to share among the ranks");
+  train.micro_batch = std::min(train.micro_batch, divide_up(*train.global_batch, ranks));
+}
+
+/// Takes the steps, and keeps this rank's figures.
+class Timing {
  public:
-  AllRanks(const Json& mine, Communicator& comm) {
-    for (const std::string& text : gather_bytes(comm, to_text(mine), kBench))
-      by_rank_.push_back(parse_json_or_null(text));
+  Timing(Trainer& trainer, const BenchSettings& settings, World& world, Log& log)
+      : trainer_(trainer),
+        world_(world),
+        end_(settings.warmup_steps + settings.steps),
+        progress_(log, "timing", trainer.plan().samples_before(end_)) {
+    // On a GPU the host's clock sees the parts of a step only if it waits after each, so some more steps do that.
+    const int64_t probes = device().is_gpu() ? 5 : 0;
+    trainer.seek({0, end_ + probes});
+    mine["first_start"] = unix_seconds();
+    take_steps_until(settings.warmup_steps);
+
+    TimeSpent before = trainer.time_spent();
+    if (probes == 0) timeline::start_recording();
+    const Stopwatch timed;
+    std::vector<double> steps = take_steps_until(end_);
+    mine["seconds"] = timed.seconds();
+    spent = trainer.time_spent() - before;
+    std::ranges::sort(steps);
+    mine.update({{"median", steps[steps.size() / 2]},
+                 {"p99", steps[divide_up(99 * std::ssize(steps), 100) - 1]},
+                 {"waited", spent.data},
+                 {"memory", peak_memory_bytes()},
+                 {"gpu_memory", device().peak_memory_bytes()}});
+    replayed_steps = trainer.replayed_steps();
+
+    if (probes > 0) {
+      trainer.stop_replaying();
+      take_steps_until(end_ + 1);
+      before = trainer.time_spent();
+      timeline::start_recording([this] { device().wait_until_idle(); });
+      take_steps_until(end_ + probes);
+    }
+    intervals = timeline::stop_recording();
+    mine.update(profile_steps(intervals, (trainer.time_spent() - before).waiting));
   }
 
-  double largest(const char* figure) const {
-    double value = 0;
-    for (const Json& figures : by_rank_) value = std::max(value, figures.at(figure).get<double>());
-    return value;
-  }
-
-  double total(const char* figure) const {
-    double value = 0;
-    for (const Json& figures : by_rank_) value += figures.at(figure).get<double>();
-    return value;
-  }
+  Json mine;
+  TimeSpent spent;
+  std::vector<timeline::Interval> intervals;
+  int64_t replayed_steps = 0;
 
  private:
-  std::vector<Json> by_rank_;
+  const Device& device() const { return world_.devices.device(); }
+
+  std::vector<double> take_steps_until(int64_t step) {
+    std::vector<double> seconds;
+    while (trainer_.step() < step) {
+      const Stopwatch stopwatch;
+      trainer_.take_step();
+      seconds.push_back(stopwatch.seconds());
+      if (trainer_.step() == 1) {
+        device().wait_until_idle();
+        mine["first_end"] = unix_seconds();
+      }
+      progress_.update(trainer_.plan().samples_before(std::min(trainer_.step(), end_)));
+    }
+    device().wait_until_idle();
+    barrier(world_.comm, kBench);
+    return seconds;
+  }
+
+  Trainer& trainer_;
+  World& world_;
+  int64_t end_;
+  Progress progress_;
 };
+
+double flop_a_sample(FamilyLoop& loop, const Reader& data, const BatchPlan& plan, const Device& device) {
+  Draws draws = plan.draws(0, 0);
+  draws.resize(std::min<size_t>(draws.size(), 2));
+  Loader loader([&] { return draws; }, [&](const Draws& some) { return loop.make_batch(data, some); }, 0, 0);
+  Batch batch = loader.next().value();
+  for (at::Tensor* tensor : batch.all_tensors()) *tensor = tensor->to(device.id());
+  return count_training_flop(loop, batch);
+}
+
+/// What holds the step back, and in words what to do about it.
+std::pair<const char*, std::string> find_limit(const AllRanks& ranks, const std::optional<Straggler>& straggler,
+                                               const Topology& topology) {
+  constexpr double kLargeShare = 0.25;
+  if (straggler) return {straggler->lacks_data ? "data" : "straggler", straggler->describe(topology)};
+  const double data_share = ranks.total("waited") / ranks.total("seconds");
+  if (data_share > kLargeShare) {
+    return {"data", fmt::format("the loader is starved: the ranks wait for data {:.0f}% of the time; raise "
+                                "data.workers, give each rank more "
+                                "cores, or set data.stage_to, and see trainer bench data",
+                                100 * data_share)};
+  }
+  double step = 0;
+  for (const char* part : kParts) step += ranks.mean(part);
+  if (const double share = ranks.mean("communication") / step; share > kLargeShare) {
+    return {"communication",
+            fmt::format(
+                "communication that no computing hides takes {:.0f}% of a step; give each rank more samples, and see "
+                "trainer doctor and trainer bench collectives",
+                100 * share)};
+  }
+  return {"compute", "computing, as it should be"};
+}
 
 }  // namespace
 
 Json bench_training(Job& job, const BenchSettings& settings, World& world, Log& log,
                     const std::function<void()>& before_timing) {
+  constexpr int64_t kFewestSteps = 4;
+  if (settings.warmup_steps + settings.steps < kFewestSteps) {
+    bad_input(
+        "bench.warmup_steps={} and bench.steps={} are too few, since the first steps are slower; take at least {} in "
+        "all",
+        settings.warmup_steps, settings.steps, kFewestSteps);
+  }
+  job.require_same_on_all_ranks(world.comm);
+  apply_scaling(settings.scaling, job.train, world.comm.size());
   pack_sources(job, Wanted::training, world, log);
+  world.watch(job.train.deadlines());
+  stage_data(job, Wanted::training, world, log);
   const auto data = open_split(job, job.data.train_split, world.comm);
   const auto loop = job.make_loop(data->description(), world);
-  Trainer trainer(job, *loop, *data, world, world.devices.comm(), log);
+  std::optional<Trainer> trainer(std::in_place, job, *loop, *data, world, world.devices.comm(), log);
   const Device& device = world.devices.device();
   before_timing();
-  trainer.describe();
+  trainer->describe();
 
-  const int64_t end = settings.warmup_steps + settings.steps;
-  Progress progress(log, "timing", trainer.plan().samples_before(end));
-  trainer.seek({0, end});
-  const double first_start = unix_seconds();
-  double first_end = 0;
-  std::vector<double> step_seconds;
-  const auto take_steps_until = [&](int64_t step) {
-    step_seconds.clear();
-    while (trainer.step() < step) {
-      const Stopwatch stopwatch;
-      trainer.take_step();
-      step_seconds.push_back(stopwatch.seconds());
-      if (trainer.step() == 1) {
-        device.wait_until_idle();
-        first_end = unix_seconds();
-      }
-      progress.update(trainer.plan().samples_before(trainer.step()));
-    }
-    device.wait_until_idle();
-    barrier(world.comm, kBench);
-  };
-  take_steps_until(settings.warmup_steps);
-  const double waited_before = trainer.seconds_waiting_for_data();
-  const Stopwatch timed;
-  take_steps_until(end);
-  const double seconds = timed.seconds();
+  const BatchPlan plan = trainer->plan();
+  const Timing timing(*trainer, settings, world, log);
+  trainer.reset();  // So that no batch norm asks its peers while the work is counted.
+  pulse::enter({"summing up"}, pulse::Pace::slow);
+  if (!settings.trace.empty()) write_trace(settings.trace, timing.intervals, world);
+  const AllRanks ranks(timing.mine, world.comm);
+  const double flop = AllRanks({{"flop", flop_a_sample(*loop, *data, plan, device)}}, world.comm).largest("flop");
+  const auto straggler = find_straggler(gather_time_spent(timing.spent, world.comm), device.is_gpu());
+  const auto [limit, advice] = find_limit(ranks, straggler, world.topology);
 
-  std::ranges::sort(step_seconds);
-  const AllRanks ranks({{"seconds", seconds},
-                        {"median", step_seconds[step_seconds.size() / 2]},
-                        {"waited", trainer.seconds_waiting_for_data() - waited_before},
-                        {"memory", peak_memory_bytes()},
-                        {"gpu_memory", device.peak_memory_bytes()},
-                        {"first_start", first_start},
-                        {"first_end", first_end}},
-                       world.comm);
-  const int64_t samples = trainer.plan().samples_before(end) - trainer.plan().samples_before(settings.warmup_steps);
+  Json parts;
+  Json by_rank = Json::array();
+  for (const char* part : kParts) parts[part] = ranks.mean(part);
+  for (const Json& rank : ranks.by_rank()) {
+    Json& row = by_rank.emplace_back(Json{{"host", world.topology.placement(static_cast<int>(by_rank.size())).host}});
+    for (const char* part : kParts) row[part] = rank[part];
+  }
+  const auto busy = [](const Json& row) { return row["data"].get<double>() + row["compute"].get<double>(); };
+  const auto slowest = std::max_element(by_rank.begin(), by_rank.end(),
+                                        [&](const Json& one, const Json& other) { return busy(one) < busy(other); });
+
+  const int64_t samples =
+      plan.samples_before(settings.warmup_steps + settings.steps) - plan.samples_before(settings.warmup_steps);
   const double rate = static_cast<double>(samples) / ranks.largest("seconds");
   const double data_share = ranks.largest("waited") / ranks.largest("seconds");
   const auto memory = static_cast<int64_t>(ranks.largest("memory"));
   const auto gpu_memory = static_cast<int64_t>(ranks.largest("gpu_memory"));
-  log.info("{} over {}: median step {:.4g} s, data wait {:.0f}%, peak memory {} a rank{}", format_rate(rate),
-           format_count(settings.steps, "step"), ranks.largest("median"), 100 * data_share, format_bytes(memory),
+  log.info("{} over {}: median step {:.4g} s, p99 {:.4g} s, data wait {:.0f}%, peak memory {} a rank{}",
+           format_rate(rate), format_count(settings.steps, "step"), ranks.largest("median"), ranks.largest("p99"),
+           100 * data_share, format_bytes(memory),
            device.is_gpu() ? fmt::format(" and {} a GPU", format_bytes(gpu_memory)) : "");
+  log.info("a step{}: data {:.1f} ms, compute {:.1f} ms, exposed communication {:.1f} ms, optimiser {:.1f} ms",
+           device.is_gpu() ? ", eager and with a wait after each part" : "", 1e3 * ranks.mean("data"),
+           1e3 * ranks.mean("compute"), 1e3 * ranks.mean("communication"), 1e3 * ranks.mean("optimiser"));
+  log.info("{:.4g} GFLOP/s a rank, at {:.4g} GFLOP a sample; the slowest is rank {} on {}",
+           1e-9 * flop * rate / world.comm.size(), 1e-9 * flop, slowest - by_rank.begin(),
+           (*slowest)["host"].get<std::string>());
+  log.info("limit: {}", advice);
   return {{"samples_per_second", rate},
           {"steps", settings.steps},
           {"warmup_steps", settings.warmup_steps},
           {"samples", samples},
+          {"scaling", settings.scaling},
           {"median_step_seconds", ranks.largest("median")},
+          {"p99_step_seconds", ranks.largest("p99")},
+          {"step_parts_seconds", parts},
           {"data_wait_share", data_share},
+          {"flop_per_sample", flop},
+          {"flop_per_second", flop * rate},
+          {"slowest_rank", slowest - by_rank.begin()},
+          {"limit", limit},
+          {"advice", advice},
           {"peak_memory_bytes", memory},
           {"device", device.is_gpu() ? device.card().name : "cpu"},
           {"peak_gpu_memory_bytes", gpu_memory},
-          {"replayed_steps", trainer.replayed_steps()},
+          {"replayed_steps", timing.replayed_steps},
           {"first_step_start_unix", ranks.largest("first_start")},
           {"first_step_end_unix", ranks.largest("first_end")},
-          {"threads", job.compute_threads(world)}};
-}
-
-Json bench_data(Job& job, const BenchSettings& settings, World& world, Log& log,
-                const std::function<void()>& before_timing) {
-  pack_sources(job, Wanted::training, world, log);
-  const auto data = open_split(job, job.data.train_split, world.comm);
-  const auto* packed = dynamic_cast<const ShardReader*>(data.get());
-  const auto loop = job.make_loop(data->description(), world);
-  loop->check(*data);
-  const auto played = static_cast<int>(settings.simulated_ranks.value_or(world.comm.size()));
-  const BatchPlan plan = make_batch_plan(job, *data, played);
-  const int workers = job.loader_threads(world);
-  before_timing();
-
-  barrier(world.comm, kBench);
-  const Stopwatch timed;
-  ShardReader::Counts counts;
-  const Span mine = share_of(played, world.comm.rank(), world.comm.size());
-  for (auto rank = static_cast<int>(mine.begin); rank < mine.end; ++rank) {
-    // A new reader for each: a real rank starts with no file open and nothing cached.
-    const auto fresh = packed != nullptr ? std::make_unique<ShardReader>(packed->name(), packed->manifest()) : nullptr;
-    const Reader& reader = fresh ? *fresh : *data;
-    Loader loader(
-        training_source(plan, {0, settings.steps}, rank, played),
-        [&](const Draws& draws) { return loop->make_batch(reader, draws); }, workers, workers + 1);
-    while (loader.next()) {
-    }
-    if (fresh)
-      counts = {counts.opens + fresh->counts().opens, counts.reads + fresh->counts().reads,
-                counts.bytes + fresh->counts().bytes};
-  }
-
-  const AllRanks ranks({{"seconds", timed.seconds()},
-                        {"opens", counts.opens},
-                        {"reads", counts.reads},
-                        {"bytes", counts.bytes},
-                        {"memory", peak_memory_bytes()}},
-                       world.comm);
-  const auto samples = static_cast<double>(plan.samples_before(settings.steps));
-  const auto memory = static_cast<int64_t>(ranks.largest("memory"));
-  log.info("{} over {} as {}, with {} each", format_rate(samples / ranks.largest("seconds")),
-           format_count(plan.samples_before(settings.steps), "sample"), format_count(played, "rank"),
-           format_count(workers, "loader thread"));
-  log.info("a sample: {:.3f} reads, {:.4f} file opens, {}; peak memory {} a rank", ranks.total("reads") / samples,
-           ranks.total("opens") / samples, format_bytes(static_cast<int64_t>(ranks.total("bytes") / samples)),
-           format_bytes(memory));
-  return {
-      {"samples_per_second", samples / ranks.largest("seconds")}, {"steps", settings.steps},
-      {"samples", plan.samples_before(settings.steps)},           {"simulated_ranks", played},
-      {"reads_per_sample", ranks.total("reads") / samples},       {"opens_per_sample", ranks.total("opens") / samples},
-      {"bytes_per_sample", ranks.total("bytes") / samples},       {"peak_memory_bytes", memory}};
+          {"threads", job.compute_threads(world)},
+          {"system", describe_system(world)},
+          {"by_rank", by_rank},
+          {"buckets", profile_buckets(timing.intervals)}};
 }
 
 }  // namespace lockstep

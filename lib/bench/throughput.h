@@ -8,14 +8,14 @@
 
 namespace lockstep {
 
-// Both are collective and return the same measurements on every rank. They call `before_timing` once the job's
+// Both are collective and return all ranks' measurements. They call `before_timing` once the job's
 // settings are resolved.
 
 /// Real training steps, loading included, without validation, logs or checkpoints.
 Json bench_training(Job& job, const BenchSettings& settings, World& world, Log& log,
                     const std::function<void()>& before_timing);
 
-/// The loader alone, with the family's training transforms.
+/// The loader with the family's training transforms, and the reader alone.
 Json bench_data(Job& job, const BenchSettings& settings, World& world, Log& log,
                 const std::function<void()>& before_timing);
 

@@ -4,6 +4,7 @@
 
 #include "lib/comm/mpi_support.h"
 #include "lib/core/pulse.h"
+#include "lib/core/timeline.h"
 #include "lib/core/worker.h"
 
 namespace lockstep {
@@ -105,6 +106,7 @@ class MpiCommunicator : public Communicator {
  private:
   Pending submit(Label label, std::function<int()> call) {
     auto task = [label, call = std::move(call)] {
+      const timeline::Scope scope(label.phase);
       if (const int status = call(); status != MPI_SUCCESS) check_mpi(status, label.text());
     };
     if (worker_) {

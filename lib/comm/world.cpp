@@ -130,6 +130,14 @@ ExitStatus run_guarded(const std::function<ExitStatus(World&)>& job) {
 
 }  // namespace
 
+std::string mpi_version() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  const std::string_view whole = text.data();
+  return std::string(whole.substr(0, whole.find_first_of(",\n")));
+}
+
 int run_on_all_ranks(const std::function<ExitStatus(World&)>& job) {
   start_mpi();
   const ExitStatus status = run_guarded(job);

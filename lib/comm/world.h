@@ -28,6 +28,9 @@ struct World {
   }
 };
 
+/// Such as "Open MPI v5.0.9".
+std::string mpi_version();
+
 /// Starts MPI, runs `job`, and shuts MPI down once every rank is through. If `job` throws on any rank, the whole job
 /// ends with that one message. Once a process, on the main thread. Returns the exit status.
 int run_on_all_ranks(const std::function<ExitStatus(World&)>& job);

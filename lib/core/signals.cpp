@@ -26,6 +26,11 @@ void catch_stop_signals() {
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);  // A launcher may have passed its own mask on.
 }
 
+void release_stop_signals() {
+  for (const int signal : {SIGUSR1, SIGUSR2, SIGTERM}) std::signal(signal, SIG_DFL);
+  if (caught != 0) std::raise(caught);
+}
+
 std::optional<std::string> caught_stop_signal() {
   const int signal = caught;
   if (signal == 0) return std::nullopt;

@@ -26,9 +26,9 @@ void freeze(Module& module);
 /// A convolution and its batch norm, registered with their owner under two keys.
 struct Unit {
   Unit(Module& owner, const std::string& convolution_key, const std::string& norm_key,
-       const ConvolutionOptions& options)
+       const ConvolutionOptions& options, double epsilon = 1e-5)
       : convolution(attach<Convolution>(owner, convolution_key, options)),
-        norm(attach<BatchNorm>(owner, norm_key, options.outputs)) {}
+        norm(attach<BatchNorm>(owner, norm_key, options.outputs, epsilon)) {}
 
   at::Tensor operator()(const at::Tensor& input, Activation activation, const at::Tensor& residual = {}) const {
     return norm->forward(convolution->forward(input), activation, residual);

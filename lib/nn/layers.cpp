@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "lib/ops/dense.h"
+
 namespace lockstep::nn {
 
 Convolution::Convolution(const ConvolutionOptions& options) {
@@ -12,7 +14,7 @@ Convolution::Convolution(const ConvolutionOptions& options) {
                {},
                std::vector(sizes.size(), options.dilation),
                options.groups};
-  for (const int64_t kernel : sizes) geometry_.padding.push_back(options.dilation * (kernel / 2));
+  for (const int64_t kernel : sizes) geometry_.padding.push_back(options.pads ? options.dilation * (kernel / 2) : 0);
   const auto fan_out = static_cast<double>(options.outputs * c10::multiply_integers(sizes));
   sizes.insert(sizes.begin(), {options.outputs, options.inputs / options.groups});
   if (options.bias) {
@@ -38,7 +40,7 @@ UpConvolution::UpConvolution(int64_t inputs, int64_t outputs, at::IntArrayRef st
 at::Tensor UpConvolution::forward(const at::Tensor& input, const at::Tensor& skip) const {
   const at::Tensor filters = weight.movedim(1, -1);
   const at::Tensor blocks =
-      at::linear(input.movedim(1, -1), filters.flatten(1).t(), bias.expand(filters.sizes().slice(1)).flatten())
+      ops::linear(input.movedim(1, -1), filters.flatten(1).t(), bias.expand(filters.sizes().slice(1)).flatten())
           .unflatten(4, filters.sizes().slice(1))
           .permute({0, 1, 4, 2, 5, 3, 6, 7});
   std::vector<int64_t> sizes = blocks.sizes().vec();
@@ -54,7 +56,7 @@ Linear::Linear(int64_t inputs, int64_t outputs) {
   bias = register_parameter("bias", at::empty({outputs}).uniform_(-bound, bound));
 }
 
-at::Tensor Linear::forward(const at::Tensor& input) const { return at::linear(input, weight, bias); }
+at::Tensor Linear::forward(const at::Tensor& input) const { return ops::linear(input, weight, bias); }
 
 BatchNorm::BatchNorm(int64_t channels, double epsilon) : epsilon_(epsilon) {
   weight = register_parameter("weight", at::ones({channels}));

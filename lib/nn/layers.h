@@ -26,9 +26,11 @@ struct ConvolutionOptions {
   /// By axis, in the place of `kernel`, `stride` and `axes`.
   std::vector<int64_t> kernels;
   std::vector<int64_t> strides;
+  bool pads = true;
 };
 
-/// Padded so that stride 1 keeps the size. Initialised as He et al. do for the fan-out, or with a bias as PyTorch does.
+/// Padded, unless told otherwise, so that stride 1 keeps the size. Initialised as He et al. do for the fan-out, or with
+/// a bias as PyTorch does.
 class Convolution : public Module {
  public:
   explicit Convolution(const ConvolutionOptions& options);

@@ -20,7 +20,7 @@ Pointwise::Pointwise(int64_t inputs, int64_t outputs, int axes) {
 ops::DenseInputs Pointwise::prepare(const at::Tensor& input, double slope, const at::Tensor& shared) const {
   if (!shared.defined()) return {{input}, {matrix()}, bias, slope};
   const std::vector<at::Tensor> parts = matrix().split_with_sizes({input.size(-1), shared.size(-1)}, 1);
-  return {{input}, {parts[0]}, at::linear(shared, parts[1], bias), slope};
+  return {{input}, {parts[0]}, ops::linear(shared, parts[1], bias), slope};
 }
 
 at::Tensor Pointwise::forward(const at::Tensor& input, double slope, const at::Tensor& shared) const {

@@ -23,7 +23,7 @@ RowLinear::RowLinear(int64_t inputs, int64_t outputs, bool has_bias) {
 
 at::Tensor RowLinear::forward(const at::Tensor& input, bool relu) const {
   if (bias.defined()) return ops::dense({{input}, {weight}, bias, relu ? 0.0 : 1.0});
-  return relu ? at::linear(input, weight).relu() : at::linear(input, weight);
+  return relu ? ops::linear(input, weight).relu() : ops::linear(input, weight);
 }
 
 at::Tensor RowLinear::forward_exactly(const at::Tensor& input, bool relu) const {
@@ -32,7 +32,7 @@ at::Tensor RowLinear::forward_exactly(const at::Tensor& input, bool relu) const 
 }
 
 at::Tensor RowLinear::forward_part(const at::Tensor& input, int64_t first) const {
-  return at::linear(input, weight.narrow(1, first, input.size(1)));
+  return ops::linear(input, weight.narrow(1, first, input.size(1)));
 }
 
 at::Tensor RowLinear::forward_part(const at::Tensor& input, int64_t first, const at::Tensor& rows) const {

@@ -8,6 +8,7 @@
 
 #include "lib/core/bytes.h"
 #include "lib/ops/dense_simd.h"
+#include "lib/ops/product.h"
 #include "lib/ops/tuning.h"
 
 namespace lockstep::ops {
@@ -53,7 +54,7 @@ struct TunedDense : torch::autograd::Function<TunedDense> {
     sizes.back() = shift.size(-1);
     at::Tensor output = at::empty(sizes, shift.options());
     for (size_t i = 0; i < factors.size(); i += 2)
-      as_rows(output).addmm_(as_rows(factors[i]), factors[i + 1].t(), /*beta=*/i > 0 ? 1 : 0);
+      multiply(as_rows(factors[i]), factors[i + 1].t(), as_rows(output), /*adds=*/i > 0);
     Blocks(output, shift).for_each([&](int64_t /*block*/, int64_t sample, int64_t start, const simd::Rows& rows) {
       simd::shift_and_activate(rows, floats(shift, sample * rows.columns), static_cast<float>(slope),
                                floats(output, start));
@@ -84,14 +85,39 @@ struct TunedDense : torch::autograd::Function<TunedDense> {
     variable_list results(saved.size());
     results[factors] = sums.sum(1).view_as(shift);
     for (size_t i = 0; i < factors; i += 2) {
-      if (context->needs_input_grad(i + 1)) results[i + 1] = as_rows(passed).t().mm(as_rows(saved[i]));
-      if (context->needs_input_grad(i)) results[i] = as_rows(passed).mm(saved[i + 1]).view(saved[i].sizes());
+      if (context->needs_input_grad(i + 1)) results[i + 1] = product(as_rows(passed).t(), as_rows(saved[i]));
+      if (context->needs_input_grad(i)) results[i] = product(as_rows(passed), saved[i + 1]).view(saved[i].sizes());
     }
     return results;
   }
 };
 
+struct TunedLinear : torch::autograd::Function<TunedLinear> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight) {
+    context->save_for_backward({input, weight});
+    std::vector<int64_t> sizes = input.sizes().vec();
+    sizes.back() = weight.size(0);
+    at::Tensor output = at::empty(sizes, input.options());
+    multiply(as_rows(input), weight.t(), as_rows(output));
+    return output;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    const variable_list saved = context->get_saved_variables();
+    const at::Tensor rows = as_rows(grads[0]);
+    variable_list results(2);
+    if (context->needs_input_grad(1)) results[1] = product(rows.t(), as_rows(saved[0]));
+    if (context->needs_input_grad(0)) results[0] = product(rows, saved[1]).view(saved[0].sizes());
+    return results;
+  }
+};
+
 }  // namespace
+
+at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias) {
+  if (!is_tuned_for(input) || !is_tuned_for(weight)) return at::linear(input, weight, bias);
+  return bias.defined() ? dense({{input}, {weight}, bias}) : TunedLinear::apply(input, weight);
+}
 
 at::Tensor dense(const DenseInputs& in) {
   const bool fits = in.shift.dim() == 1 || (in.shift.dim() == 2 && in.shift.size(0) == in.inputs.at(0).size(0));

@@ -19,6 +19,9 @@ struct DenseInputs {
 at::Tensor dense(const DenseInputs& in);
 at::Tensor dense_reference(const DenseInputs& in);
 
+/// As at::linear(), which is its reference.
+at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias = {});
+
 struct MlpInputs {
   at::Tensor input;          ///< [rows, C]
   at::Tensor first_weight;   ///< [H, C]

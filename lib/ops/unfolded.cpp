@@ -6,6 +6,7 @@
 #include "lib/core/bytes.h"
 #include "lib/ops/convolution_kernel.h"
 #include "lib/ops/matmul_simd.h"
+#include "lib/ops/product.h"
 
 namespace lockstep::ops {
 namespace {
@@ -20,8 +21,6 @@ at::Tensor as_filters(const at::Tensor& weight) {
   const int64_t length = weight.numel() / weight.size(0);
   return weight.as_strided({weight.size(0), length}, {length, 1});
 }
-
-void multiply(const at::Tensor& left, const at::Tensor& right, at::Tensor product) { at::mm_out(product, left, right); }
 
 /// 1x1 with stride 1: the input already is its unfolded form.
 class PointwiseKernel : public ConvolutionKernel {
@@ -73,8 +72,7 @@ class UnfoldedKernel : public ConvolutionKernel {
                        const at::Tensor& grad_weight) const override {
     for_each_group([&](int64_t first, int64_t images, const at::Tensor& rows) {
       unfold(input.narrow(0, first, images), rows);
-      as_filters(grad_weight)
-          .addmm_(as_rows(grad_output.narrow(0, first, images)).t(), rows, /*beta=*/first > 0 ? 1 : 0);
+      multiply(as_rows(grad_output.narrow(0, first, images)).t(), rows, as_filters(grad_weight), /*adds=*/first > 0);
     });
   }
 

@@ -9,6 +9,7 @@
 
 #include "lib/core/bytes.h"
 #include "lib/ops/convolution_kernel.h"
+#include "lib/ops/gemm_simd.h"
 #include "lib/ops/matmul_simd.h"
 #include "lib/ops/winograd_simd.h"
 
@@ -99,8 +100,7 @@ int64_t group_size(const Layout& layout, int64_t inputs, int64_t outputs) {
   return std::min(layout.tiles, round_up(divide_up(layout.tiles, groups), multiple));
 }
 
-/// [outputs, taps, inputs] in memory to [inputs, taps, outputs]. In blocks: ATen's copy misses the cache at every
-/// element.
+/// [outputs, taps, inputs] in memory to [inputs, taps, outputs].
 at::Tensor with_outputs_innermost(const at::Tensor& weight) {
   const int64_t outputs = weight.size(0);
   const int64_t inputs = weight.size(1);
@@ -108,15 +108,8 @@ at::Tensor with_outputs_innermost(const at::Tensor& weight) {
   at::Tensor filters = at::empty({inputs, taps, outputs}, at::kFloat);
   const auto* const from = weight.const_data_ptr<float>();
   auto* const to = filters.data_ptr<float>();
-  in_parallel(outputs / kChannelMultiple, [=](int64_t block) {
-    const int64_t first = block * kChannelMultiple;
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      for (int64_t c = 0; c < inputs; ++c) {
-        for (int64_t k = first; k < first + kChannelMultiple; ++k) {
-          to[(c * taps + tap) * outputs + k] = from[(k * taps + tap) * inputs + c];
-        }
-      }
-    }
+  in_parallel(taps, [=](int64_t tap) {
+    simd::transpose(from + tap * inputs, taps * inputs, outputs, inputs, to + tap * outputs, taps * outputs);
   });
   return filters;
 }

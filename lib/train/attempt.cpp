@@ -11,6 +11,7 @@
 #include "lib/core/version.h"
 #include "lib/train/fault_report.h"
 #include "lib/train/replica_check.h"
+#include "lib/train/script_checkpoint.h"
 #include "lib/train/validation.h"
 
 namespace lockstep {
@@ -60,9 +61,18 @@ Attempt::Attempt(Job& job, const Reader& data, const Reader* val, RunPaths paths
 
 void Attempt::continue_from(EarlierRun earlier, bool allow_change) {
   changes_ = earlier.check_same(job_, state_, paths_, allow_change);
+  if (earlier.of_script) {
+    earlier.checkpoint =
+        adopt_script_checkpoint(*earlier.of_script,
+                                {loop_->model(), trainer_.replica().optimizer_state(), state_, plan().steps_per_epoch(),
+                                 job_.checkpoint.first_epoch, ranking_.score},
+                                earlier.source);
+    earlier.of_script.reset();
+  }
   if (earlier.checkpoint) {
     // The position in the data is the step, so an epoch must keep its steps.
-    if (const int64_t before = make_batch_plan(*earlier.job, data_, world_.comm.size()).steps_per_epoch();
+    if (const int64_t before =
+            make_batch_plan(earlier.job ? *earlier.job : job_, data_, world_.comm.size()).steps_per_epoch();
         before != plan().steps_per_epoch()) {
       bad_input("an epoch would have {} steps, but had {}: {}", plan().steps_per_epoch(), before,
                 fmt::join(changes_, "; "));
@@ -122,7 +132,7 @@ void Attempt::open_folder() {
   } else {
     // If rank 0 has fallen silent, another has the last word.
     world_.alarm.set_witness([paths = paths_](ExitStatus status, const std::string& message) {
-      if (exists(paths.summary())) record_failure(paths, status, message);
+      if (exists(paths.summary())) record_failure(paths, status, message, /*overrules=*/false);
     });
   }
   trainer_.describe();

@@ -57,7 +57,9 @@ std::string checksum_of(const Safetensors& file) {
   return to_hex(hash_tensors(file.tensors, hash));
 }
 
-Checkpoint parse(std::string bytes, const std::string& where) {
+}  // namespace
+
+Checkpoint Checkpoint::parse(std::string bytes, const std::string& where) {
   Safetensors file = parse_safetensors(std::move(bytes), where);
   if (!file.metadata.contains(kCheckpointVersionKey))
     bad_input("{} holds tensors, but is not a Lockstep checkpoint", where);
@@ -74,8 +76,6 @@ Checkpoint parse(std::string bytes, const std::string& where) {
     (name.starts_with("optimizer.") ? checkpoint.optimizer : checkpoint.model)[name] = tensor;
   return checkpoint;
 }
-
-}  // namespace
 
 void Checkpoint::write(const Path& path) const {
   // "format" is what Python's libraries look for.

@@ -49,6 +49,7 @@ struct Checkpoint {
 
   /// Checks the version and the checksum. Errors are InputErrors that name the file.
   static Checkpoint read(const Path& path);
+  static Checkpoint parse(std::string bytes, const std::string& where);
   /// Collective: rank 0 reads for all.
   static Checkpoint read(const Path& path, Communicator& comm);
 };

@@ -50,7 +50,12 @@ EarlierRun EarlierRun::read(const RunPaths& paths, const RunFolder* folder, cons
   EarlierRun earlier{.finished = holds == Holds::finished_run};
   if (const Path given = now.checkpoint.resume_from; !given.empty() && holds <= Holds::settings) {
     earlier.source = given;
-    earlier.checkpoint = Checkpoint::read(given, comm);
+    std::string bytes = broadcast_bytes(comm, comm.is_root() ? read_file(given) : "", kLabel);
+    if (is_torch_file(bytes)) {
+      earlier.of_script = with_context(given, [&] { return parse_torch_checkpoint(bytes); });
+      return earlier;
+    }
+    earlier.checkpoint = Checkpoint::parse(std::move(bytes), given);
     earlier.job = now.parse_stored(earlier.checkpoint->settings, given);
   } else if (holds == Holds::settings) {
     earlier.job = now.parse_stored(broadcast_bytes(comm, comm.is_root() ? read_file(paths.config()) : "", kLabel),

@@ -5,6 +5,7 @@
 
 #include "lib/train/job.h"
 #include "lib/train/run_folder.h"
+#include "lib/weights/torch_file.h"
 
 namespace lockstep {
 
@@ -13,8 +14,9 @@ struct EarlierRun {
   std::unique_ptr<Job> job;  ///< Null in a new folder.
   std::optional<Checkpoint> checkpoint;
   bool finished = false;
-  Path source;         ///< Of the checkpoint.
-  std::string damage;  ///< What is wrong with the latest, if the source is one before it.
+  std::optional<TorchCheckpoint> of_script;  ///< In the place of `checkpoint` and `job`.
+  Path source;                               ///< Of the checkpoint.
+  std::string damage;                        ///< What is wrong with the latest, if the source is one before it.
 
   /// Collective. Only rank 0 has a `folder`.
   static EarlierRun read(const RunPaths& paths, const RunFolder* folder, const Job& now, Communicator& comm);

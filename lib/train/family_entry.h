@@ -33,6 +33,9 @@ class FamilyLoop {
   /// Forward and backward over this rank's micro-batches of one step, of which it may have none. Collective.
   virtual void accumulate(Replica& replica, const StepInput& input) = 0;
 
+  /// A forward pass as in training, but without gradients, to count its work.
+  virtual void rehearse(const Batch& batch) { score(batch); }
+
   virtual Tally score(const Batch& batch) = 0;
   virtual Json summarise(const Tally& tally) const = 0;
 
@@ -61,6 +64,9 @@ struct FamilyEntry {
   /// If set: nothing, unless the file is a recipe of the family's reference script.
   std::function<std::optional<Translation>(const Config& file, int ranks)> translate;
   bool has_batch_norm = true;
+  /// If set: the settings that weights from elsewhere give away, with `as_published` also how such are scored; none if
+  /// they are not of this family.
+  std::function<Config(const NamedTensors& weights, bool as_published)> infer_settings;
 };
 
 using Families = std::span<const FamilyEntry>;

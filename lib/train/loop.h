@@ -4,6 +4,7 @@
 
 #include <ATen/core/grad_mode.h>
 
+#include "lib/core/timeline.h"
 #include "lib/train/family_entry.h"
 #include "lib/train/global_sums.h"
 #include "lib/train/replica.h"
@@ -49,6 +50,11 @@ class Loop final : public FamilyLoop {
     }
   }
 
+  void rehearse(const Batch& batch) override {
+    const at::NoGradGuard no_gradients;
+    measure(batch);
+  }
+
   Tally score(const Batch& batch) override {
     const at::NoGradGuard no_gradients;
     const Autocast autocast(precision_);
@@ -74,6 +80,7 @@ class Loop final : public FamilyLoop {
 
  private:
   Sums measure(const Batch& batch) {
+    const timeline::Scope scope("forward");
     const Autocast autocast(precision_);
     return family_.measure(*model_, batch);
   }

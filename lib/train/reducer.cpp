@@ -4,6 +4,8 @@
 #include <torch/csrc/autograd/utils/lambda_post_hook.h>
 #include <torch/csrc/autograd/variable.h>
 
+#include "lib/core/timeline.h"
+
 namespace lockstep {
 
 Reducer::Reducer(const FlatParameters& parameters, Communicator& comm, int64_t bucket_bytes, int64_t extra,
@@ -58,7 +60,7 @@ void Reducer::begin(int64_t step, int64_t micro_batches) {
 
 void Reducer::backward(const at::Tensor& loss, Turn turn) {
   turn_ = turn;
-  if (loss.requires_grad()) loss.backward();
+  if (const timeline::Scope scope("backward"); loss.requires_grad()) loss.backward();
   if (turn == Turn::last) return;
   close_micro_batch();
   summation_->next();
@@ -83,9 +85,14 @@ void Reducer::close_micro_batch() {
   extra_.zero_();
 }
 
-void Reducer::launch_next() { summation_->launch(buckets_[launched_++].values, {"summing gradients", step_}); }
+void Reducer::launch_next() {
+  const at::Tensor& bucket = buckets_[launched_++].values;
+  timeline::mark("bucket", static_cast<int64_t>(bucket.nbytes()));
+  summation_->launch(bucket, {"summing gradients", step_});
+}
 
 void Reducer::finish() {
+  const timeline::Scope scope("waiting for gradients");
   close_micro_batch();
   while (launched_ < buckets_.size()) launch_next();
   summation_->finish();

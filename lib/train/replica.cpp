@@ -4,6 +4,7 @@
 
 #include "lib/core/error.h"
 #include "lib/core/pulse.h"
+#include "lib/core/timeline.h"
 
 namespace lockstep {
 
@@ -104,6 +105,7 @@ at::Tensor Replica::examine() {
 
 void Replica::finish_step(const StepInput& input) {
   reducer_.finish();
+  const timeline::Scope scope("optimiser");
   const at::Tensor skip = examine();
   if (clip_norm_ > 0) clip_gradients(parameters_, reducer_.gradients(), clip_norm_);
   optimizer_.step(reducer_.gradients(), input.rate, skip, input.momentum);

@@ -14,7 +14,10 @@ ExitStatus train(Job& job, const Path& folder, World& world, Log& log, const Run
   const RunPaths paths{folder};
   const auto files = world.comm.is_root() ? std::make_unique<RunFolder>(paths) : nullptr;
   // Before the watch begins: it may wait for hours for another job that packs the same files.
+  if (options.pauses_on_signals && !job.data.source.kind.empty())
+    release_stop_signals();  // Packing goes on after a kill.
   pack_sources(job, Wanted::both, world, log);
+  if (options.pauses_on_signals) catch_stop_signals();
 
   world.watch(job.train.deadlines());
   EarlierRun earlier = EarlierRun::read(paths, files.get(), job, world.comm);

@@ -17,11 +17,12 @@ Json read_summary(const RunPaths& paths) {
 
 }  // namespace
 
-void record_failure(const RunPaths& paths, ExitStatus status, const std::string& message) {
+void record_failure(const RunPaths& paths, ExitStatus status, const std::string& message, bool overrules) {
   Json summary = read_summary(paths);
+  File(paths.log(), File::Mode::append).write(bytes_of(timestamped("error: " + message)));
+  if (summary.contains("error") && !overrules) return;
   summary["status"] = name_of(status);
   summary["error"] = message;
-  File(paths.log(), File::Mode::append).write(bytes_of(timestamped("error: " + message)));
   write_json(paths.summary(), summary);
 }
 
@@ -89,7 +90,7 @@ void RunFolder::open(const std::string& settings, int64_t step, Log& log, Alarm&
     // For good: this must be the last word, and what a GPU holds after NCCL is aborted must not be saved.
     [[maybe_unused]] const bool is_quiet = access->writing.try_lock_for(std::chrono::seconds(2));
     access->claim.check_held();
-    record_failure(paths, status, message);
+    record_failure(paths, status, message, /*overrules=*/true);
     access->claim.release();
   });
 }

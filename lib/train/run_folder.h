@@ -30,8 +30,8 @@ struct RunPaths {
   Path stop_file() const { return folder / "STOP"; }
 };
 
-/// Writes an error to the run's log and summary.
-void record_failure(const RunPaths& paths, ExitStatus status, const std::string& message);
+/// Writes an error to the run's log, and to its summary unless that has one which this does not overrule.
+void record_failure(const RunPaths& paths, ExitStatus status, const std::string& message, bool overrules);
 
 /// The files of one run. Rank 0 alone has one. One thread may save() and write_summary() while another adds metrics.
 class RunFolder {

@@ -38,7 +38,7 @@ double one_cycle(const Schedule& schedule, int64_t step, double first, double to
 void ScheduleSettings::declare(Schema& schema) {
   schema.add("schedule.name", name, "How the rate falls after warm-up")
       .one_of({"constant", "step", "cosine", "polynomial", "constant_with_warmup", "cosine_with_warmup",
-               "poly_with_warmup", "poly", "one_cycle"})
+               "poly_with_warmup", "poly", "one_cycle", "table"})
       .may_change_if_allowed();
   schema.add("schedule.warmup_fraction", warmup_fraction, "For the schedules with_warmup: its share of the run")
       .within(0, 1)
@@ -58,6 +58,9 @@ void ScheduleSettings::declare(Schema& schema) {
       .at_least(1)
       .may_change_if_allowed();
   schema.add("schedule.gamma", gamma, "For step: the factor of each fall").at_least(0).may_change_if_allowed();
+  schema.add("schedule.factors", factors, "For table: on the rate, in each epoch after warm-up; the last stays")
+      .at_least(0)
+      .may_change_if_allowed();
   schema.add("schedule.rise_fraction", rise_fraction, "For one_cycle: the share of the run in which the rate rises")
       .within(0, 0.99)
       .may_change_if_allowed();
@@ -69,6 +72,7 @@ void ScheduleSettings::check() const {
   if (name == "step" && milestones.empty() && !every_epochs) {
     bad_input("schedule.name is step, which needs schedule.milestones or schedule.every_epochs");
   }
+  if (name == "table" && factors.empty()) bad_input("schedule.name is table, which needs schedule.factors");
   if (name == "one_cycle" && (warmup_steps || warmup_epochs > 0 || min_lr > 0))
     bad_input("schedule.name is one_cycle, which takes no warm-up and no schedule.min_lr; see schedule.rise_fraction");
   if ((name == "poly" || name.ends_with(kWithWarmup)) && (warmup_steps || warmup_epochs > 0 || min_lr > 0)) {
@@ -92,6 +96,8 @@ double Schedule::rate(int64_t step) const {
       settings.warmup_steps.value_or(std::llround(settings.warmup_epochs * static_cast<double>(steps_per_epoch)));
   if (step < warmup) return peak_rate * static_cast<double>(step + 1) / static_cast<double>(warmup);
   if (settings.name == "constant") return peak_rate;
+  if (settings.name == "table")
+    return peak_rate * settings.factors[std::min((step - warmup) / steps_per_epoch, std::ssize(settings.factors) - 1)];
   if (settings.name == "step") {
     const int64_t epoch = step / steps_per_epoch;
     int64_t falls = std::ranges::count_if(settings.milestones, [&](int64_t milestone) { return milestone <= epoch; });

@@ -20,6 +20,7 @@ struct ScheduleSettings {
   double gamma = 0.1;
   double rise_fraction = 0.3;
   bool cycle_momentum = true;
+  std::vector<double> factors;
 
   void declare(Schema& schema);
   void check() const;

@@ -168,6 +168,9 @@ void CheckpointSettings::declare(Schema& schema) {
       .add("checkpoint.resume_from", resume_from,
            "A checkpoint to go on from, unless the run folder has one of its own")
       .may_change_on_resume();
+  schema.add("checkpoint.first_epoch", first_epoch, "If that is from torch.save: what its script calls the first epoch")
+      .within(-1e6, 1e6)
+      .may_change_on_resume();
 }
 
 }  // namespace lockstep

@@ -87,6 +87,7 @@ struct CheckpointSettings {
   int64_t keep = 2;
   int64_t archive_every_epochs = 0;
   std::string resume_from;
+  int64_t first_epoch = 0;
 
   void declare(Schema& schema);
 };

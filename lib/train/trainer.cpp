@@ -3,6 +3,7 @@
 #include "lib/core/clock.h"
 #include "lib/core/pulse.h"
 #include "lib/core/text.h"
+#include "lib/core/timeline.h"
 #include "lib/core/version.h"
 
 namespace lockstep {
@@ -89,6 +90,7 @@ void Trainer::seek(Span steps) {
 }
 
 void Trainer::take_step() try {
+  const timeline::Scope scope("step");
   const Stopwatch stopwatch;
   const double waited_before = pulse::read().seconds_waited;
   // The first fills the loader, and may time algorithms.
@@ -96,6 +98,7 @@ void Trainer::take_step() try {
   std::vector<Batch> batches(share_of(plan_.micro_batches_in(step_), world_.comm.rank(), world_.comm.size()).size());
   for (Batch& batch : batches) {
     pulse::enter({"waiting for data", step_}, pace);
+    const timeline::Scope waiting("data");
     batch = loader_.value().next().value();
     spent_.samples += batch.samples;
   }

@@ -33,6 +33,9 @@ class Trainer {
     if (replayer_) replayer_->make_room();
   }
 
+  /// From now on all steps are eager. Call it on every rank, with the device idle.
+  void stop_replaying() { replayer_.reset(); }
+
   /// Steps taken since the run's start.
   int64_t step() const { return step_; }
   const BatchPlan& plan() const { return plan_; }

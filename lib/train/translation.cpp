@@ -28,6 +28,13 @@ std::optional<int64_t> Translator::whole(const std::string& key) {
   return number;
 }
 
+std::optional<double> Translator::real(const std::string& key) {
+  const auto given = text(key);
+  const auto number = parse_real(given.value_or(""));
+  if (given && !number) bad_input("{}: {} is '{}', but must be a number", file_.at(key).origin, key, *given);
+  return number;
+}
+
 std::vector<std::string> Translator::list(const std::string& key) {
   const ConfigValue* value = find(key);
   return value != nullptr ? value->items : std::vector<std::string>();
@@ -40,6 +47,10 @@ void Translator::ignore(const std::string& key) {
 
 void Translator::set(const Pairs& settings) {
   for (const auto& [key, value] : settings) settings_[key] = {{value}, false, "the reference script's recipe"};
+}
+
+void Translator::set_list(const std::string& setting, std::vector<std::string> values) {
+  settings_[setting] = {std::move(values), true, "the reference script's recipe"};
 }
 
 void Translator::rename(const Pairs& keys) {

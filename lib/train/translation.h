@@ -27,6 +27,7 @@ class Translator {
 
   std::optional<std::string> text(const std::string& key);
   std::optional<int64_t> whole(const std::string& key);
+  std::optional<double> real(const std::string& key);
   /// None if the key is absent.
   std::vector<std::string> list(const std::string& key);
   /// The key, and all that it holds.
@@ -34,6 +35,7 @@ class Translator {
 
   /// Settings and their values.
   void set(const Pairs& settings);
+  void set_list(const std::string& setting, std::vector<std::string> values);
   /// Foreign keys and the settings that take their values.
   void rename(const Pairs& keys);
   /// Sets what belongs to the key's value, in any letter case, and returns that choice as it is spelt here.

@@ -1,5 +1,6 @@
 #include "lib/weights/pickle.h"
 
+#include <bit>
 #include <cstring>
 #include <map>
 
@@ -30,8 +31,7 @@ class Machine {
       case 'N':  // None
         return push({});
       case 'G':  // A float
-        take(8);
-        return push({});
+        return push({.kind = Kind::real, .real = std::bit_cast<double>(__builtin_bswap64(number(8)))});
       case 0x88:  // True
       case 0x89:  // False
         return push({Kind::integer, opcode == 0x88 ? 1 : 0});

@@ -21,6 +21,7 @@ struct Pickled {
     name,       ///< `text` is "module.attribute".
     call,       ///< `text` is the name that was called, and `items` are the arguments.
     reference,  ///< To something outside the pickle; `items` say what.
+    real,
   };
 
   Kind kind = Kind::other;
@@ -28,6 +29,7 @@ struct Pickled {
   std::string text;
   std::vector<const Pickled*> items;
   std::vector<std::pair<const Pickled*, const Pickled*>> entries;  ///< Of a mapping, or set on the result of a call.
+  double real = 0;
 };
 
 /// Owns what it has read. Values may refer to each other in circles.

@@ -15,9 +15,10 @@ std::string count_with_example(const std::vector<std::string>& keys, const char*
 
 }  // namespace
 
-NamedTensors read_weights(const Path& path) {
+NamedTensors read_weights(const Path& path) { return parse_weights(read_file(path), path); }
+
+NamedTensors parse_weights(std::string bytes, const Path& path) {
   constexpr size_t kTarMagicAt = 257;
-  std::string bytes = read_file(path);
   NamedTensors found;
   if (is_torch_file(bytes)) {
     found = with_context(path, [&] { return parse_torch_file(bytes); });

@@ -10,6 +10,7 @@ namespace lockstep {
 /// The model's tensors in a safetensors file, a Lockstep checkpoint or a torch.save file, without the prefix "module."
 /// that DDP gives them. Errors are InputErrors that name the file.
 NamedTensors read_weights(const Path& path);
+NamedTensors parse_weights(std::string bytes, const Path& path);
 
 /// The tensors whose keys begin with `prefix`, without it.
 NamedTensors under_prefix(const NamedTensors& tensors, const std::string& prefix);

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 #include <caffe2/serialize/inline_container.h>
+#include <torch/csrc/jit/serialization/pickle.h>
 
 #include <cstring>
 
@@ -71,22 +72,63 @@ std::vector<std::pair<const Pickled*, const Pickled*>> entries_of(const Pickled&
   return entries;
 }
 
-NamedTensors find_state_dict(const Pickled& value, const Storages& storages, int depth = 0) {
+/// Adds the keys to `order` as the file has them.
+NamedTensors find_state_dict(const Pickled& value, const Storages& storages, std::vector<std::string>& order,
+                             int depth = 0) {
   constexpr int kDeepest = 3;
   const auto entries = entries_of(value);
   for (const char* wrapper : {"state_dict", "model_state_dict", "model", "module"}) {
     for (const auto& [key, inner] : entries) {
       if (key->text != wrapper || depth == kDeepest) continue;
-      if (NamedTensors found = find_state_dict(*inner, storages, depth + 1); !found.empty()) return found;
+      if (NamedTensors found = find_state_dict(*inner, storages, order, depth + 1); !found.empty()) return found;
     }
   }
   NamedTensors tensors;
   for (const auto& [key, inner] : entries) {
     if (const Pickled* call = find_tensor(*inner); call != nullptr && key->kind == Kind::text) {
       tensors[key->text] = rebuild(*call, storages);
+      order.push_back(key->text);
     }
   }
   return tensors;
+}
+
+const Pickled& member(const Pickled& mapping, std::string_view name) {
+  static const Pickled none;
+  for (const auto& [key, value] : entries_of(mapping)) {
+    if (key->text == name) return *value;
+  }
+  return none;
+}
+
+/// A number becomes a scalar; what is neither stays undefined.
+at::Tensor value_of(const Pickled& value, const Storages& storages) {
+  if (const Pickled* call = find_tensor(value)) return rebuild(*call, storages);
+  if (value.kind == Kind::integer) return at::full({}, value.integer, at::kDouble);
+  return value.kind == Kind::real ? at::full({}, value.real, at::kDouble) : at::Tensor();
+}
+
+TorchCheckpoint find_contents(const Pickled& root, const Storages& storages, bool weights_only) {
+  TorchCheckpoint found;
+  found.weights = find_state_dict(root, storages, found.keys);
+  if (weights_only) return found;
+  for (const auto& [key, value] : entries_of(root)) {
+    if (const at::Tensor number = value_of(*value, storages); number.defined() && number.numel() == 1)
+      found.numbers[key->text] = number.item<double>();
+  }
+  const Pickled& optimizer = member(root, "optimizer");
+  std::map<int64_t, const Pickled*> states;
+  for (const auto& [id, state] : entries_of(member(optimizer, "state"))) states[id->integer] = state;
+  for (const Pickled* group : member(optimizer, "param_groups").items) {
+    for (const Pickled* id : member(*group, "params").items) {
+      NamedTensors& state = found.optimizer.emplace_back();
+      if (!states.contains(id->integer)) continue;
+      for (const auto& [kind, value] : entries_of(*states[id->integer])) {
+        if (const at::Tensor tensor = value_of(*value, storages); tensor.defined()) state[kind->text] = tensor;
+      }
+    }
+  }
+  return found;
 }
 
 at::Tensor copy_of(std::string_view bytes) {
@@ -105,7 +147,7 @@ struct BoundedBytes : caffe2::serialize::ReadAdapterInterface {
   std::string_view bytes;
 };
 
-NamedTensors parse_zip(const std::string& bytes) {
+TorchCheckpoint parse_zip(const std::string& bytes, bool weights_only) {
   caffe2::serialize::PyTorchStreamReader archive(std::make_shared<BoundedBytes>(bytes));
   const auto record = [&](const std::string& name) {
     const auto [data, size] = archive.getRecord(name);
@@ -117,16 +159,19 @@ NamedTensors parse_zip(const std::string& bytes) {
   std::string_view unread = pickle;
   Unpickler unpickler;
   std::map<std::string, at::Tensor> storages;
-  return find_state_dict(unpickler.read(unread), [&](const std::string& key) {
-    at::Tensor& storage = storages[key];
-    if (!storage.defined()) storage = copy_of(record("data/" + key));
-    return storage;
-  });
+  return find_contents(
+      unpickler.read(unread),
+      [&](const std::string& key) {
+        at::Tensor& storage = storages[key];
+        if (!storage.defined()) storage = copy_of(record("data/" + key));
+        return storage;
+      },
+      weights_only);
 }
 
 // Five pickles: a magic number, a version, the machine, the object and its storages' keys. Then each storage, after its
 // number of elements.
-NamedTensors parse_legacy(std::string_view unread) {
+TorchCheckpoint parse_legacy(std::string_view unread, bool weights_only) {
   Unpickler unpickler;
   for (int i = 0; i < 3; ++i) unpickler.read(unread);
   const Pickled& root = unpickler.read(unread);
@@ -148,7 +193,16 @@ NamedTensors parse_legacy(std::string_view unread) {
     storages[key->text] = unread.substr(sizeof elements, elements * size);
     unread.remove_prefix(sizeof elements + elements * size);
   }
-  return find_state_dict(root, [&](const std::string& key) { return copy_of(storages[key]); });
+  return find_contents(root, [&](const std::string& key) { return copy_of(storages[key]); }, weights_only);
+}
+
+TorchCheckpoint parse(const std::string& bytes, bool weights_only) try {
+  TorchCheckpoint found =
+      bytes.starts_with(kZipMagic) ? parse_zip(bytes, weights_only) : parse_legacy(bytes, weights_only);
+  if (found.weights.empty()) bad_input("it holds no state dict; in Python, save model.state_dict() and not the model");
+  return found;
+} catch (const c10::Error& error) {
+  bad_input("it is truncated or damaged ({})", error.what_without_backtrace());
 }
 
 }  // namespace
@@ -158,12 +212,16 @@ bool is_torch_file(std::string_view bytes) {
          (bytes.starts_with('\x80') && bytes.substr(0, 32).find(kLegacyMagic) != std::string_view::npos);
 }
 
-NamedTensors parse_torch_file(const std::string& bytes) try {
-  NamedTensors tensors = bytes.starts_with(kZipMagic) ? parse_zip(bytes) : parse_legacy(bytes);
-  if (tensors.empty()) bad_input("it holds no state dict; in Python, save model.state_dict() and not the model");
-  return tensors;
-} catch (const c10::Error& error) {
-  bad_input("it is truncated or damaged ({})", error.what_without_backtrace());
+NamedTensors parse_torch_file(const std::string& bytes) { return parse(bytes, /*weights_only=*/true).weights; }
+TorchCheckpoint parse_torch_checkpoint(const std::string& bytes) { return parse(bytes, /*weights_only=*/false); }
+
+void write_torch_file(const Path& path, const NamedTensors& tensors) {
+  c10::Dict<std::string, at::Tensor> dictionary;
+  // Copies, because a view would take all of its storage along.
+  for (const auto& [key, tensor] : tensors)
+    dictionary.insert(key, tensor.detach().cpu().clone(at::MemoryFormat::Contiguous));
+  const std::vector<char> bytes = torch::jit::pickle_save(dictionary);
+  write_atomically(path, {bytes.data(), bytes.size()});
 }
 
 }  // namespace lockstep

@@ -1,5 +1,8 @@
 import pytest
+import torch
 import torchvision
+from support import assert_same_tensors, refused
+from torch.nn.functional import cross_entropy
 
 
 @pytest.mark.parametrize(
@@ -10,6 +13,7 @@ import torchvision
         ("resnet50", 25_557_032),
         ("resnet101", 44_549_160),
         ("resnet152", 60_192_808),
+        pytest.param("inception_v3", 27_161_264, marks=pytest.mark.filterwarnings("ignore::FutureWarning")),
     ],
 )
 def test_keys_shapes_and_first_weights_are_torchvisions(new_run, arch, parameters):
@@ -34,3 +38,30 @@ def test_zero_init_residual(new_run):
     weights = new_run().pause_at(0, "model.zero_init_residual=true").weights()
     assert not weights["layer2.0.bn2.weight"].any()
     assert weights["layer2.0.bn1.weight"].all()
+
+
+def test_inception_without_its_side_branch_takes_small_images(new_run):
+    settings = ["model.arch=inception_v3", "model.classes=1000", "train.steps=1", "data.train.random_resized_crop=75"]
+    refused(*new_run("side").arguments(*settings), naming=["299", "model.inception.auxiliary=false"])
+    run = new_run().pause_at(0, *settings, "model.inception.auxiliary=false")
+    assert "23,834,568 parameters" in run.output
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp64", 1e-8), ("fp32", 2e-3)])
+def test_an_inception_step_is_torchvisions(new_run, precision, tolerance):
+    settings = ["model.arch=inception_v3", "model.inception.dropout=0", "model.inception.transform_input=true"]
+    settings += ["data.train.random_resized_crop=299", "data.val.resize=80", "data.generated.val_samples=1"]
+    settings += ["train.steps=1", "train.global_batch=3", f"train.precision={precision}", "optimizer.lr=0.001"]
+    run = new_run().pause_at(0, *settings)
+    model = torchvision.models.inception_v3(num_classes=7, dropout=0, transform_input=True, init_weights=False).double()
+    model.load_state_dict(run.weights(), strict=True)
+    (batch,) = run.train(*settings, traced=True).batches()
+
+    mean, deviation = (torch.tensor(run.settings()[key], dtype=torch.float64) for key in ("data.mean", "data.std"))
+    logits, side = model(((batch["images"].double() / 255 - mean) / deviation).permute(0, 3, 1, 2))
+    loss = cross_entropy(logits, batch["labels"]) + 0.4 * cross_entropy(side, batch["labels"])
+    assert run.metrics("train")[0]["loss"] == pytest.approx(loss.item(), abs=tolerance)
+    loss.backward()
+    torch.optim.SGD(model.parameters(), lr=0.001, weight_decay=0.01).step()
+    trained = {key: run_value.double() for key, run_value in run.weights().items() if "running" not in key}
+    assert_same_tensors(trained, {key: model.state_dict()[key].double() for key in trained}, tolerance)

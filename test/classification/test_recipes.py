@@ -7,6 +7,7 @@ RECIPES = ROOT / "config/classification"
 @pytest.mark.parametrize("recipe", sorted(RECIPES.glob("*.yaml")), ids=lambda path: path.stem)
 def test_every_recipe_takes_a_step_on_synthetic_data(recipe, tmp_path):
     small = ["train.steps=1", "train.micro_batch=2", "train.global_batch=2", "data.generated.val_samples=2"]
+    small.append("model.pretrained=")
     trainer("-f", recipe, "data.path=synthetic", *small, cwd=tmp_path)
     assert Run(tmp_path / "runs" / recipe.stem, {}).summary()["status"] == "finished"
 

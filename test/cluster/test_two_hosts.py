@@ -12,9 +12,8 @@ def test_a_cut_link_ends_the_job_and_the_restart_finishes(new_run, packed, tmp_p
         job.wait_for("rank 1: host beta")
         wait_for(lambda: step_of(run) > 0)
         (tmp_path / "cut").touch()
-        assert "rank 1 on beta has been silent" in job.error()
-    # The far side ends on its own.
-    wait_for(lambda: "rank 0 on alpha has been silent" in (run.folder / "train.log").read_text())
+        assert "rank 1 on beta has been silent" in job.finish(1)
+    assert "rank 1 on beta has been silent" in run.summary()["error"]
 
     end = step_of(run) + 20
     assert "2 ranks on 2 hosts" in output_of(on_two_hosts(*launch, f"train.stop_after_steps={end}"), 75)

@@ -189,9 +189,9 @@ def test_the_map_matters(new_run):
     recipe = {
         "family": "forecasting",
         "model": {"actor_width": 32, "map_width": 32},
-        "data": {"path": "synthetic", "generated": {"samples": 2400, "val_samples": 200, "roads": 1}},
-        "train": {"global_batch": 8, "micro_batch": 4, "clip_norm": 35},
-        "optimizer": {"name": "adam", "lr": 0.004},
+        "data": {"path": "synthetic", "generated": {"samples": 8000, "val_samples": 200, "roads": 1}},
+        "train": {"epochs": 2, "global_batch": 8, "micro_batch": 4, "clip_norm": 35},
+        "optimizer": {"name": "adam", "lr": 0.002},
         "schedule": {"name": "one_cycle"},
     }
     seeing, blind = (new_run(k, recipe).train(f"data.lanes={k}", ranks=2).summary()["val"] for k in ("true", "false"))
@@ -209,10 +209,10 @@ def test_real_argoverse_2_scenes_are_learnt_by_heart(real_data, new_run, recipe,
 
 
 def test_the_small_recipe_learns_real_scenes(real_data, tmp_path):
-    """Its first two epochs."""
+    """At half of its length."""
     trainer("pack", "argoverse", real_data("argoverse1"), "-o", tmp_path / "data/argoverse1")
-    trainer("-f", ROOT / "config/forecasting/small.yaml", "train.epochs=2", cwd=tmp_path, ranks=2)
+    trainer("-f", ROOT / "config/forecasting/small.yaml", "train.epochs=12", cwd=tmp_path, ranks=2)
     scores = Run(tmp_path / "runs/small", {}).summary()["val"]
     assert scores["samples"] == 164
     assert scores["constant_velocity_fde"] == pytest.approx(5.23, abs=0.005)
-    assert scores["min_fde"] < 3.5
+    assert scores["min_fde"] <= 2.6

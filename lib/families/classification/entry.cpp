@@ -1,10 +1,16 @@
 #include "lib/families/classification/entry.h"
 
 #include "lib/families/classification/family.h"
+#include "lib/families/classification/reference.h"
 #include "lib/train/loop.h"
 
 namespace lockstep::classification {
 
-FamilyEntry entry() { return make_family_entry<Classification>(); }
+FamilyEntry entry() {
+  FamilyEntry family = make_family_entry<Classification>();
+  family.translate = translate_reference;
+  family.infer_settings = infer_settings;
+  return family;
+}
 
 }  // namespace lockstep::classification

@@ -24,7 +24,7 @@ at::Tensor count_hits(const at::Tensor& logits, const at::Tensor& labels, int64_
 }  // namespace
 
 std::vector<Importer> Classification::importers() {
-  return {idx_importer(), image_folder_importer(), image_list_importer()};
+  return {idx_importer(), image_folder_importer(), image_list_importer(), imagenet_importer()};
 }
 
 std::unique_ptr<Items> Classification::generate(const Settings& settings, const std::string& split) {
@@ -101,17 +101,28 @@ Batch Classification::collate(std::span<const Sample> samples) {
   return {{{"images", images}, {"labels", labels}}};
 }
 
+std::vector<std::string> Classification::load_pretrained(Model& model) const {
+  if (settings_.model.pretrained.empty()) return {};
+  return {with_context("model.pretrained", [&] { return load_weights(model, settings_.model); })};
+}
+
+at::Tensor Classification::normalised_images(const Model& model, const Batch& batch) const {
+  return ops::normalise_pixels(batch["images"], settings_.mean, settings_.deviation, model.number_type());
+}
+
 at::Tensor Classification::logits(Model& model, const Batch& batch) const {
-  const at::ScalarType type = model.number_type();
-  const at::Tensor images = ops::normalise_pixels(batch["images"], settings_.mean, settings_.deviation, type);
-  return model.forward(images, batch.keys).to(type);
+  return model.forward(normalised_images(model, batch), batch.keys).to(model.number_type());
 }
 
 LossLayout Classification::loss_layout() { return {.terms = {{"loss"}, {"top1", 0}, {"top5", 0}}, .replayable = true}; }
 
 Sums Classification::measure(Model& model, const Batch& batch) const {
-  const at::Tensor output = logits(model, batch);
-  return {{"loss", summed_cross_entropy(output, batch["labels"], settings_.label_smoothing)},
+  const auto loss_of = [&](const at::Tensor& logits) {
+    return summed_cross_entropy(logits.to(model.number_type()), batch["labels"], settings_.label_smoothing);
+  };
+  const auto [output, auxiliary] = model.forward_all(normalised_images(model, batch), batch.keys);
+  return {{"loss",
+           auxiliary.defined() ? loss_of(output).add(loss_of(auxiliary), settings_.auxiliary_weight) : loss_of(output)},
           {"top1", count_hits(output, batch["labels"], 1)},
           {"top5", count_hits(output, batch["labels"], 5)}};
 }

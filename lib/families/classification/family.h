@@ -25,8 +25,8 @@ class Classification {
   Classification(Settings& settings, const Description& training_data);
 
   void check(const Reader& reader) const;
-  std::shared_ptr<Model> make_model() const { return make_resnet(settings_.model); }
-  static std::vector<std::string> load_pretrained(Model& /*model*/) { return {}; }
+  std::shared_ptr<Model> make_model() const { return make_classifier(settings_.model); }
+  std::vector<std::string> load_pretrained(Model& model) const;
   static LossLayout loss_layout();
   static ScoreLayout score_layout();
 
@@ -45,6 +45,8 @@ class Classification {
   at::Tensor logits(Model& model, const Batch& batch) const;
 
  private:
+  at::Tensor normalised_images(const Model& model, const Batch& batch) const;
+
   Settings settings_;
   int64_t classes_ = 0;
   int channels_ = 0;

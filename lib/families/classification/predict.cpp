@@ -3,6 +3,7 @@
 
 #include "lib/core/error.h"
 #include "lib/families/classification/family.h"
+#include "lib/families/classification/import/naming.h"
 #include "lib/formats/raster.h"
 
 namespace lockstep::classification {
@@ -22,11 +23,17 @@ std::string Classification::predict(const Ensemble<Model>& models, std::span<con
   batch.tensors["images"] = batch["images"].to(model.device());
   const auto [chances, classes] = logits(model, batch)[0].cpu().softmax(0).topk(std::min<int64_t>(5, classes_));
 
+  const std::vector<std::string> names =
+      settings_.predict_classes.empty() ? class_names_ : read_class_names(settings_.predict_classes);
+  if (!settings_.predict_classes.empty() && std::ssize(names) != classes_)
+    bad_input("predict.classes: {} has {} names, but the model has {} classes", settings_.predict_classes, names.size(),
+              classes_);
+
   Json best = Json::array();
   std::vector<std::string> shown;
   for (int64_t i = 0; i < classes.numel(); ++i) {
     const auto label = classes[i].item<int64_t>();
-    const std::string name = label < std::ssize(class_names_) ? class_names_[label] : std::to_string(label);
+    const std::string name = label < std::ssize(names) ? names[label] : std::to_string(label);
     best.push_back({{"class", label}, {"name", name}, {"probability", chances[i].item<double>()}});
     shown.push_back(fmt::format("{} {:.1f}%", name, 100 * chances[i].item<double>()));
   }

@@ -27,6 +27,9 @@ void Settings::declare(Schema& schema) {
   generated.declare(schema);
   schema.add("loss.label_smoothing", label_smoothing, "The share of the target that is spread over all classes")
       .within(0, 1);
+  schema.add("loss.auxiliary_weight", auxiliary_weight, "Of the side branch of inception_v3").at_least(0);
+  schema.add("predict.classes", predict_classes, "A file with a class name a line, in the place of the data's")
+      .may_change_on_resume();
 }
 
 void Settings::resolve(const Description& training_data) {

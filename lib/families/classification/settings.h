@@ -17,6 +17,8 @@ struct Settings {
   std::vector<double> deviation;
   GeneratorSettings generated;
   double label_smoothing = 0;
+  double auxiliary_weight = 0.4;
+  std::string predict_classes;
 
   void declare(Schema& schema);
   std::string model_name() const { return model.arch; }

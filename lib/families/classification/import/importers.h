@@ -7,5 +7,6 @@ namespace lockstep::classification {
 Importer idx_importer();
 Importer image_folder_importer();
 Importer image_list_importer();
+Importer imagenet_importer();
 
 }  // namespace lockstep::classification

@@ -6,6 +6,12 @@
 
 namespace lockstep::classification {
 
+std::vector<std::string> read_class_names(const Path& path) {
+  std::vector<std::string> names;
+  for (LineReader lines(path); lines.next();) names.emplace_back(lines.line());
+  return names;
+}
+
 std::optional<Classes> given_classes(const ImportRequest& request) {
   const std::optional<std::string> option = request.option("classes");
   if (!option) {
@@ -16,7 +22,7 @@ std::optional<Classes> given_classes(const ImportRequest& request) {
   if (const auto count = parse_integer(*option)) {
     classes.count = *count;
   } else {
-    for (LineReader lines(*option); lines.next();) classes.names.emplace_back(lines.line());
+    classes.names = read_class_names(*option);
     classes.count = std::ssize(classes.names);
   }
   if (classes.count < 1 || classes.count > kMostClasses) {

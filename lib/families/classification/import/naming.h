@@ -13,6 +13,9 @@ namespace lockstep::classification {
 
 constexpr const char* kClassesHelp = "The number of classes, or a file with one name a line";
 
+/// One a line.
+std::vector<std::string> read_class_names(const Path& path);
+
 /// Those of --classes, or else those of the training split that is being added to.
 std::optional<Classes> given_classes(const ImportRequest& request);
 

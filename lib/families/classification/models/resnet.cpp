@@ -91,19 +91,6 @@ class ResNet : public Classifier {
 
 }  // namespace
 
-void ModelSettings::declare(Schema& schema) {
-  schema.add("model.arch", arch, "The network")
-      .one_of({"resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnet_small"});
-  schema.add("model.classes", classes, "By default those of the data").within(1, 1e6);
-  schema.add("model.channels", channels, "1 or 3; by default those of the data").within(1, 3);
-  schema.add("model.zero_init_residual", zero_init_residual, "Start each block as the identity");
-  schema.add("model.dropout", dropout, "The share of the pooled features that training drops").within(0, 0.99);
-  schema.add("model.widths", widths, "Of resnet_small: channels of each stage; each after the first halves the map")
-      .within(1, 8192);
-  schema.add("model.blocks", blocks, "Of resnet_small: basic blocks in each stage; by default one").within(1, 100);
-  schema.add("model.stem_stride", stem_stride, "Of resnet_small").within(1, 4);
-}
-
 std::shared_ptr<Classifier> make_resnet(const ModelSettings& settings) {
   return std::make_shared<ResNet>(design_for(settings), settings);
 }

@@ -48,7 +48,7 @@ class Split : public nn::Module {
 
   /// [B, N, inputs] -> [B, N, children, outputs]
   at::Tensor forward(const at::Tensor& input) const {
-    return at::linear(input, weight_.permute({2, 1, 0}).flatten(0, 1)).unflatten(2, {weight_.size(2), -1});
+    return ops::linear(input, weight_.permute({2, 1, 0}).flatten(0, 1)).unflatten(2, {weight_.size(2), -1});
   }
 
  private:

@@ -1,0 +1,49 @@
+#include "app/trained_model.h"
+#include "lib/core/text.h"
+#include "lib/weights/safetensors.h"
+#include "lib/weights/torch_file.h"
+
+namespace lockstep {
+namespace {
+
+ExitStatus run_export(const Arguments& arguments, const Context& context) {
+  const Path source = arguments.require("ckpt");
+  const Path output = arguments.require("output");
+  if (!arguments.words.empty()) bad_input("unexpected argument '{}'; --help shows an example", arguments.words[0]);
+  const bool for_torch_load = output.extension() == ".pth" || output.extension() == ".pt";
+  if (!for_torch_load && output.extension() != ".safetensors")
+    bad_input("-o {} must end in .safetensors or .pth", output.string());
+  if (!context.world.comm.is_root()) return ExitStatus::finished;
+
+  const Checkpoint checkpoint = Checkpoint::read(source);
+  check_writable(output);
+  if (exists(output) && equivalent(source, output))
+    bad_input("{} is the checkpoint itself; choose another -o", output.string());
+  if (exists(output) && !arguments.has("force"))
+    bad_input("{} exists; choose another -o, or pass --force to replace it", output.string());
+  if (for_torch_load) {
+    write_torch_file(output, checkpoint.model);
+  } else {
+    const Json about = {
+        {"settings", checkpoint.settings}, {"data", checkpoint.state.data}, {"step", checkpoint.state.step}};
+    write_safetensors(output, {checkpoint.model, {{"format", "pt"}, {kExportKey, to_text(about)}}});
+  }
+  context.log.info("wrote {} of step {} to {}; weights hash {}", format_count(std::ssize(checkpoint.model), "tensor"),
+                   checkpoint.state.step, output.string(), weights_hash(checkpoint.model));
+  return ExitStatus::finished;
+}
+
+}  // namespace
+
+Command export_command() {
+  return {"export",
+          "Write a checkpoint's weights alone, for Python",
+          "--ckpt FILE -o FILE",
+          "Example: trainer export --ckpt runs/resnet50/checkpoints/best.safetensors -o resnet50.pth",
+          {{"ckpt", "FILE", "The checkpoint"},
+           {"output", "FILE", "A .safetensors file, or a .pth for torch.load", 'o'},
+           {"force", "", "Replace a file that is there"}},
+          run_export};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,98 @@
+#include <ATen/ATen.h>
+
+#include "lib/bench/all_ranks.h"
+#include "lib/bench/doctor/network.h"
+#include "lib/bench/doctor/probes.h"
+#include "lib/core/clock.h"
+
+namespace lockstep::doctor {
+namespace {
+
+constexpr int kMostRounds = 7;  // All pairs of eight, and enough elsewhere to tell a bad host from a bad link.
+
+/// As in a tournament: one stays and the others go round. Negative for a rest.
+int partner_in(const std::vector<int>& group, int rank, int round) {
+  const auto place = static_cast<int>(std::ranges::find(group, rank) - group.begin());
+  const auto size = static_cast<int>(group.size());
+  const int circle = size - 1 + size % 2;
+  if (place == size || round >= circle) return -1;
+  int other = place == circle ? round : (2 * round - place + circle) % circle;
+  if (other == place) other = circle;
+  return other < size ? group[other] : -1;
+}
+
+/// Collective. Null on a rank that rests.
+Json measure_round(int partner, bool crosses_hosts, World& world) {
+  constexpr int64_t kMostBytes = 32 << 20;
+  constexpr double kLongEnough = 0.1;
+  const Device& device = world.devices.device();
+  const auto best_seconds = [&](int64_t bytes, int tries) {
+    const at::Tensor sent = at::ones({bytes}, at::dtype(at::kByte).device(device.id()));
+    const at::Tensor received = at::zeros_like(sent);
+    double best = INFINITY;
+    barrier(world.comm, kBench);
+    for (int i = 0; i < tries; ++i) {
+      const Stopwatch stopwatch;
+      const auto with_partner = [&](const at::Tensor& values) {
+        return std::vector<Transfer>(partner < 0 ? 0 : 1, {partner, values});
+      };
+      world.devices.comm().exchange(with_partner(sent), with_partner(received), kBench).wait();
+      device.wait_until_idle();
+      best = std::min(best, stopwatch.seconds());
+    }
+    return best;
+  };
+  const double latency = best_seconds(8, 20);
+  std::map<std::string, int64_t> before = tcp_bytes_received();
+  int64_t bytes = 128 << 10;
+  double seconds = 0;
+  do {
+    seconds = best_seconds(bytes *= 4, 3);
+  } while (!on_any_rank(world.comm, seconds > kLongEnough || bytes >= kMostBytes, kBench));
+  if (partner < 0) return {};
+
+  Json link = {{"ranks", {world.comm.rank(), partner}},
+               {"crosses_hosts", crosses_hosts},
+               {"bytes_per_second", static_cast<double>(bytes) / seconds},
+               {"latency_seconds", latency},
+               {"transport", crosses_hosts ? (has_rdma_device_open() ? "RDMA" : "a network without sockets")
+                                           : (device.is_gpu() ? "direct copies or shared memory" : "shared memory")},
+               {"rated_bytes_per_second", 0}};
+  int64_t most = bytes / 4;
+  for (const auto& [interface, received] : tcp_bytes_received()) {
+    if (received - before[interface] < most) continue;
+    most = received - before[interface];
+    link.update(
+        {{"transport", "TCP sockets on " + interface}, {"rated_bytes_per_second", rated_bytes_per_second(interface)}});
+  }
+  return link;
+}
+
+}  // namespace
+
+Json probe_links(World& world) {
+  const int rank = world.comm.rank();
+  std::vector<int> neighbours;
+  std::vector<int> leaders;
+  for (int other = 0; other < world.comm.size(); ++other) {
+    if (world.topology.placement(other).host == world.topology.placement(rank).host) neighbours.push_back(other);
+    if (world.topology.local_rank(other) == 0) leaders.push_back(other);
+  }
+  Json links = Json::array();
+  for (const bool crosses_hosts : {false, true}) {
+    for (int round = 0; round < kMostRounds; ++round) {
+      const int partner = partner_in(crosses_hosts ? leaders : neighbours, rank, round);
+      if (!on_any_rank(world.comm, partner >= 0, kBench)) continue;
+      const std::vector<Json> by_rank = gather_json(world.comm, measure_round(partner, crosses_hosts, world), kBench);
+      for (Json link : by_rank) {
+        if (link.is_null() || link["ranks"][0] > link["ranks"][1]) continue;
+        link["bytes_per_second"] =
+            std::min(link["bytes_per_second"], by_rank[link["ranks"][1].get<int>()]["bytes_per_second"]);
+        links.push_back(link);
+      }
+    }
+  }
+  return links;
+}
+
+}  // namespace lockstep::doctor

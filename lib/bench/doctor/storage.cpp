@@ -1,0 +1,70 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "lib/bench/all_ranks.h"
+#include "lib/bench/doctor/probes.h"
+#include "lib/core/clock.h"
+#include "lib/core/process.h"
+#include "lib/core/random.h"
+
+namespace lockstep::doctor {
+namespace {
+
+constexpr double kSeconds = 2;
+
+/// Direct reads need the alignment.
+struct alignas(4096) Block {
+  std::array<uint8_t, 4 << 20> bytes;
+};
+
+double read_rate(std::span<const Path> files, Block& block) {
+  const Stopwatch stopwatch;
+  size_t bytes = 0;
+  for (size_t i = 0; i < files.size() && stopwatch.seconds() < kSeconds; ++i) {
+    File file(files[i], File::Mode::read);
+    if (::fcntl(file.descriptor(), F_SETFL, O_DIRECT) != 0)
+      ::posix_fadvise(file.descriptor(), 0, 0, POSIX_FADV_DONTNEED);
+    for (size_t count = block.bytes.size(); count == block.bytes.size() && stopwatch.seconds() < kSeconds;
+         bytes += count)
+      count = file.read_some(block.bytes);
+  }
+  return static_cast<double>(bytes) / stopwatch.seconds();
+}
+
+Json rates_of_own_file(const Path& folder, Block& block) {
+  constexpr int kMostBlocks = 32;
+  Random random(1);  // So that a file system cannot compress it.
+  std::ranges::generate(block.bytes, [&] { return random.below(256); });
+  AtomicFile never_committed(folder / ("doctor-" + host_name()));
+  const Stopwatch stopwatch;
+  double bytes = 0;
+  for (int i = 0; i < kMostBlocks && stopwatch.seconds() < kSeconds; ++i, bytes += sizeof block) {
+    never_committed.file().write(block.bytes);
+    if (i % 4 == 3) never_committed.file().sync();
+  }
+  never_committed.file().sync();
+  const double written = bytes / stopwatch.seconds();
+  return {{"read_bytes_per_second", read_rate({&never_committed.file().path(), 1}, block)},
+          {"write_bytes_per_second", written}};
+}
+
+}  // namespace
+
+Json probe_storage(const std::vector<Path>& files, const Path& folder, World& world) {
+  Json mine;
+  barrier(world.comm, kBench);
+  if (world.topology.local_rank(world.comm.rank()) == 0) {
+    const auto block = std::make_unique<Block>();
+    std::vector<Path> in_turn = files;  // Each host begins elsewhere, or they would read the server's cache.
+    const int64_t first = std::ssize(files) * world.comm.rank() / world.comm.size();
+    std::ranges::rotate(in_turn, in_turn.begin() + first);
+    mine =
+        files.empty() ? rates_of_own_file(folder, *block) : Json{{"read_bytes_per_second", read_rate(in_turn, *block)}};
+    mine["rank"] = world.comm.rank();
+  }
+  std::vector<Json> by_host = gather_json(world.comm, mine, kBench);
+  std::erase_if(by_host, [](const Json& rates) { return rates.is_null(); });
+  return by_host;
+}
+
+}  // namespace lockstep::doctor

@@ -1,0 +1,90 @@
+#include "lib/families/classification/models/classifier.h"
+
+#include "lib/core/error.h"
+#include "lib/families/classification/models/inception.h"
+#include "lib/families/classification/models/resnet.h"
+#include "lib/train/flat_parameters.h"
+#include "lib/weights/pretrained.h"
+
+namespace lockstep::classification {
+namespace {
+
+constexpr const char* kResNetStem = "conv1.weight";
+constexpr const char* kInceptionStem = "Conv2d_1a_3x3.conv.weight";
+
+std::optional<std::string> published_arch(const NamedTensors& weights) {
+  if (weights.contains(kInceptionStem)) return kInception;
+  if (!weights.contains(kResNetStem) || weights.at(kResNetStem).sizes().back() != 7) return std::nullopt;
+  const auto has_block = [&](int block) { return weights.contains(fmt::format("layer3.{}.conv1.weight", block)); };
+  if (!weights.contains("layer1.0.conv3.weight")) return has_block(2) ? "resnet34" : "resnet18";
+  return has_block(23) ? "resnet152" : (has_block(6) ? "resnet101" : "resnet50");
+}
+
+}  // namespace
+
+void ModelSettings::declare(Schema& schema) {
+  schema.add("model.arch", arch, "The network")
+      .one_of({"resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnet_small", kInception});
+  schema.add("model.classes", classes, "By default those of the data").within(1, 1e6);
+  schema.add("model.channels", channels, "1 or 3; by default those of the data").within(1, 3);
+  schema.add("model.zero_init_residual", zero_init_residual, "Start each block as the identity");
+  schema.add("model.dropout", dropout, "The share of the pooled features that training drops").within(0, 0.99);
+  schema.add("model.widths", widths, "Of resnet_small: channels of each stage; each after the first halves the map")
+      .within(1, 8192);
+  schema.add("model.blocks", blocks, "Of resnet_small: basic blocks in each stage; by default one").within(1, 100);
+  schema.add("model.stem_stride", stem_stride, "Of resnet_small").within(1, 4);
+  schema.add("model.pretrained", pretrained, "First weights, from safetensors or torch.save").may_change_on_resume();
+  schema.add("model.inception.auxiliary", inception.auxiliary, "Train with the side branch, which needs 299 pixels");
+  schema.add("model.inception.dropout", inception.dropout, "Its dropout, unless model.dropout is above 0")
+      .within(0, 0.99);
+  schema.add("model.inception.transform_input", inception.transform_input,
+             "Scale pixels to -1..1, as its published weights need");
+}
+
+std::shared_ptr<Classifier> make_classifier(const ModelSettings& settings) {
+  return settings.arch == kInception ? make_inception(settings) : make_resnet(settings);
+}
+
+std::string load_weights(Classifier& model, const ModelSettings& settings) {
+  const NamedTensors state = model_state(model);
+  NamedTensors weights = read_weights(settings.pretrained);
+  if (const auto arch = published_arch(weights); arch && *arch != settings.arch)
+    bad_input("{} holds a {}, but model.arch is {}", settings.pretrained, *arch, settings.arch);
+  for (const char* stem : {kResNetStem, kInceptionStem}) {
+    if (weights.contains(stem)) weights[stem] = fit_input_channels(weights[stem], settings.channels.value());
+  }
+  std::string note;
+  if (const auto head = weights.find("fc.weight");
+      head != weights.end() && head->second.dim() == 2 && head->second.size(0) != settings.classes) {
+    note = fmt::format("; the head for {} classes gives way to a new one for {}", head->second.size(0),
+                       settings.classes.value());
+    for (const char* key : {"fc.weight", "fc.bias", "AuxLogits.fc.weight", "AuxLogits.fc.bias"}) weights.erase(key);
+  }
+  for (const auto& [key, tensor] : state) {
+    const bool may_lack =
+        key.starts_with("fc.") || key.starts_with("AuxLogits.") || key.ends_with(".num_batches_tracked");
+    if (!may_lack && !weights.contains(key))
+      bad_input("{} has no tensor '{}', so it belongs to another model than {}", settings.pretrained, key,
+                settings.arch);
+  }
+  return load_matching(weights, state, settings.pretrained) + note;
+}
+
+Config infer_settings(const NamedTensors& weights, bool as_published) {
+  const auto arch = published_arch(weights);
+  if (!arch || !weights.contains("fc.weight")) return {};
+  const bool is_inception = *arch == kInception;
+  std::vector<std::string> settings{
+      "family=classification", "model.arch=" + *arch, fmt::format("model.classes={}", weights.at("fc.weight").size(0)),
+      fmt::format("model.channels={}", weights.at(is_inception ? kInceptionStem : kResNetStem).size(1))};
+  if (is_inception)
+    settings.push_back(fmt::format("model.inception.auxiliary={}", weights.contains("AuxLogits.fc.weight")));
+  if (as_published) {
+    settings.push_back(fmt::format("data.val.resize={}", is_inception ? 342 : 256));
+    settings.push_back(fmt::format("data.val.center_crop={}", is_inception ? 299 : 224));
+    if (is_inception) settings.emplace_back("model.inception.transform_input=true");
+  }
+  return parse_overrides(settings);
+}
+
+}  // namespace lockstep::classification

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/core/schema.h"
+#include "lib/nn/layers.h"
+#include "lib/weights/named_tensors.h"
+
+namespace lockstep::classification {
+
+constexpr const char* kInception = "inception_v3";
+
+struct ModelSettings {
+  std::string arch = "resnet18";
+  std::optional<int64_t> classes;
+  std::optional<int64_t> channels;
+  bool zero_init_residual = false;
+  double dropout = 0;
+  std::vector<int64_t> widths = {16, 32, 64};
+  std::vector<int64_t> blocks;
+  int64_t stem_stride = 1;
+  std::string pretrained;
+  struct Inception {
+    bool auxiliary = true;
+    double dropout = 0.5;
+    bool transform_input = false;
+  } inception;
+
+  void declare(Schema& schema);
+};
+
+class Classifier : public nn::Module {
+ public:
+  struct Logits {
+    at::Tensor main;
+    at::Tensor auxiliary;  ///< Of a side branch, in training; else undefined.
+  };
+
+  /// Normalised images [N, channels, H, W] and Batch::keys -> logits [N, classes].
+  virtual at::Tensor forward(const at::Tensor& images, const at::Tensor& keys) = 0;
+  virtual Logits forward_all(const at::Tensor& images, const at::Tensor& keys) { return {forward(images, keys), {}}; }
+  /// Of the weights, and so of the images.
+  virtual at::ScalarType number_type() const = 0;
+  virtual at::Device device() const = 0;
+};
+
+std::shared_ptr<Classifier> make_classifier(const ModelSettings& settings);
+
+/// Loads model.pretrained. A head for another number of classes starts anew; any other misfit is an InputError.
+std::string load_weights(Classifier& model, const ModelSettings& settings);
+
+/// The settings that the shapes of torchvision's weights give away; with `as_published`, also the transforms that
+/// its published weights are scored with. None for other weights.
+Config infer_settings(const NamedTensors& weights, bool as_published);
+
+}  // namespace lockstep::classification

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "lib/train/translation.h"
+
+namespace lockstep::classification {
+
+/// The YAML of AIChipBenchmark's imagenet_example, which is known by its `net.arch`.
+std::optional<Translation> translate_reference(const Config& file, int ranks);
+
+}  // namespace lockstep::classification
