@@ -17,7 +17,7 @@ lockstep_library(formats DIRECTORY lib/formats EXCLUDE parquet_module.cpp LAYERS
                  USES JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB ${CMAKE_DL_LIBS})
 include(cmake/Parquet.cmake)
 lockstep_library(imaging DIRECTORY lib/imaging LAYERS formats USES hwy::hwy)
-lockstep_library(data_hdf5 DIRECTORY data_hdf5 LAYERS core USES HDF5::HDF5)
+lockstep_library(data_hdf5 DIRECTORY data_hdf5 LAYERS formats USES HDF5::HDF5)
 lockstep_library(report DIRECTORY lib/report LAYERS core)
 
 if(LOCKSTEP_CUDA)
@@ -53,6 +53,9 @@ lockstep_add_version(lockstep_core)
 lockstep_program(trainer TORCH SOURCES app/main.cpp LAYERS app classification segmentation points volume forecasting)
 lockstep_program(bench_chamfer TORCH SOURCES bench/chamfer.cpp LAYERS ops)
 
+include(cmake/Install.cmake)
+
+find_package(doctest CONFIG QUIET)
 if(LOCKSTEP_TESTS AND doctest_FOUND)
   add_subdirectory(test)
 endif()

@@ -21,7 +21,6 @@ dependencies:
   - xxhash=0.8
   - libhwy=1.4
   - pugixml=1.15
-  - libarchive=3.8
   - libparquet=24.0.*=*_cpu
   # With CUDA: cuda-version=CUDA_VERSION
   # With CUDA: nccl=2

@@ -57,6 +57,7 @@ Command eval_command();
 Command predict_command();
 Command export_command();
 Command doctor_command();
+Command report_command();
 Command inspect_command();
 Command bench_command();
 Command self_test_command();

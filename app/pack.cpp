@@ -7,6 +7,7 @@
 #include "app/configuration.h"
 #include "data_hdf5/format.h"
 #include "lib/core/text.h"
+#include "lib/data/bad_items.h"
 #include "lib/train/job.h"
 
 namespace lockstep {
@@ -17,17 +18,28 @@ constexpr const char* kGenerated = "generated";
 std::vector<Flag> own_flags() {
   return {{"output-dir", "DATA", "Where the splits' folders go", 'o'},
           {"split", "NAME", "Pack all that is found as this one split"},
-          {"shard-samples", "N", "Samples a shard (default: about 256 MiB, at most 4096)"}};
+          {"shard-samples", "N", "Samples a shard (default: about 256 MiB, at most 4096)"},
+          {"skip-bad", "", "Leave out samples whose files cannot be read, and list them"}};
 }
 
-const Importer& find_importer(const std::string& kind, Families families) {
+/// Of two families that pack one kind, the first that knows all the flags.
+const Importer& find_importer(const Arguments& arguments, Families families) {
+  const std::string& kind = arguments.words[0];
+  const auto knows_flags = [&](const Importer& importer) {
+    return std::ranges::all_of(arguments.flags, [&](const auto& flag) {
+      return importer.flags.contains(flag.first) || std::ranges::count(own_flags(), flag.first, &Flag::name) != 0;
+    });
+  };
+  const Importer* found = nullptr;
   std::vector<std::string> kinds{kGenerated};
   for (const FamilyEntry& family : families) {
     for (const Importer& importer : family.importers) {
-      if (importer.kind == kind) return importer;
-      kinds.push_back(importer.kind);
+      if (importer.kind == kind && (found == nullptr || (!knows_flags(*found) && knows_flags(importer))))
+        found = &importer;
+      if (std::ranges::count(kinds, importer.kind) == 0) kinds.push_back(importer.kind);
     }
   }
+  if (found != nullptr) return *found;
   bad_input("cannot pack '{}'; the kinds are {}{}", kind, fmt::join(kinds, ", "), suggestion(kind, kinds));
 }
 
@@ -53,7 +65,7 @@ Splits generate(const Arguments& arguments, Families families) {
 }
 
 Splits import(const Arguments& arguments, const Path& output, const Context& context) {
-  const Importer& importer = find_importer(arguments.words[0], context.families);
+  const Importer& importer = find_importer(arguments, context.families);
   const Path source = arguments.words[1];
   if (arguments.words.size() > 2)
     bad_input("unexpected argument '{}'; trainer pack takes one SOURCE", arguments.words[2]);
@@ -71,6 +83,13 @@ Splits import(const Arguments& arguments, const Path& output, const Context& con
     request.packed_train = Manifest::parse(read_file(manifest), manifest).description;
   }
   return importer.list(request);
+}
+
+void list_left_out(const std::vector<std::string>& faults, const Path& list, Log& log) {
+  constexpr size_t kMostShown = 20;
+  write_atomically(list, fmt::format("{}\n", fmt::join(faults, "\n")));
+  log.warn("left out {}, which {} lists:", format_count(std::ssize(faults), "bad sample"), list.string());
+  for (const std::string& fault : std::span(faults).first(std::min(kMostShown, faults.size()))) log.info("  {}", fault);
 }
 
 ExitStatus run_pack(const Arguments& arguments, const Context& context) {
@@ -96,7 +115,16 @@ ExitStatus run_pack(const Arguments& arguments, const Context& context) {
     std::unique_ptr<Items> everything = join_splits(std::exchange(splits, {}));
     splits[*only] = std::move(everything);
   }
+  std::vector<std::string> faults;
+  for (auto& [name, items] : splits) {
+    if (!arguments.has("skip-bad")) break;
+    SoundItems sound = without_bad_items(std::move(items), context.world, context.log);
+    items = std::move(sound.items);
+    for (const std::string& fault : sound.faults) faults.push_back(fmt::format("{}: {}", name, fault));
+  }
   pack(splits, request, context.world, context.log);
+  if (!faults.empty() && context.world.comm.is_root())
+    list_left_out(faults, request.output / (only ? "skipped-" + *only + ".txt" : "skipped.txt"), context.log);
   return ExitStatus::finished;
 }
 

@@ -38,17 +38,18 @@ const Command& choose_command(const std::vector<Command>& commands, std::vector<
 }
 
 ExitStatus dispatch(std::vector<std::string> arguments, const Context& context) {
-  const std::vector<Command> commands{train_command(),     pack_command(context.families),
-                                      eval_command(),      predict_command(),
-                                      export_command(),    inspect_command(),
-                                      bench_command(),     doctor_command(),
-                                      self_test_command(), settings_command()};
+  const std::vector<Command> commands{train_command(),   pack_command(context.families),
+                                      eval_command(),    predict_command(),
+                                      export_command(),  inspect_command(),
+                                      bench_command(),   doctor_command(),
+                                      report_command(),  self_test_command(),
+                                      settings_command()};
   if (arguments.empty() || arguments.front() == "--help" || arguments.front() == "-h") {
     context.log.info("{}", overview(commands));
     return arguments.empty() ? ExitStatus::bad_input : ExitStatus::finished;
   }
   if (arguments.front() == "--version") {
-    context.log.info("Lockstep {} ({}), LibTorch {}, {}", version(), commit(), TORCH_VERSION,
+    context.log.info("Lockstep {} ({}), LibTorch {}, {}, {}", version(), commit(), TORCH_VERSION, mpi_version(),
                      gpu::toolkit().value_or("for CPUs only"));
     return ExitStatus::finished;
   }

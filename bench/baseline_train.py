@@ -7,6 +7,8 @@ eager     Channels last, a fused optimiser, bucket views, no buffer broadcasts, 
 planar    The same with channels first, which on some CPUs is faster for some models.
 rewritten As eager and with the trainer's algorithms: what points, pairs or vectors share is multiplied once; on CPUs
           SciPy's k-d trees find the upsampler's neighbours; LaneGCN's 14 sets of edges are one sparse product.
+onednn    As rewritten, with large linear layers and 1D convolutions as channels-last 2D ones. PyTorch gives those to
+          oneDNN, which on AMD's processors is far faster than the MKL behind its matrix products.
 compiled  As eager or rewritten, under torch.compile.
 graphs    And with its CUDA graphs (mode="reduce-overhead").
 
@@ -139,8 +141,34 @@ def peak_memory_bytes() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
+def multiply_by_onednn() -> None:
+    functional = torch.nn.functional
+    plain_linear, plain_convolution = functional.linear, functional.conv1d
+
+    def linear(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        if values.numel() * len(weight) < 1 << 24:
+            return plain_linear(values, weight, bias)
+        image = values.reshape(1, -1, 1, values.shape[-1]).permute(0, 3, 1, 2)
+        # One thread takes a 1x1 to MKL, unless it is dilated, which changes nothing else.
+        product = functional.conv2d(image, weight[:, :, None, None], bias, dilation=2)
+        return product.permute(0, 2, 3, 1).reshape(*values.shape[:-1], -1)
+
+    def convolution(values: Tensor, weight: Tensor, bias: Tensor | None = None, *geometry: Any) -> Tensor:
+        if weight.shape[2] > 1:
+            return plain_convolution(values, weight, bias, *geometry)
+        strided = values[:, :, :: geometry[0][0]] if geometry else values
+        return linear(strided.transpose(1, 2), weight[:, :, 0], bias).transpose(1, 2)
+
+    vars(functional).update(linear=linear, conv1d=convolution)
+    for module in ("lanegcn", "vectornet"):
+        vars(sys.modules[module]).update(linear=linear)
+    torch.Tensor.addmm_ = lambda total, left, right: total.add_(linear(left, right.T))  # type: ignore[method-assign, assignment]
+
+
 def make_network(variant: str, settings: Settings, layout: torch.memory_format, device: torch.device) -> Any:
     tuned = variant != "stock"
+    if variant == "onednn":
+        multiply_by_onednn()
     network = make_model(settings, variant).to(device, memory_format=layout)  # type: ignore[call-overload]
     # PyTorch has this on GPUs only. On CPUs the baselines do without, which is less work.
     if settings["train.sync_batch_norm"] and device.type == "cuda":

@@ -20,7 +20,7 @@ from typing import Any
 from workloads import WORKLOADS, Workload
 
 HERE = Path(__file__).resolve().parent
-TUNED = ("eager", "planar", "rewritten", "compiled", "graphs")
+TUNED = ("eager", "planar", "rewritten", "onednn", "compiled", "graphs")
 
 Result = dict[str, Any]
 

@@ -78,7 +78,7 @@ WORKLOADS = {
         "The point upsampler, 2,048 to 8,192 points, 4 a rank, synthetic",
         "points/pu1k.yaml",
         ("train.micro_batch=4", "bench.steps=3", "bench.warmup_steps=2"),
-        variants=("stock", "eager", "compiled", "rewritten"),
+        variants=("stock", "eager", "compiled", "rewritten", "onednn"),
     ),
     "unet": Workload(
         "The 3D U-Net, 40 x 56 x 40, 2 a rank, synthetic",
@@ -90,7 +90,7 @@ WORKLOADS = {
             f"{title}, {batch} a rank, generated scenes of 18 actors and 1,000 lane nodes",
             f"forecasting/{recipe}.yaml",
             (*settings, f"train.micro_batch={batch}", f"bench.steps={steps}", "bench.warmup_steps=4"),
-            variants=("stock", "eager", "compiled", "rewritten")[: 3 if "devkit" in name else 4],
+            variants=("stock", "eager", "compiled", "onednn", "rewritten")[: 4 if "devkit" in name else 5],
             packs=("forecasting", "data.generated.val_samples=1"),
         )
         for name, title, recipe, batch, steps, settings in (

@@ -19,11 +19,6 @@ if(LOCKSTEP_WARNINGS_AS_ERRORS)
   list(APPEND LOCKSTEP_COMPILE_OPTIONS -Werror)
 endif()
 
-if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18)
-  # LibTorch is built with GCC, and newer Clangs give templates such as const_data_ptr<T>() other symbols.
-  list(APPEND LOCKSTEP_COMPILE_OPTIONS -fclang-abi-compat=17)
-endif()
-
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   list(APPEND LOCKSTEP_COMPILE_OPTIONS -Wno-restrict -Wno-stringop-overflow -Wno-array-bounds) # They misfire inside std::string.
 endif()

@@ -34,7 +34,6 @@ find_package(PNG REQUIRED)
 find_package(TIFF 4.5 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(pugixml 1.11 CONFIG REQUIRED)
-find_package(doctest CONFIG QUIET)
 
 find_package(dnnl 3 CONFIG QUIET)
 if(NOT dnnl_FOUND)

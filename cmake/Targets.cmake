@@ -2,10 +2,14 @@
 # `plain` for the layers that must not see torch, `torch` for the rest.
 
 add_library(lockstep_plain INTERFACE)
-target_include_directories(lockstep_plain INTERFACE ${PROJECT_SOURCE_DIR})
+target_include_directories(lockstep_plain INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<INSTALL_INTERFACE:include/lockstep>)
+target_compile_features(lockstep_plain INTERFACE cxx_std_20)
 target_link_libraries(lockstep_plain INTERFACE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 # MPI may add this flag, and a precompiled header is refused under other flags than its own.
 target_compile_options(lockstep_plain INTERFACE -pthread)
+# LibTorch is built with GCC, and newer Clangs give templates such as const_data_ptr<T>() other symbols.
+target_compile_options(lockstep_plain INTERFACE
+  "$<$<AND:$<COMPILE_LANG_AND_ID:CXX,Clang>,$<VERSION_GREATER_EQUAL:$<CXX_COMPILER_VERSION>,18>>:-fclang-abi-compat=17>")
 
 # PyTorch's wheels bring their own headers of fmt and oneDNN. Those of the libraries that we link must come first.
 function(_lockstep_prefer_headers library folder)
@@ -18,7 +22,7 @@ _lockstep_prefer_headers(fmt::fmt fmt)
 if(dnnl_FOUND)
   _lockstep_prefer_headers(DNNL::dnnl oneapi)
 endif()
-target_include_directories(lockstep_plain SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/include)
+target_include_directories(lockstep_plain SYSTEM INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 
 add_library(lockstep_torch INTERFACE)
 # at::parallel_for is inline, and silently serial in code that is compiled without OpenMP.

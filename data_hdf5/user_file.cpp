@@ -5,6 +5,7 @@
 #include <map>
 
 #include "data_hdf5/library.h"
+#include "data_hdf5/lzf.h"
 #include "lib/core/error.h"
 
 namespace lockstep {
@@ -30,20 +31,18 @@ auto UserHdf5File::call(const Action& action) const {
 
 UserHdf5File::UserHdf5File(const Path& path) : path_(path) {
   opened_ = call([&] {
+    register_lzf_filter();
     const Handle access(H5Pcreate(H5P_FILE_ACCESS));
     check(H5Pset_file_locking(access, false, true));
     // Packing reads in random order, and a compressed chunk may span thousands of samples. It fills only as needed.
     check(H5Pset_cache(access, 0, 32'749, size_t{1} << 30, 0));
     auto opened = std::make_unique<Opened>(path, access);
-    H5G_info_t top;
-    check(H5Gget_info(opened->file, &top));
-    for (hsize_t i = 0; i < top.nlinks; ++i) {
-      std::array<char, 1024> name{};
-      check(
-          H5Lget_name_by_idx(opened->file, ".", H5_INDEX_NAME, H5_ITER_INC, i, name.data(), name.size(), H5P_DEFAULT));
-      const hid_t array = H5Dopen2(opened->file, name.data(), H5P_DEFAULT);
-      if (array >= 0) opened->arrays.emplace(name.data(), array);
-    }
+    const auto add = [](hid_t file, const char* name, const H5L_info_t* /*link*/, void* found) -> herr_t {
+      const hid_t array = H5Dopen2(file, name, H5P_DEFAULT);
+      if (array >= 0) static_cast<Opened*>(found)->arrays.emplace(name, array);
+      return 0;
+    };
+    check(H5Lvisit(opened->file, H5_INDEX_NAME, H5_ITER_INC, add, opened.get()));
     return opened;
   });
 }

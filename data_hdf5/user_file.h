@@ -6,8 +6,8 @@
 
 namespace lockstep {
 
-/// The numeric arrays at the top of an HDF5 file that another program wrote. Thread-safe, but HDF5 reads one at a
-/// time. Errors are InputErrors that name the file.
+/// The numeric arrays of an HDF5 file that another program wrote, by their paths without the first slash. Thread-safe,
+/// but HDF5 reads one at a time. Errors are InputErrors that name the file.
 class UserHdf5File {
  public:
   explicit UserHdf5File(const Path& path);

@@ -49,6 +49,17 @@ remember_cuda() {
   if [ "$1" != 0 ] || [ -n "${LOCKSTEP_CUDA:-}" ]; then echo "$1" >"$LOCKSTEP_BUILD_DIR/cuda-version"; fi
 }
 
+remember_mpi() {
+  case ${LOCKSTEP_MPI:-} in
+    '') return 0 ;;
+    conda) ;;
+    system) have mpicc || die "LOCKSTEP_MPI is system, but there is no mpicc on the PATH; load the site's MPI module" ;;
+    *) die "LOCKSTEP_MPI is '$LOCKSTEP_MPI', but must be system or conda" ;;
+  esac
+  mkdir -p "$LOCKSTEP_BUILD_DIR"
+  echo "$LOCKSTEP_MPI" >"$LOCKSTEP_BUILD_DIR/mpi-source"
+}
+
 # For the CUDA version given, or for CPUs.
 create_environment() {
   local folder spec installer size=5 log=$LOCKSTEP_HOME/install.log
@@ -62,6 +73,9 @@ create_environment() {
     local -x CONDA_OVERRIDE_CUDA=$1 # A login node has no driver for the solver to see.
     size=6
     say "building for GPUs, with CUDA $1; LOCKSTEP_CUDA=0 builds for CPUs"
+  fi
+  if [ -n "${LOCKSTEP_JOBS:-}" ]; then
+    local -x MAMBA_EXTRACT_THREADS=$LOCKSTEP_JOBS MAMBA_DOWNLOAD_THREADS=$LOCKSTEP_JOBS CONDA_DEFAULT_THREADS=$LOCKSTEP_JOBS
   fi
   say "creating $folder with $(basename "$installer") ($size GB; set LOCKSTEP_HOME to put it elsewhere)"
   rm -rf "$folder" # what an interrupted attempt left

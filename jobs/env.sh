@@ -7,13 +7,18 @@ LOCKSTEP_ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]:-$0}")/..")
 LOCKSTEP_HOME=$(realpath -m "${LOCKSTEP_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/lockstep}")
 LOCKSTEP_BUILD_DIR=$(realpath -m "${LOCKSTEP_BUILD:-$LOCKSTEP_ROOT/build}")
 
+# Where set-up has noted its choices: with the build, or with what was installed from one.
+LOCKSTEP_CHOICES=$LOCKSTEP_BUILD_DIR
+if [ -e "$LOCKSTEP_ROOT/built-with" ]; then LOCKSTEP_CHOICES=$LOCKSTEP_ROOT; fi
+
 # Prints environment.yml for the CUDA version given, or for CPUs if that is 0.
 lockstep_packages() {
   if [ "$1" = 0 ]; then
     cat
   else
     sed -e "s/=cpu/=cuda${1/./}/" -e "s/# With CUDA: /- /" -e "s/CUDA_VERSION/$1/" -e '/# Python/,$d'
-  fi <"$LOCKSTEP_ROOT/environment.yml" | grep -v '^ *#'
+  fi <"$LOCKSTEP_ROOT/environment.yml" | grep -v '^ *#' |
+    if grep -qsx system "$LOCKSTEP_CHOICES/mpi-source"; then grep -v openmpi; else cat; fi
 }
 
 # Named after its contents, so that a change never touches the libraries under a running job.
@@ -24,6 +29,10 @@ if [ -d "$LOCKSTEP_ROOT/bundled" ]; then
   lockstep_path=$LOCKSTEP_BUILD_DIR/bin:$LOCKSTEP_ENV/bin
   export OPAL_PREFIX=$LOCKSTEP_ENV PRTE_PREFIX=$LOCKSTEP_ENV PMIX_PREFIX=$LOCKSTEP_ENV
   export PYTHONPATH=$LOCKSTEP_ENV/python${PYTHONPATH:+:$PYTHONPATH}
+elif [ -e "$LOCKSTEP_ROOT/built-with" ]; then
+  LOCKSTEP_PREFIX=$(realpath "$LOCKSTEP_ROOT/../..")
+  LOCKSTEP_ENV=$(realpath -e "$LOCKSTEP_PREFIX/env" 2>/dev/null || cat "$LOCKSTEP_ROOT/built-with")
+  lockstep_path=$LOCKSTEP_PREFIX/bin${LOCKSTEP_ENV:+:$LOCKSTEP_ENV/bin}
 else
   # What set-up chose for this build, so that login and compute nodes agree. Python is that of the CPU environment.
   LOCKSTEP_ENV=$(lockstep_environment "$(cat "$LOCKSTEP_BUILD_DIR/cuda-version" 2>/dev/null || echo 0)")

@@ -10,4 +10,5 @@ script=${BASH_SOURCE[0]} # SLURM runs a copy, but has the path on record.
 # shellcheck source=supervise.sh
 . "${script%/*}/supervise.sh"
 
+LOCKSTEP_RETRIES=$((LOCKSTEP_RETRIES + 20)) # A signal kills the packer, which then looks like a crash.
 supervise cpu pack "$@"

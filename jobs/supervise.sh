@@ -22,7 +22,7 @@ resubmit() {
   local options=(--dependency="afterany:$SLURM_JOB_ID" --open-mode=append) pair value name
   for pair in job-name:JobName partition:Partition account:Account qos:QOS time:TimeLimit constraint:Features \
     reservation:Reservation mem:MinMemoryNode mem-per-cpu:MinMemoryCPU output:StdOut error:StdErr; do
-    value=$(job_field "${pair#*:}")
+    value=$(job_field "${pair#*:}") || true
     [ -z "$value" ] || options+=("--${pair%:*}=$value")
   done
   for pair in nodes:SLURM_JOB_NUM_NODES ntasks:SLURM_NTASKS ntasks-per-node:SLURM_NTASKS_PER_NODE \
@@ -38,8 +38,10 @@ resubmit() {
 }
 
 start_again() {
-  local state
-  state=$(job_field JobState)
+  local state tries=0
+  # The controller may be busy. If it stays silent, what follows fails aloud.
+  until state=$(job_field JobState) && [ -n "$state" ] || [ $((++tries)) = 5 ]; do sleep 2; done
+  state=${state:-RUNNING}
   # After scancel or preemption, SLURM has decided what comes next.
   if [[ $state != RUNNING && $state != TIMEOUT && $(job_field Reason) != TimeLimit ]]; then
     say "SLURM is ending the job, so this script does not start it again"
@@ -68,18 +70,23 @@ run_attempt() {
     fi
     # A launcher may wait for ever for a host that is gone.
     if grep -qs failed "$folder/outcome" && [ $((++ticks_since_end)) = 25 ]; then kill -KILL "$process" || true; fi
+    # When SLURM is ending the job, KILL follows TERM after 30 s, and this script has yet to start it again.
+    if [ -n "$terminated_at" ] && [ $((SECONDS - terminated_at)) -ge 22 ]; then
+      terminated_at=
+      [ -z "$job" ] || [ "$(job_field JobState)" = RUNNING ] || kill -KILL "$process" || true
+    fi
     sleep 0.2 || true
   done
   wait "$process" || true
   outcome=$(cat "$folder/outcome" 2>/dev/null || true)
   rm -rf "$folder"
-  if [ -z "$outcome" ] && [ "$signalled" != no ]; then outcome=paused; fi # It could not answer, or not yet.
 }
 
 # supervise cpu|gpu|auto ARGUMENTS...: runs the trainer on all of the job's ranks, and exits.
 supervise() {
-  signalled=no
-  trap 'signalled=yes' USR1 USR2 TERM
+  signalled=no terminated_at=
+  trap 'signalled=yes' USR1 USR2
+  trap 'signalled=yes terminated_at=$SECONDS' TERM
   plan_ranks "$1"
   shift
   choose_launcher "$ranks"

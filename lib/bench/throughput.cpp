@@ -110,7 +110,7 @@ std::pair<const char*, std::string> find_limit(const AllRanks& ranks, const std:
                                                const Topology& topology) {
   constexpr double kLargeShare = 0.25;
   if (straggler) return {straggler->lacks_data ? "data" : "straggler", straggler->describe(topology)};
-  const double data_share = ranks.total("waited") / ranks.total("seconds");
+  const double data_share = ranks.largest("waited") / ranks.largest("seconds");
   if (data_share > kLargeShare) {
     return {"data", fmt::format("the loader is starved: the ranks wait for data {:.0f}% of the time; raise "
                                 "data.workers, give each rank more "

@@ -33,7 +33,6 @@ void StreamWatch::watch(const std::stop_token& stop) {
 }
 
 void StreamWatch::check() {
-  constexpr double kWatchdogSeconds = 9;  // The watchdog goes first, because it can name the rank.
   const std::optional<std::string> error = probe_();
   const std::scoped_lock lock(mutex_);
   for (; !expected_.empty() && expected_.front().done.has_passed(); expected_.pop_front()) {
@@ -44,7 +43,8 @@ void StreamWatch::check() {
       expected_.empty() ? std::nullopt
                         : std::optional(pulse::Activity{expected_.front().label.phase, expected_.front().label.step}));
   if (error) fail("{}{}", expected_.empty() ? "" : expected_.front().label.text() + ": ", *error);
-  if (!expected_.empty() && since_progress_.seconds() > timeout_seconds_ + kWatchdogSeconds) {
+  // A watchdog knows whether the others are merely slow, and can name a rank.
+  if (!expected_.empty() && since_progress_.seconds() > timeout_seconds_ && !pulse::read().is_watched) {
     fail(
         "{} has not ended within train.timeout_seconds={}: a rank is stalled or cut off. NCCL_DEBUG=INFO shows how the "
         "ranks connect; if it is always the graph, try train.graph=false",

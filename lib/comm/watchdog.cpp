@@ -38,6 +38,7 @@ class Watchdog::Watch {
   void start(const Deadlines& deadlines, const Topology& topology) {
     thread_ = {};
     deadlines_ = deadlines;
+    pulse::set_watched();
     for (int rank = 0; rank < size_; ++rank) reports_[rank].host = topology.placement(rank).host;
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
   }

@@ -20,7 +20,7 @@ class Claim {
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
 
-  /// Call it before the first write to the folder.
+  /// Call it at once, or others take the claim for that of a dead job.
   void sign();
   /// Throws if another job has taken this one for dead. Any thread may call.
   void check_held() const;

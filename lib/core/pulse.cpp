@@ -42,6 +42,11 @@ void set_awaited_on_gpu(std::optional<Activity> collective) {
   on_gpu = collective;
 }
 
+void set_watched() {
+  const std::scoped_lock lock(mutex);
+  now.is_watched = true;
+}
+
 Reading read() {
   const std::scoped_lock lock(mutex);
   Reading reading = now;

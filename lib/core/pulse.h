@@ -38,11 +38,15 @@ class Waiting {
 /// The oldest collective that the GPU has yet to finish, if any.
 void set_awaited_on_gpu(std::optional<Activity> collective);
 
+/// A watchdog reads the pulse from now on.
+void set_watched();
+
 struct Reading {
   Activity activity{"starting"};
   Pace pace = Pace::slow;
   std::optional<Activity> awaited;
   uint64_t beats = 0;
+  bool is_watched = false;
   double seconds_waited = 0;  ///< By the host, in all.
 };
 

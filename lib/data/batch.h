@@ -15,10 +15,11 @@ struct Batch {
   std::map<std::string, at::Tensor> tensors;
   /// What the labels fix before the forward pass, such as valid pixels; one for each of LossLayout::counts.
   std::vector<int64_t> counts;
-  /// The loader sets these three.
+  /// The loader sets these.
   int64_t samples = 0;
   at::Tensor keys;         ///< int64 [samples]: the key of each draw, for dropout.
   bool stands_in = false;  ///< As its draws do.
+  double seconds_making = 0;
 
   const at::Tensor& operator[](const std::string& name) const { return tensors.at(name); }
 

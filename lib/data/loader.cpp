@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include "lib/core/clock.h"
 #include "lib/device/cpu.h"
 
 namespace lockstep {
@@ -47,7 +48,9 @@ void Loader::work(const std::stop_token& stop) {
 }
 
 Batch Loader::make(const Draws& draws) const {
+  const Stopwatch stopwatch;
   Batch batch = maker_(draws);
+  batch.seconds_making = stopwatch.seconds();
   batch.samples = std::ssize(draws);
   batch.stands_in = draws.front().stands_in;
   batch.keys = at::empty({batch.samples}, at::kLong);

@@ -75,7 +75,8 @@ double coordinate_in(const LineReader& lines, const std::vector<std::string>& fi
 
 int64_t count_in(const LineReader& lines, const std::vector<std::string>& fields, size_t index) {
   const int64_t value = parse_integer(field_in(lines, fields, index)).value_or(-1);
-  if (value < 0) bad_input("{}: expected a count, but found '{:.40}'", lines.where(), fields[index]);
+  if (value < 0 || value >= kCountLimit)
+    bad_input("{}: expected a count below 2^31, but found '{:.40}'", lines.where(), fields[index]);
   return value;
 }
 

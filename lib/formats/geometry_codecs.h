@@ -11,6 +11,9 @@
 
 namespace lockstep {
 
+/// Of points, and of faces.
+constexpr int64_t kCountLimit = int64_t{1} << 31;
+
 Geometry read_xyz(const Path& path);
 Geometry read_npy(const Path& path);
 Geometry read_pcd(const Path& path);

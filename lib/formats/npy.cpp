@@ -36,6 +36,7 @@ Geometry read_npy(const Path& path) {
   }
   if (shape.size() != 2 || shape[0] < 0 || shape[1] < 3 || shape[1] > 64)
     bad_input("{} has the shape {}; expected [points, 3], or with more columns after x, y and z", path.string(), shape);
+  if (shape[0] >= kCountLimit) bad_input("{} has {} points; the limit is 2^31", path.string(), shape[0]);
   const auto held = static_cast<int64_t>(file.size() - start) / type.size / shape[1];
   if (held < shape[0]) fail_as_cut_short(path, held, shape[0], "points");
 

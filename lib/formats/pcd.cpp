@@ -6,6 +6,7 @@
 
 #include "lib/core/text.h"
 #include "lib/formats/geometry_codecs.h"
+#include "lib/formats/lzf.h"
 
 namespace lockstep {
 namespace {
@@ -22,7 +23,6 @@ struct Header {
 };
 
 Header read_header(LineReader& lines, const Path& path) {
-  constexpr int64_t kMost = int64_t{1} << 31;
   std::map<std::string, std::vector<std::string>> entries;
   while (!entries.contains("data")) {
     const std::vector<std::string> fields = next_fields(lines);
@@ -33,7 +33,7 @@ Header read_header(LineReader& lines, const Path& path) {
   const auto number = [&](const char* key, size_t index, int64_t usual) {
     if (!entries.contains(key)) return usual;
     const int64_t value = index < entries[key].size() ? parse_integer(entries[key][index]).value_or(-1) : -1;
-    if (value < 0 || value >= kMost)
+    if (value < 0 || value >= kCountLimit)
       bad_input("{}: in the header's line '{}', value {} is missing or no count below 2^31", path.string(), key,
                 index + 1);
     return value;
@@ -62,27 +62,6 @@ Header read_header(LineReader& lines, const Path& path) {
   return header;
 }
 
-/// Null if `packed` is damaged, or does not give exactly `size` bytes.
-std::optional<std::vector<uint8_t>> unpack_lzf(ByteView packed, size_t size) {
-  std::vector<uint8_t> out;
-  for (size_t at = 0; at < packed.size() && out.size() <= size;) {
-    const size_t control = packed[at++];
-    size_t length = control >> 5;
-    if (length == 0) {  // Bytes as they are.
-      if (control >= packed.size() - at) return std::nullopt;
-      out.insert(out.end(), &packed[at], &packed[at + control] + 1);
-      at += control + 1;
-      continue;
-    }
-    if (packed.size() - at < (length == 7 ? 2U : 1U)) return std::nullopt;
-    if (length == 7) length += packed[at++];
-    const size_t back = ((control & 31) << 8 | packed[at++]) + 1;
-    if (back > out.size()) return std::nullopt;
-    for (size_t i = 0; i < length + 2; ++i) out.push_back(out[out.size() - back]);
-  }
-  return out.size() == size ? std::optional(std::move(out)) : std::nullopt;
-}
-
 std::vector<uint8_t> read_compressed(LineReader& lines, const Header& header, const Path& path) {
   std::array<uint32_t, 2> sizes{};  // Packed and not.
   if (!lines.read_bytes(writable_bytes_of(sizes))) fail_as_cut_short(path, 0, header.points, "points");
@@ -95,7 +74,7 @@ std::vector<uint8_t> read_compressed(LineReader& lines, const Header& header, co
     if (!lines.read_bytes(std::span(packed).subspan(done)))
       bad_input("{} ends within its compressed data; it may have been cut short", path.string());
   }
-  auto bytes = unpack_lzf(packed, sizes[1]);
+  auto bytes = decompress_lzf(packed, sizes[1]);
   if (!bytes) bad_input("{}: its compressed data is damaged", path.string());
   return std::move(*bytes);
 }

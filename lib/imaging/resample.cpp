@@ -48,12 +48,13 @@ class Axis {
   int max_taps() const { return static_cast<int>(std::ceil(2 * radius_)) + 1; }
 
   /// One for each of taps(pixel); they sum to 1.
-  void write_weights(int pixel, float* weights) const {
+  template <class Real>
+  void write_weights(int pixel, Real* weights) const {
     const auto [begin, end] = taps(pixel);
     const auto height = [&](int source) { return std::max(0.0, radius_ - std::abs(source + 0.5 - centre(pixel))); };
     double sum = 0;
     for (int source = begin; source < end; ++source) sum += height(source);
-    for (int source = begin; source < end; ++source) weights[source - begin] = static_cast<float>(height(source) / sum);
+    for (int source = begin; source < end; ++source) weights[source - begin] = static_cast<Real>(height(source) / sum);
   }
 
  private:
@@ -87,7 +88,55 @@ struct RowFilter {
   }
 };
 
+/// Output line i of the window is a blend of lines of `from`, each of `length` bytes; the first of those is line
+/// `origin`.
+void blend_lines(const Axis& axis, const uint8_t* from, size_t stride, int origin, size_t length, uint8_t* to) {
+  constexpr int kFractionBits = 22;
+  std::vector<double> weights(axis.max_taps());
+  std::vector<int32_t> sums(length);
+  for (int line = axis.window().begin; line < axis.window().end; ++line, to += length) {
+    const Range taps = axis.taps(line);
+    axis.write_weights(line, weights.data());
+    std::ranges::fill(sums, 1 << (kFractionBits - 1));
+    for (int tap = taps.begin; tap < taps.end; ++tap) {
+      const auto weight = static_cast<int32_t>(std::lround(weights[tap - taps.begin] * (1 << kFractionBits)));
+      const uint8_t* const source = from + (tap - origin) * stride;
+      for (size_t i = 0; i < length; ++i) sums[i] += weight * source[i];
+    }
+    for (size_t i = 0; i < length; ++i) to[i] = static_cast<uint8_t>(std::min(sums[i] >> kFractionBits, 255));
+  }
+}
+
+Image transposed(const Image& image, const Box& part, bool reverses_rows) {
+  Image out({part.height, part.width}, image.channels);
+  for (int y = 0; y < part.height; ++y) {
+    const uint8_t* from =
+        image.row(part.y + (reverses_rows ? part.height - 1 - y : y)) + int64_t{part.x} * image.channels;
+    for (int x = 0; x < part.width; ++x) {
+      for (int c = 0; c < image.channels; ++c) out.row(x)[y * image.channels + c] = *from++;
+    }
+  }
+  return out;
+}
+
 }  // namespace
+
+// Across first, as Pillow does, and on the transposed image, so that both passes run along memory.
+Image resample_exactly(const ImagePart& source, const View& view) {
+  const Axis across = Axis::across(view, source.shrink);
+  const Axis down = Axis::down(view, source.shrink);
+  const Range columns = across.all_taps();
+  const Range rows = down.all_taps();
+  const Image turned = transposed(
+      source.image,
+      {columns.begin - source.x, rows.begin - source.y, columns.end - columns.begin, rows.end - rows.begin}, false);
+  Image narrow({turned.size.width, view.window.width}, turned.channels);
+  blend_lines(across, turned.row(0), turned.row_bytes(), columns.begin, turned.row_bytes(), narrow.row(0));
+  const Image upright = transposed(narrow, {0, 0, narrow.size.width, narrow.size.height}, view.mirrored);
+  Image out({view.window.width, view.window.height}, turned.channels);
+  blend_lines(down, upright.row(0), upright.row_bytes(), rows.begin, upright.row_bytes(), out.row(0));
+  return out;
+}
 
 Box needed_box(const View& view, int shrink) {
   // Shrinking widens the filter's reach by less than two shrunk pixels.

@@ -21,4 +21,7 @@ Box needed_box(const View& view, int shrink);
 /// Bilinear with anti-aliasing, as Pillow resizes. `source` covers needed_box(); it has 1 or 3 channels.
 Image resample(const ImagePart& source, const View& view);
 
+/// The same with Pillow's very bits, which are rounded after each direction. Slower.
+Image resample_exactly(const ImagePart& source, const View& view);
+
 }  // namespace lockstep

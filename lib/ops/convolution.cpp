@@ -7,6 +7,7 @@
 #include "lib/core/recent_cache.h"
 #include "lib/ops/autograd_support.h"
 #include "lib/ops/convolution_kernel.h"
+#include "lib/ops/gradient_places.h"
 #include "lib/ops/tuning.h"
 
 namespace lockstep::ops {
@@ -26,6 +27,8 @@ struct Plan {
 Plan choose_kernels(const ConvolutionProblem& problem) {
   if (const auto winograd = make_winograd_kernel(problem)) return {problem.output, winograd, winograd, winograd};
   const auto pointwise = make_pointwise_kernel(problem);
+  if (pointwise && problem.input[1] >= 16 && problem.output[1] >= 16)
+    return {problem.output, pointwise, pointwise, pointwise};
   const auto product = pointwise ? pointwise : make_unfolded_kernel(problem);
   // For a dilation, oneDNN may fall back to plain loops.
   const auto direct = product && !all_are(problem.geometry.dilation, 1) ? nullptr : make_onednn_kernel(problem);
@@ -85,7 +88,7 @@ struct TunedConvolution : torch::autograd::Function<TunedConvolution> {
     at::Tensor grad_input;
     at::Tensor grad_weight;
     if (context->needs_input_grad(1)) {
-      grad_weight = at::empty_like(weight);
+      grad_weight = take_gradient_place(weight);
       plan->backward_weight->backward_weight(grad_output, input, grad_weight);
     }
     // Last, so that the next layer finds it in the cache.
@@ -97,20 +100,15 @@ struct TunedConvolution : torch::autograd::Function<TunedConvolution> {
   }
 };
 
-/// A 3x3 whose dilation is as wide as the map has padding under all its other taps.
-bool meets_only_its_centre(const at::Tensor& input, const at::Tensor& weight, const ConvolutionGeometry& geometry) {
-  return input.dim() == 4 && weight.dim() == 4 && all_are(weight.sizes().slice(2), 3) &&
-         geometry.padding == geometry.dilation && geometry.dilation[0] >= input.size(2) &&
-         geometry.dilation[1] >= input.size(3);
-}
-
 }  // namespace
 
 at::Tensor convolution(const at::Tensor& input, const at::Tensor& weight, const ConvolutionGeometry& geometry) {
-  if (are_tuned_kernels_enabled() && meets_only_its_centre(input, weight, geometry)) {
+  const bool has_kernels = geometry.groups == 1 && is_tuned_for(input) && is_tuned_for(weight);
+  if (are_tuned_kernels_enabled() && meets_only_its_centre(input.sizes(), weight.sizes(), geometry) &&
+      !(has_kernels && all_are(geometry.stride, 1))) {
     return convolution(input, weight.slice(2, 1, 2).slice(3, 1, 2), {geometry.stride, {0, 0}, {1, 1}, geometry.groups});
   }
-  if (geometry.groups == 1 && is_tuned_for(input) && is_tuned_for(weight)) {
+  if (has_kernels) {
     if (const auto plan = plan_for(input, weight, geometry); plan->forward) {
       return TunedConvolution::apply(channels_innermost(input), channels_innermost(weight), plan);
     }

@@ -31,15 +31,22 @@ inline bool all_are(at::IntArrayRef values, int64_t expected) {
   return std::ranges::count(values, expected) == std::ssize(values);
 }
 
+/// A 3x3 whose dilation is as wide as the map has padding under all its other taps.
+inline bool meets_only_its_centre(at::IntArrayRef input, at::IntArrayRef weight, const ConvolutionGeometry& geometry) {
+  return input.size() == 4 && weight.size() == 4 && all_are(weight.slice(2), 3) &&
+         geometry.padding == geometry.dilation && geometry.dilation[0] >= input[2] && geometry.dilation[1] >= input[3];
+}
+
 // Each returns null for a problem that it does not serve.
 
-/// 1x1 as a matrix product, which needs no change of layout.
+/// 1x1, or what meets only its centre, as a matrix product, which needs no change of layout.
 std::shared_ptr<ConvolutionKernel> make_pointwise_kernel(const ConvolutionProblem& problem);
 
 /// Any 2D one, as a matrix product over the unfolded input.
 std::shared_ptr<ConvolutionKernel> make_unfolded_kernel(const ConvolutionProblem& problem);
 
-/// 3x3, 1x3x3 or 3x3x3 that keeps the size, channel counts that are multiples of 16, and enough pixels.
+/// 3x3, 1x3x3 or 3x3x3 that keeps the size, or 3x3 without padding; channel counts that are multiples of 16, and enough
+/// pixels.
 std::shared_ptr<ConvolutionKernel> make_winograd_kernel(const ConvolutionProblem& problem);
 
 /// All but strided 1x1, if the build has oneDNN.

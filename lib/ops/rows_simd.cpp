@@ -6,6 +6,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "lib/ops/rows_simd.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -24,39 +25,62 @@ HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Wide(), to); 
 HWY_INLINE Vector all(float value) { return hn::Set(Wide(), value); }
 HWY_INLINE float total(Vector value) { return hn::GetLane(hn::SumOfLanes(Wide(), value)); }
 
-/// Calls body(index, channel) over the values of sample `n`.
-template <class Body>
+/// Calls body(index, channel) over the values of sample `n`. A kWidth above 0 is that of the sample's one row.
+template <int64_t kWidth, class Body>
 HWY_INLINE void for_each_of(const NormExtent extent, int64_t n, const Body body) {
-  for (int64_t row = n * extent.each; row < (n + 1) * extent.each; row += extent.channels) {
-    for (int64_t channel = 0; channel < extent.channels; channel += kLanes) body(row + channel, channel);
+  if constexpr (kWidth > 0) {
+    unrolled<kWidth / kLanes>([&](auto j) HWY_ATTR { body(n * kWidth + j * kLanes, j * kLanes); });
+  } else {
+    for (int64_t row = n * extent.each; row < (n + 1) * extent.each; row += extent.channels) {
+      for (int64_t channel = 0; channel < extent.channels; channel += kLanes) body(row + channel, channel);
+    }
   }
 }
 
-void normalise_rows(const NormExtent& extent, const NormOperands& operands, const float* bias, const float* residual,
-                    bool relu, float* output) {
-  const NormOperands in = operands;
+/// Short loops of unknown length cost more than their arithmetic, so the usual widths get code of their own.
+template <class Body>
+HWY_INLINE void with_width(const NormExtent& extent, const Body& body) {
+  if (extent.each == 64 && extent.channels == 64) return body(std::integral_constant<int64_t, 64>());
+  if (extent.each == 128 && extent.channels == 128) return body(std::integral_constant<int64_t, 128>());
+  body(std::integral_constant<int64_t, 0>());
+}
+
+// Each pass goes over all rows of the block, since one row's sums and root would keep the next waiting.
+template <int64_t kWidth>
+void normalise_block(const NormExtent extent, const NormOperands in, const float* bias, const float* residual,
+                     bool relu, float* output) {
   const float share = 1 / static_cast<float>(extent.each);
   for (int64_t n = 0; n < extent.count; ++n) {
     Vector sum = all(0);
-    for_each_of(extent, n, [&](int64_t i, int64_t) HWY_ATTR { sum = hn::Add(sum, load(in.input + i)); });
-    const Vector mean = all(in.moments[2 * n] = total(sum) * share);
+    for_each_of<kWidth>(extent, n, [&](int64_t i, int64_t) HWY_ATTR { sum = hn::Add(sum, load(in.input + i)); });
+    in.moments[2 * n] = total(sum) * share;
+  }
+  for (int64_t n = 0; n < extent.count; ++n) {
+    const Vector mean = all(in.moments[2 * n]);
     Vector squares = all(0);
-    for_each_of(extent, n, [&](int64_t i, int64_t) HWY_ATTR {
+    for_each_of<kWidth>(extent, n, [&](int64_t i, int64_t) HWY_ATTR {
       const Vector centred = hn::Sub(load(in.input + i), mean);
       squares = hn::MulAdd(centred, centred, squares);
+      hwy::Prefetch(output + i);
+      if (residual != nullptr) hwy::Prefetch(residual + i);
     });
-    const Vector scale = all(in.moments[2 * n + 1] = 1 / std::sqrt(total(squares) * share + 1e-5F));
-    for_each_of(extent, n, [&](int64_t i, int64_t c) HWY_ATTR {
+    in.moments[2 * n + 1] = 1 / std::sqrt(total(squares) * share + 1e-5F);
+  }
+  for (int64_t n = 0; n < extent.count; ++n) {
+    const Vector mean = all(in.moments[2 * n]);
+    const Vector scale = all(in.moments[2 * n + 1]);
+    for_each_of<kWidth>(extent, n, [&](int64_t i, int64_t c) HWY_ATTR {
       Vector value = hn::MulAdd(hn::Mul(hn::Sub(load(in.input + i), mean), scale), load(in.weight + c), load(bias + c));
       if (residual != nullptr) value = hn::Add(value, load(residual + i));
       store(relu ? hn::IfThenZeroElse(hn::Le(value, all(0)), value) : value, output + i);
+      hwy::Prefetch(in.input + i + extent.count * extent.each);
     });
   }
 }
 
-void normalise_rows_backward(const NormExtent& extent, const NormOperands& operands, const NormGradients& gradients) {
-  const NormOperands in = operands;
-  const NormGradients g = gradients;
+template <int64_t kWidth>
+void normalise_block_backward(const NormExtent extent, const NormOperands in, const NormGradients g) {
+  constexpr int64_t kAhead = 512;  // The processor does not follow five streams by itself.
   float* const of_bias = g.sums + extent.channels;
   const float share = 1 / static_cast<float>(extent.each);
   for (int64_t n = 0; n < extent.count; ++n) {
@@ -64,9 +88,15 @@ void normalise_rows_backward(const NormExtent& extent, const NormOperands& opera
     const Vector scale = all(in.moments[2 * n + 1]);
     Vector sum = all(0);
     Vector along = all(0);
-    for_each_of(extent, n, [&](int64_t i, int64_t c) HWY_ATTR {
+    for_each_of<kWidth>(extent, n, [&](int64_t i, int64_t c) HWY_ATTR {
+      hwy::Prefetch(in.input + i + kAhead);
+      hwy::Prefetch(g.of_output + i + kAhead);
+      hwy::Prefetch(g.of_input + i + kAhead);
       Vector passed = load(g.of_output + i);
-      if (g.output != nullptr) passed = hn::IfThenZeroElse(hn::Le(load(g.output + i), all(0)), passed);
+      if (g.output != nullptr) {
+        hwy::Prefetch(g.output + i + kAhead);
+        passed = hn::IfThenZeroElse(hn::Le(load(g.output + i), all(0)), passed);
+      }
       if (g.of_residual != nullptr) store(passed, g.of_residual + i);
       const Vector normal = hn::Mul(hn::Sub(load(in.input + i), mean), scale);
       store(hn::MulAdd(passed, normal, load(g.sums + c)), g.sums + c);
@@ -78,11 +108,21 @@ void normalise_rows_backward(const NormExtent& extent, const NormOperands& opera
     });
     sum = all(total(sum) * share);
     along = hn::Mul(all(total(along) * share), scale);
-    for_each_of(extent, n, [&](int64_t i, int64_t) HWY_ATTR {
+    for_each_of<kWidth>(extent, n, [&](int64_t i, int64_t) HWY_ATTR {
       const Vector centred = hn::Sub(load(in.input + i), mean);
       store(hn::Mul(hn::NegMulAdd(centred, along, hn::Sub(load(g.of_input + i), sum)), scale), g.of_input + i);
     });
   }
+}
+
+void normalise_rows(const NormExtent& extent, const NormOperands& operands, const float* bias, const float* residual,
+                    bool relu, float* output) {
+  with_width(extent,
+             [&](auto width) HWY_ATTR { normalise_block<width>(extent, operands, bias, residual, relu, output); });
+}
+
+void normalise_rows_backward(const NormExtent& extent, const NormOperands& operands, const NormGradients& gradients) {
+  with_width(extent, [&](auto width) HWY_ATTR { normalise_block_backward<width>(extent, operands, gradients); });
 }
 
 int64_t sum_sources(const int32_t* starts, int64_t count, const int32_t* sources, const float* values, int64_t width,

@@ -22,21 +22,28 @@ at::Tensor as_filters(const at::Tensor& weight) {
   return weight.as_strided({weight.size(0), length}, {length, 1});
 }
 
+/// [outputs, inputs] of the middle tap
+at::Tensor centre_of(const at::Tensor& weight) {
+  const at::Tensor filters = as_filters(weight);
+  return filters.narrow(1, (filters.size(1) - weight.size(1)) / 2, weight.size(1));
+}
+
 /// 1x1 with stride 1: the input already is its unfolded form.
 class PointwiseKernel : public ConvolutionKernel {
  public:
   void forward(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& output) const override {
-    multiply(as_rows(input), as_filters(weight).t(), as_rows(output));
+    multiply(as_rows(input), centre_of(weight).t(), as_rows(output));
   }
 
   void backward_input(const at::Tensor& grad_output, const at::Tensor& weight,
                       const at::Tensor& grad_input) const override {
-    multiply(as_rows(grad_output), as_filters(weight), as_rows(grad_input));
+    multiply(as_rows(grad_output), centre_of(weight), as_rows(grad_input));
   }
 
   void backward_weight(const at::Tensor& grad_output, const at::Tensor& input,
                        const at::Tensor& grad_weight) const override {
-    multiply(as_rows(grad_output).t(), as_rows(input), as_filters(grad_weight));
+    if (grad_weight.numel() > centre_of(grad_weight).numel()) grad_weight.zero_();
+    multiply(as_rows(grad_output).t(), as_rows(input), centre_of(grad_weight));
   }
 };
 
@@ -153,8 +160,9 @@ class UnfoldedKernel : public ConvolutionKernel {
 }  // namespace
 
 std::shared_ptr<ConvolutionKernel> make_pointwise_kernel(const ConvolutionProblem& problem) {
-  const bool serves = all_are(at::IntArrayRef(problem.weight).slice(2), 1) && all_are(problem.geometry.stride, 1) &&
-                      all_are(problem.geometry.padding, 0);
+  const auto& [input, weight, output, geometry] = problem;
+  const bool is_1x1 = all_are(at::IntArrayRef(weight).slice(2), 1) && all_are(geometry.padding, 0);
+  const bool serves = all_are(geometry.stride, 1) && (is_1x1 || meets_only_its_centre(input, weight, geometry));
   return serves ? std::make_shared<PointwiseKernel>() : nullptr;
 }
 

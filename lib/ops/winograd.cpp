@@ -24,12 +24,13 @@ constexpr int64_t kChannelMultiple = 16;
 
 /// How a problem's tiles become rows.
 struct Layout {
-  explicit Layout(const ConvolutionProblem& problem)
-      : depth(problem.input.size() == 5 ? problem.input[2] : 1),
+  /// For the pass whose result has these sizes.
+  Layout(const ConvolutionProblem& problem, const std::vector<int64_t>& result, int64_t padding)
+      : depth(result.size() == 5 ? result[2] : 1),
         layers(problem.weight.size() == 5 ? problem.weight[2] : 1),
         gap(layers / 2),
-        tiles(problem.input[0] * divide_up(problem.input.end()[-2], kWinogradTile) *
-              divide_up(problem.input.back(), kWinogradTile)) {}
+        tiles(result[0] * divide_up(result.end()[-2], kWinogradTile) * divide_up(result.back(), kWinogradTile)),
+        padding(padding) {}
 
   int64_t rows_each() const { return depth + gap; }
   size_t rows(int64_t count) const { return count * rows_each() - gap; }
@@ -38,6 +39,7 @@ struct Layout {
   int64_t layers;  ///< Of the filter.
   int64_t gap;     ///< Rows of zeros between tiles, and around them all: the padding in depth.
   int64_t tiles;
+  size_t padding;
 };
 
 /// A matrix for each of the 36 points.
@@ -83,7 +85,7 @@ void transform_tiles(void (*transform)(const simd::TiledImages&, const simd::Til
                                 images.size(1)};
   at::parallel_for(0, count, 1, [&](int64_t begin, int64_t end) {
     transform(tiled, {first + begin, end - begin, static_cast<size_t>(layout.rows_each()),
-                      planes.at(0, layout.gap + begin * layout.rows_each()), planes.stride()});
+                      planes.at(0, layout.gap + begin * layout.rows_each()), planes.stride(), layout.padding});
   });
 }
 
@@ -147,7 +149,7 @@ void convolve(const Layout& layout, const at::Tensor& input, const at::Tensor& f
 
 class WinogradKernel : public ConvolutionKernel {
  public:
-  explicit WinogradKernel(const Layout& layout) : layout_(layout) {}
+  WinogradKernel(const Layout& layout, const Layout& backwards) : layout_(layout), backwards_(backwards) {}
 
   void forward(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& output) const override {
     convolve(layout_, input, with_outputs_innermost(weight), Mirrored::no, output);
@@ -155,7 +157,7 @@ class WinogradKernel : public ConvolutionKernel {
 
   void backward_input(const at::Tensor& grad_output, const at::Tensor& weight,
                       const at::Tensor& grad_input) const override {
-    convolve(layout_, grad_output, weight, Mirrored::yes, grad_input);
+    convolve(backwards_, grad_output, weight, Mirrored::yes, grad_input);
   }
 
   void backward_weight(const at::Tensor& grad_output, const at::Tensor& input,
@@ -186,6 +188,7 @@ class WinogradKernel : public ConvolutionKernel {
 
  private:
   Layout layout_;
+  Layout backwards_;
 };
 
 }  // namespace
@@ -194,16 +197,18 @@ std::shared_ptr<ConvolutionKernel> make_winograd_kernel(const ConvolutionProblem
   const auto& [input, weight, output, geometry] = problem;
   const at::IntArrayRef kernel = at::IntArrayRef(weight).slice(2);
   const bool is_flat = kernel.equals({1, 3, 3}) && geometry.padding == std::vector<int64_t>{0, 1, 1};
-  const bool serves = (is_flat || (kernel.size() > 1 && all_are(kernel, 3) && all_are(geometry.padding, 1))) &&
-                      weight[0] % kChannelMultiple == 0 && weight[1] % kChannelMultiple == 0 &&
-                      all_are(geometry.stride, 1) && all_are(geometry.dilation, 1);
+  const bool is_unpadded = kernel.equals({3, 3}) && all_are(geometry.padding, 0);
+  const bool serves =
+      (is_flat || is_unpadded || (kernel.size() > 1 && all_are(kernel, 3) && all_are(geometry.padding, 1))) &&
+      weight[0] % kChannelMultiple == 0 && weight[1] % kChannelMultiple == 0 && all_are(geometry.stride, 1) &&
+      all_are(geometry.dilation, 1);
   if (!serves) return nullptr;
   // Transforming the filters must pay for itself, and tiles must not be mostly outside the image.
   constexpr int64_t kFewestTiles = 64;
-  const Layout layout(problem);
+  const Layout layout(problem, output, geometry.padding.back());
   const bool pays =
-      layout.tiles * layout.depth >= kFewestTiles && std::min(input.end()[-2], input.back()) >= kWinogradTile;
-  return pays ? std::make_shared<WinogradKernel>(layout) : nullptr;
+      layout.tiles * layout.depth >= kFewestTiles && std::min(output.end()[-2], output.back()) >= kWinogradTile;
+  return pays ? std::make_shared<WinogradKernel>(layout, Layout(problem, input, 2 - geometry.padding.back())) : nullptr;
 }
 
 }  // namespace lockstep::ops

@@ -147,14 +147,18 @@ struct Square {
   HWY_INLINE void operator()(size_t y, size_t x, Floats value) const { hn::StoreU(value, Wide(), at(y, x)); }
 };
 
-/// Calls body(pixels, points) for each tile and vector of channels. The pixels begin `border` before the tile.
+/// Calls body(pixels, points) for each tile and vector of channels. The pixels are the input of a convolution, or its
+/// output.
 template <class Body>
-HWY_INLINE void for_each_tile(const TiledImages images, const TileRun tiles, size_t border, const Body& body) {
+HWY_INLINE void for_each_tile(const TiledImages images, const TileRun tiles, bool are_inputs, const Body& body) {
+  const size_t border = are_inputs ? tiles.padding : 0;
+  const size_t tiled_height = images.height + (are_inputs ? 2 * border - 2 : 0);
+  const size_t tiled_width = images.width + (are_inputs ? 2 * border - 2 : 0);
   const size_t height = images.height;
   const size_t width = images.width;
   const size_t channels = images.channels;
-  const size_t down = (height + kWinogradTile - 1) / kWinogradTile;
-  const size_t across = (width + kWinogradTile - 1) / kWinogradTile;
+  const size_t down = (tiled_height + kWinogradTile - 1) / kWinogradTile;
+  const size_t across = (tiled_width + kWinogradTile - 1) / kWinogradTile;
   size_t left = tiles.first % across * kWinogradTile;
   size_t top = tiles.first / across % down * kWinogradTile;
   const size_t depth = images.depth;
@@ -169,27 +173,27 @@ HWY_INLINE void for_each_tile(const TiledImages images, const TileRun tiles, siz
       }
     }
     left += kWinogradTile;
-    if (left < width) continue;
+    if (left < tiled_width) continue;
     left = 0;
     top += kWinogradTile;
-    if (top < height) continue;
+    if (top < tiled_height) continue;
     top = 0;
     image += depth * slice;
   }
 }
 
 void transform_inputs(const TiledImages& images, const TileRun& tiles) {
-  for_each_tile(images, tiles, 1,
+  for_each_tile(images, tiles, /*are_inputs=*/true,
                 [](Pixels pixels, Square<6> points) HWY_ATTR { transform_square<InputTransform>(pixels, points); });
 }
 
 void transform_outputs(const TiledImages& images, const TileRun& tiles) {
-  for_each_tile(images, tiles, 0,
+  for_each_tile(images, tiles, /*are_inputs=*/false,
                 [](Pixels pixels, Square<6> points) HWY_ATTR { transform_square<OutputTransform>(points, pixels); });
 }
 
 void transform_output_gradients(const TiledImages& images, const TileRun& tiles) {
-  for_each_tile(images, tiles, 0, [](Pixels pixels, Square<6> points) HWY_ATTR {
+  for_each_tile(images, tiles, /*are_inputs=*/false, [](Pixels pixels, Square<6> points) HWY_ATTR {
     transform_square<OutputGradientTransform>(pixels, points);
   });
 }

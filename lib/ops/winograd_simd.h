@@ -28,9 +28,10 @@ struct TileRun {
   size_t rows_each;
   float* points;
   size_t plane;
+  size_t padding = 1;  ///< Of the convolution that reads these images; its output's size decides the tiles.
 };
 
-/// Each tile with one pixel around it, zero outside the image, to points.
+/// The 6x6 pixels behind each tile, zero outside the image, to points.
 void transform_inputs(const TiledImages& images, const TileRun& tiles);
 /// Points to each tile's pixels.
 void transform_outputs(const TiledImages& images, const TileRun& tiles);

@@ -158,7 +158,12 @@ void Attempt::open_folder() {
 
 double Attempt::take_step() {
   const Stopwatch stopwatch;
+  const TimeSpent before = trainer_.time_spent();
   trainer_.take_step();
+  const TimeSpent spent = trainer_.time_spent() - before;
+  state_.seconds["computing"] += spent.computing();
+  state_.seconds["waiting for data"] += spent.data;
+  state_.seconds["waiting for other ranks"] += spent.waiting;
   training_log_.add_step();
   health_.send(state_.step, trainer_.replica().health());
   state_.step = trainer_.step();
@@ -172,6 +177,7 @@ void Attempt::examine_steps(bool all) {
     const Stopwatch stopwatch;
     world_.devices.device().wait_until_idle();
     state_.train_seconds += stopwatch.seconds();
+    state_.seconds["computing"] += stopwatch.seconds();
   }
   while (const auto health = health_.take(all)) {
     if (health->values[0].item<float>() == 0) {
@@ -217,7 +223,12 @@ void Attempt::after_step(double seconds, bool is_last) {
                      is_due(state_.step, job_.checkpoint.every_steps) ||
                      is_due_by_epochs(job_.checkpoint.archive_every_epochs);
   examine_steps(/*all=*/logs || saves);
-  if (compares) compare_replicas(trainer_.replica().parameters().values(), state_.step, job_, world_);
+  if (compares || state_.owes_validation || vote.saves) {
+    const at::Tensor& weights = trainer_.replica().parameters().values();
+    // Only at fixed steps, so that a pause changes no bits.
+    if (!compare_replicas(weights, state_.step, job_, world_) && compares)
+      world_.devices.comm().broadcast(weights, {"sharing the weights", state_.step - 1}).wait();
+  }
   if (logs) {
     training_log_.write_line(progress_.value());
     if (const auto warning = stragglers_.update(trainer_.time_spent(), world_)) log_.warn("{}", *warning);
@@ -231,10 +242,15 @@ void Attempt::validate_and_save(bool heeds_clock) {
   if (state_.owes_validation && !stop_) {
     pulse::enter({"validating", state_.step - 1}, pulse::Pace::slow);
     trainer_.make_room();
+    const Stopwatch validating;
     const auto scores = validate_unless([&] { return stop_requests_.is_coming(heeds_clock); }, *loop_, *val_, job_,
                                         world_, log_, /*interim=*/!has_taken_all_steps());
+    state_.seconds["validation"] += validating.seconds();
+    state_.validations_cut = scores ? 0 : state_.validations_cut + 1;
     if (scores) {
       state_.val = *scores;
+      state_.val_details = state_.val.value(kScoreDetails, Json());
+      state_.val.erase(kScoreDetails);
       state_.owes_validation = false;
       occasion.is_best = rank_scores();
     }
@@ -268,6 +284,7 @@ void Attempt::save(const RunFolder::Occasion& occasion) {
   writer_->start({model_state(loop_->model()), trainer_.replica().optimizer_state(), job_.schema().to_yaml(), state_},
                  occasion, summary("running"));
   save_stall_seconds_ += since_saved_.seconds();
+  state_.seconds["saving"] += since_saved_.seconds();
 }
 
 Json Attempt::summary(const char* status) const {
@@ -287,7 +304,10 @@ Json Attempt::summary(const char* status) const {
           {"save_stall_seconds", save_stall_seconds_},
           {"non_finite_steps", state_.skipped_steps},
           {"changes", state_.changes},
+          {"seconds", state_.seconds},
+          {"class_names", state_.data["attributes"].value("class_names", Json::array())},
           {"val", state_.val},
+          {"val_details", state_.val_details},
           {"best", state_.best}};
 }
 
@@ -304,6 +324,14 @@ ExitStatus Attempt::conclude() {
   if (stop_ && stop_->is_by_file) {
     remove(paths_.stop_file());
     if (!is_finished) record_outcome("stopped");
+  }
+
+  if (constexpr int64_t kMostCuts = 3; state_.validations_cut >= kMostCuts) {
+    log_.warn(
+        "this validation has been cut short {} times, so the job script does not start it again; give the job more "
+        "time or ranks",
+        state_.validations_cut);
+    record_outcome("stopped");
   }
 
   if (is_finished) {

@@ -26,7 +26,10 @@ Json state_to_json(const RunState& state) {
           {"skipped_steps", state.skipped_steps},
           {"skips_in_a_row", state.skips_in_a_row},
           {"changes", state.changes},
-          {"hardware", state.hardware}};
+          {"hardware", state.hardware},
+          {"validations_cut", state.validations_cut},
+          {"val_details", state.val_details},
+          {"seconds", state.seconds}};
 }
 
 RunState state_from_json(const Json& json) {
@@ -43,7 +46,10 @@ RunState state_from_json(const Json& json) {
           json.value("skipped_steps", int64_t{0}),
           json.value("skips_in_a_row", int64_t{0}),
           json.value("changes", Json::array()),
-          json.value("hardware", "")};
+          json.value("hardware", ""),
+          json.value("validations_cut", int64_t{0}),
+          json.value("val_details", Json()),
+          json.value("seconds", std::map<std::string, double>())};
 }
 
 std::string checksum_of(const Safetensors& file) {

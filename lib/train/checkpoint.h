@@ -29,6 +29,10 @@ struct RunState {
   int64_t skips_in_a_row = 0;
   Json changes = Json::array();  ///< {"step", "change"} for each that the user allowed.
   std::string hardware;          ///< The hardware_kind() that took the last step.
+  int64_t validations_cut = 0;   ///< Since one has ended.
+  Json val_details;              ///< Of the last validation, such as scores by class.
+  /// By what it went into, over all attempts and on rank 0.
+  std::map<std::string, double> seconds;
 };
 
 /// The file is sound, but from a later release.

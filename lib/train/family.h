@@ -18,6 +18,7 @@
 #include "lib/core/schema.h"
 #include "lib/data/batch.h"
 #include "lib/data/importer.h"
+#include "lib/formats/image.h"
 #include "lib/weights/named_tensors.h"
 
 namespace lockstep {
@@ -66,11 +67,22 @@ struct ScoreLayout {
   bool has_large_samples = false;
 };
 
+/// What summarise() puts under this key is too long for the curves and the log, and goes to the summary alone.
+constexpr const char* kScoreDetails = "details";
+
 /// What validation gathers. Counts are added and rows are kept in sample order, so no score depends on the ranks.
 struct Tally {
   at::Tensor counts;  ///< int64 [ScoreLayout::counts]
   at::Tensor rows;    ///< float64 [any number, ScoreLayout::columns]: one for each case, or one of sums for the batch.
   std::vector<std::string> names;  ///< Of the rows, if the family reports by case.
+};
+
+/// One prediction, for the report. A family may have
+///   Illustration illustrate(Model&, const Reader&, const Draw&) const
+/// which is called on the CPU, without gradients.
+struct Illustration {
+  std::vector<Image> images;
+  std::string caption;
 };
 
 struct PredictionFiles {

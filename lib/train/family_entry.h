@@ -39,6 +39,9 @@ class FamilyLoop {
   virtual Tally score(const Batch& batch) = 0;
   virtual Json summarise(const Tally& tally) const = 0;
 
+  /// Without images, if the family draws none.
+  virtual Illustration illustrate(const Reader& /*reader*/, const Draw& /*draw*/) { return {}; }
+
   virtual PredictionFiles prediction_files(const Path& input) const = 0;
   /// With the models of `loops`, which one FamilySetup made, as it did this.
   virtual std::string predict(std::span<const std::unique_ptr<FamilyLoop>> loops, std::span<const Path> inputs,

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "lib/core/error.h"
+#include "lib/nn/script.h"
 #include "lib/ops/tuning.h"
 
 namespace lockstep {
@@ -35,10 +36,11 @@ at::Tensor FlatParameters::view(const at::Tensor& buffer, const Entry& entry) {
 
 void prepare_model(torch::nn::Module& model, at::Device device, at::ScalarType type) {
   const at::NoGradGuard no_gradients;
+  const bool keeps_layout = nn::Script::in(model) != nullptr;  // Its code may call view().
   // Module::to() would convert the integer buffers too.
   for (const auto& [name, tensor] : model_state(model)) {
     const at::Tensor converted = tensor.detach().to(device, tensor.is_floating_point() ? type : tensor.scalar_type());
-    tensor.set_data(tensor.dim() >= 4 ? ops::channels_innermost(converted) : converted.contiguous());
+    tensor.set_data(tensor.dim() >= 4 && !keeps_layout ? ops::channels_innermost(converted) : converted.contiguous());
   }
 }
 

@@ -70,6 +70,13 @@ class Loop final : public FamilyLoop {
     return family_.predict(models, inputs, outputs);
   }
 
+  Illustration illustrate(const Reader& reader, const Draw& draw) override {
+    const at::NoGradGuard no_gradients;
+    if constexpr (requires { family_.illustrate(*model_, reader, draw); })
+      return family_.illustrate(*model_, reader, draw);
+    return {};
+  }
+
   PredictionFiles prediction_files(const Path& input) const override { return family_.prediction_files(input); }
   std::vector<std::string> load_pretrained() override { return family_.load_pretrained(*model_); }
   torch::nn::Module& model() override { return *model_; }

@@ -5,6 +5,7 @@
 #include <torch/csrc/autograd/variable.h>
 
 #include "lib/core/timeline.h"
+#include "lib/ops/gradient_places.h"
 
 namespace lockstep {
 
@@ -47,6 +48,7 @@ Reducer::Reducer(const FlatParameters& parameters, Communicator& comm, int64_t b
 }
 
 Reducer::~Reducer() {
+  ops::withdraw_gradient_places();
   for (const Slot& slot : slots_) slot.accumulator->del_post_hook(slot.hook);
 }
 
@@ -55,6 +57,10 @@ void Reducer::begin(int64_t step, int64_t micro_batches) {
   launched_ = 0;
   extra_.zero_();
   summation_->begin(micro_batches);
+  // The first micro-batch's gradients are only copied there.
+  if (gradients_.is_cpu()) {
+    for (const Slot& slot : slots_) ops::offer_gradient_place(slot.parameter, slot.gradient);
+  }
   for (Bucket& bucket : buckets_) bucket.awaited = bucket.slots;
 }
 
@@ -78,6 +84,7 @@ void Reducer::take_gradient(Slot& slot) {
 }
 
 void Reducer::close_micro_batch() {
+  ops::withdraw_gradient_places();
   for (Slot& slot : slots_) {
     if (!std::exchange(slot.written, false)) summation_->add(slot.gradient, {});
   }

@@ -5,11 +5,12 @@
 #include <map>
 
 #include "lib/core/hash.h"
+#include "lib/core/outcome.h"
 
 namespace lockstep {
 
-void compare_replicas(const at::Tensor& weights, int64_t step, const Job& job, World& world) {
-  if (world.comm.size() == 1) return;
+bool compare_replicas(const at::Tensor& weights, int64_t step, const Job& job, World& world) {
+  if (world.comm.size() == 1) return true;
   const Label label{"comparing the weights", step - 1};
   const std::string kind = fmt::format("{} {}", hardware_kind(world.devices.device()), job.compute_threads(world));
   const std::vector<Json> by_rank =
@@ -30,12 +31,13 @@ void compare_replicas(const at::Tensor& weights, int64_t step, const Job& job, W
     ++rank;
   }
   if (!odd.empty()) {
+    if (odd[0].starts_with("rank 0 ")) record_outcome("diverged");  // Its checkpoints may hold the fault.
     fail(
         "after step {}, the weights of {} differ from those of the other ranks, which points to faulty memory or a "
         "faulty processor; start again without that host, from a checkpoint before step {} if it was rank 0's",
         step, fmt::join(odd, ", "), step);
   }
-  if (usual_by_kind.size() > 1) world.devices.comm().broadcast(weights, label).wait();
+  return usual_by_kind.size() == 1;
 }
 
 }  // namespace lockstep

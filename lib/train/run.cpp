@@ -13,6 +13,7 @@ ExitStatus train(Job& job, const Path& folder, World& world, Log& log, const Run
   require_agreement(world.comm, {{"--allow-change", options.allow_change}}, "give all ranks one command line");
   const RunPaths paths{folder};
   const auto files = world.comm.is_root() ? std::make_unique<RunFolder>(paths) : nullptr;
+  if (files) files->release_on(world.alarm);
   // Before the watch begins: it may wait for hours for another job that packs the same files.
   if (options.pauses_on_signals && !job.data.source.kind.empty())
     release_stop_signals();  // Packing goes on after a kill.

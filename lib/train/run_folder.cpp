@@ -49,6 +49,7 @@ RunFolder::Holds RunFolder::inspect_run() const {
   if (!numbered("step").empty()) return Holds::checkpoint;
   // Starting again would overwrite its best checkpoint and its curves.
   if (const int64_t step = summary.value("step", int64_t{0}); step > 0) {
+    if (!numbered("epoch").empty() || exists(paths_.best())) return Holds::checkpoint;
     bad_input("{} is missing, but this run had reached step {}; restore it or choose another -o",
               paths_.latest().string(), step);
   }
@@ -57,6 +58,12 @@ RunFolder::Holds RunFolder::inspect_run() const {
   return summary.contains("error") && !has_curves && (!exists(paths_.checkpoints()) || is_empty(paths_.checkpoints()))
              ? Holds::nothing
              : Holds::settings;
+}
+
+void RunFolder::release_on(Alarm& alarm) const {
+  if (access_)
+    alarm.set_witness(
+        [access = access_](ExitStatus /*status*/, const std::string& /*message*/) { access->claim.release(); });
 }
 
 std::map<int64_t, Path> RunFolder::numbered(std::string_view kind) const {
@@ -77,7 +84,7 @@ void RunFolder::open(const std::string& settings, int64_t step, Log& log, Alarm&
     access_ = std::make_shared<Access>(paths_.folder / ".lock");
     if (exists(paths_.config())) bad_input("another job has just started a run in {}", paths_.folder.string());
   }
-  access_->claim.sign();
+  access_->claim.check_held();
   // First, because they may be what has filled the disk.
   remove_temporaries(paths_.folder);
   if (exists(paths_.checkpoints())) remove_temporaries(paths_.checkpoints());

@@ -44,6 +44,9 @@ class RunFolder {
 
   Holds holds() const { return holds_; }
 
+  /// Until open(), a failure of the job only gives the claim up.
+  void release_on(Alarm& alarm) const;
+
   /// The numbered checkpoints of one kind, "step" or "epoch", by number.
   std::map<int64_t, Path> numbered(std::string_view kind) const;
 
@@ -66,7 +69,7 @@ class RunFolder {
  private:
   /// Shared with the alarm's witness, which may run on another thread and after this object is gone.
   struct Access {
-    explicit Access(const Path& path) : claim(path) {}
+    explicit Access(const Path& path) : claim(path) { claim.sign(); }
     Claim claim;
     std::timed_mutex writing;
   };

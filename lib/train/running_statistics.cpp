@@ -6,7 +6,8 @@
 
 namespace lockstep {
 
-RunningStatistics::RunningStatistics(torch::nn::Module& model, const at::TensorOptions& options) {
+RunningStatistics::RunningStatistics(torch::nn::Module& model, const at::TensorOptions& options)
+    : script_(nn::Script::in(model)) {
   int64_t size = 0;
   for (const auto& module : model.modules(/*include_self=*/false)) {
     const auto layer = std::dynamic_pointer_cast<nn::BatchNorm>(module);
@@ -40,9 +41,16 @@ void RunningStatistics::observe_into(const at::Tensor& scratch) {
     layers_[i]->observed_weight = weights_.narrow(0, i, 1);
     offset += 2 * channels;
   }
+  if (!script_) return;
+  script_->observed_weight = scratch.narrow(0, running_.numel() + tracked_.numel(), 1);
+  script_->observed = scratch.narrow(0, running_.numel() + tracked_.numel() + 1, script_->buffer_values());
 }
 
 void RunningStatistics::commit(const std::optional<at::Tensor>& skip) {
+  if (script_) {
+    if (skip) script_->observed_weight.mul_(1 - *skip);
+    script_->commit();
+  }
   if (skip) weights_.mul_(1 - *skip);
   const at::Tensor weights = weights_.index_select(0, layer_of_);
   running_.lerp_(at::where(weights > 0, observed_ / weights, running_), nn::BatchNorm::kMomentum);

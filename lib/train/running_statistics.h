@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lib/nn/layers.h"
+#include "lib/nn/script.h"
 
 namespace lockstep {
 
@@ -15,7 +16,9 @@ class RunningStatistics {
   /// Moves the layers' statistics into flat buffers.
   RunningStatistics(torch::nn::Module& model, const at::TensorOptions& options);
 
-  int64_t scratch_size() const { return running_.numel() + tracked_.numel(); }
+  int64_t scratch_size() const {
+    return running_.numel() + tracked_.numel() + (script_ ? script_->buffer_values() + 1 : 0);
+  }
 
   /// The layers add their observations to `scratch` from now on. The caller zeroes and reduces it.
   void observe_into(const at::Tensor& scratch);
@@ -29,9 +32,10 @@ class RunningStatistics {
 
  private:
   std::vector<std::shared_ptr<nn::BatchNorm>> layers_;
-  at::Tensor running_;   // Mean and variance, layer after layer.
-  at::Tensor layer_of_;  // For each element of that.
-  at::Tensor tracked_;   // By layer.
+  std::shared_ptr<nn::Script> script_;  // Its buffers follow the same rule.
+  at::Tensor running_;                  // Mean and variance, layer after layer.
+  at::Tensor layer_of_;                 // For each element of that.
+  at::Tensor tracked_;                  // By layer.
   at::Tensor observed_;
   at::Tensor weights_;  // By layer.
 };

@@ -36,8 +36,13 @@ std::optional<Straggler> find_straggler(std::span<const TimeSpent> by_rank, bool
   const Cost& slowest = costs.back();
   const Cost& typical = costs[(costs.size() - 1) / 2];
   if (slowest.both() < kClearlySlower * typical.both()) return std::nullopt;
-  return Straggler{slowest.rank, slowest.both() / typical.both(),
-                   slowest.data - typical.data > slowest.computing - typical.computing};
+  const bool lacks_data = slowest.data - typical.data > slowest.computing - typical.computing;
+  // Of loaders that are all too slow, any one may be the last each time.
+  const auto loading = [&](const Cost& cost) {
+    return by_rank[cost.rank].loading / static_cast<double>(by_rank[cost.rank].samples);
+  };
+  if (lacks_data && loading(slowest) < kClearlySlower * loading(typical)) return std::nullopt;
+  return Straggler{slowest.rank, slowest.both() / typical.both(), lacks_data};
 }
 
 std::vector<TimeSpent> gather_time_spent(const TimeSpent& mine, Communicator& comm) {

@@ -14,10 +14,12 @@ struct TimeSpent {
   double data = 0;
   double waiting = 0;  ///< For other ranks.
   int64_t samples = 0;
+  double loading = 0;  ///< On the loader's threads.
 
   double computing() const { return total - data - waiting; }
   TimeSpent operator-(const TimeSpent& earlier) const {
-    return {total - earlier.total, data - earlier.data, waiting - earlier.waiting, samples - earlier.samples};
+    return {total - earlier.total, data - earlier.data, waiting - earlier.waiting, samples - earlier.samples,
+            loading - earlier.loading};
   }
 };
 

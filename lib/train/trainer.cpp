@@ -62,6 +62,8 @@ Trainer::Trainer(Job& job, FamilyLoop& loop, const Reader& data, World& world, C
       replica_(loop.model(), loop.loss_layout(), replica_options(job, world, comm), comm),
       uploader_(world.devices.device()) {
   loop.check(data);
+  if (job.train.sync_batch_norm && nn::Script::in(loop.model()))
+    bad_input("train.sync_batch_norm cannot reach into model.arch=script, whose norms cover each micro-batch");
   if (job.train.reproducible) {
     require_agreement(world.comm, {{"the kind of hardware", hardware_kind(world.devices.device())}},
                       "train.reproducible needs one kind");
@@ -74,6 +76,7 @@ Trainer::Trainer(Job& job, FamilyLoop& loop, const Reader& data, World& world, C
 const char* Trainer::why_no_graph() const {
   if (!job_.train.graph) return "train.graph is false";
   if (job_.train.reproducible) return "train.reproducible is true";
+  if (nn::Script::in(loop_.model())) return "a script may compute anything";
   if (!replica_.layout().replayable) return "what this family computes depends on more than shapes";
   if (schedule_.momentum(0)) return "schedule.cycle_momentum is true";
   return comm_.can_be_captured() ? nullptr : "this transport makes the host wait";
@@ -101,6 +104,7 @@ void Trainer::take_step() try {
     const timeline::Scope waiting("data");
     batch = loader_.value().next().value();
     spent_.samples += batch.samples;
+    spent_.loading += batch.seconds_making;
   }
   spent_.data += stopwatch.seconds();
 

@@ -35,7 +35,9 @@ std::vector<std::string> gather_names(const Json& mine, Communicator& comm) {
 }  // namespace
 
 Json validate(FamilyLoop& loop, const Reader& split, const Job& job, World& world, Log& log, bool interim) {
-  return validate_unless([] { return false; }, loop, split, job, world, log, interim).value();
+  Json scores = validate_unless([] { return false; }, loop, split, job, world, log, interim).value();
+  scores.erase(kScoreDetails);
+  return scores;
 }
 
 std::optional<Json> validate_unless(const std::function<bool()>& gives_up, FamilyLoop& loop, const Reader& split,

@@ -9,7 +9,8 @@ namespace lockstep {
 /// are cut by global index, so the result does not depend on the rank count. Collective.
 Json validate(FamilyLoop& loop, const Reader& split, const Job& job, World& world, Log& log, bool interim = false);
 
-/// The same, but each rank asks `gives_up` before each batch, and if one says so, all return nothing.
+/// The same with their details, but each rank asks `gives_up` before each batch, and if one says so, all return
+/// nothing.
 std::optional<Json> validate_unless(const std::function<bool()>& gives_up, FamilyLoop& loop, const Reader& split,
                                     const Job& job, World& world, Log& log, bool interim);
 

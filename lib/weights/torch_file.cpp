@@ -2,7 +2,7 @@
 
 #include <ATen/ATen.h>
 #include <caffe2/serialize/inline_container.h>
-#include <torch/csrc/jit/serialization/pickle.h>
+#include <torch/csrc/jit/serialization/pickler.h>
 
 #include <cstring>
 
@@ -220,8 +220,25 @@ void write_torch_file(const Path& path, const NamedTensors& tensors) {
   // Copies, because a view would take all of its storage along.
   for (const auto& [key, tensor] : tensors)
     dictionary.insert(key, tensor.detach().cpu().clone(at::MemoryFormat::Contiguous));
-  const std::vector<char> bytes = torch::jit::pickle_save(dictionary);
-  write_atomically(path, {bytes.data(), bytes.size()});
+  // Not pickle_save(), whose type tags torch.load refuses.
+  std::string pickle;
+  torch::jit::Pickler pickler([&](const char* bytes, size_t count) { pickle.append(bytes, count); }, nullptr, nullptr,
+                              nullptr, nullptr,
+                              /*tag_aggregates=*/false);
+  pickler.protocol();
+  pickler.pushIValue(dictionary);
+  pickler.stop();
+
+  std::string file;
+  caffe2::serialize::PyTorchStreamWriter archive([&](const void* bytes, size_t count) {
+    file.append(static_cast<const char*>(bytes), count);
+    return count;
+  });
+  archive.writeRecord("data.pkl", pickle.data(), pickle.size());
+  for (int key = 0; const at::Tensor& tensor : pickler.tensorData())
+    archive.writeRecord(fmt::format("data/{}", key++), tensor.const_data_ptr(), tensor.nbytes());
+  archive.writeEndOfFile();
+  write_atomically(path, file);
 }
 
 }  // namespace lockstep

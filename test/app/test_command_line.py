@@ -46,7 +46,10 @@ def test_commands_and_flags_are_not_guessed(tmp_path):
     refused("pack", "idx", tmp_path, "-o", tmp_path / "data", "--root", "x", naming=["--root"])
 
 
-@pytest.mark.parametrize("command", ["train", "pack", "eval", "inspect", "bench", "settings", "export", "doctor"])
+@pytest.mark.parametrize(
+    "command",
+    ["train", "pack", "eval", "inspect", "bench", "settings", "export", "doctor", "report", "predict", "selftest"],
+)
 def test_help_has_an_example(command):
     assert f"  {command} " in trainer("--help").stdout
     assert "Example: " in trainer(command, "--help").stdout

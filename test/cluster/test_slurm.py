@@ -8,6 +8,7 @@ import pytest
 from live import Live, step_of, wait_for
 from slurm import private_slurm
 from support import ROOT, TINY, Run, assert_same_run
+from volumes import make_case, write_nnunet
 
 RECIPE = TINY | {"train": TINY["train"] | {"steps": 1500, "log_every": 50}, "validate": {"every_epochs": 10}}
 TWO_RANKS = ("-n2", "--output=job.log")
@@ -96,8 +97,8 @@ def test_plain_srun_is_refused_before_anything_is_written(slurm, new_run):
 
 
 def test_packing_folds_and_a_sweep(slurm, new_run, tmp_path):
-    sizes = ["data.generated.samples=6", "data.generated.size=[16,16,16]"]
-    slurm.submit("-n2", "--wait", ROOT / "jobs/pack.sbatch", "generated", "volume", "-o", "data", *sizes, cwd=tmp_path)
+    write_nnunet(tmp_path / "task", {f"case{i}": make_case(i) for i in range(5)})
+    slurm.submit("-n2", "--wait", ROOT / "jobs/pack.sbatch", "decathlon", "task", "-o", "data", cwd=tmp_path)
     recipe = {"family": "volume", "model": {"width": 4}, "data": {"path": "data", "patch": [16, 16, 16]}}
     run = new_run("folds", recipe | {"train": {"steps": 2, "micro_batch": 2}})
     slurm.submit("--array=1,3", ROOT / "jobs/folds.sbatch", *run.arguments(), cwd=tmp_path)

@@ -5,6 +5,7 @@
 #include "lib/core/random.h"
 #include "lib/ops/batch_norm.h"
 #include "lib/ops/convolution.h"
+#include "lib/ops/dense.h"
 #include "lib/ops/tuning.h"
 #include "lib/ops/upsampled_loss.h"
 #include "lib/ops/upsampled_loss_kernels.h"
@@ -28,6 +29,10 @@ TEST_CASE("convolution equals its reference") {
   cases.push_back({{4, 8, 16, 16}, 16, 1, 2, 0, 1});
   cases.push_back({{2, 16, 6, 5}, 8, 3, 1, 6, 6});
   cases.push_back({{2, 16, 7, 5}, 8, 3, 1, 6, 6});
+  cases.push_back({{3, 32, 23, 18}, 48, 3, 1, 0, 1});
+  cases.push_back({{70, 16, 6, 7}, 16, 3, 1, 0, 1});
+  cases.push_back({{32, 80, 1, 1}, 96, 3, 1, 1, 1});
+  cases.push_back({{3, 16, 1, 1}, 16, 3, 2, 1, 1});
   Random random(1);
   for (int i = 0; i < 100; ++i) {
     const auto channels = [&] { return random.chance(0.5) ? 16 * (1 + random.below(5)) : 1 + random.below(20); };
@@ -49,6 +54,22 @@ TEST_CASE("convolution equals its reference") {
     check_parity([&](const Tensors& in) { return Tensors{ops::convolution(in[0], in[1], geometry)}; },
                  [&](const Tensors& in) { return Tensors{ops::convolution_reference(in[0], in[1], geometry)}; },
                  {at::randn(c.input), at::randn(weight)}, 2e-5);
+  }
+}
+
+TEST_CASE("a linear layer equals its reference, for long, thin and odd matrices in any layout") {
+  std::vector<std::array<int64_t, 3>> cases = {{1, 1, 1},        {8, 1, 70},    {32, 900, 700},
+                                               {700, 130, 1100}, {1001, 17, 1}, {5, 3000, 3}};
+  Random random(3);
+  for (int i = 0; i < 40; ++i) cases.push_back({1 + random.below(300), 1 + random.below(150), 1 + random.below(150)});
+  at::manual_seed(3);
+  for (const auto& [rows, inputs, outputs] : cases) {
+    INFO(c10::str(rows, " x ", inputs, " to ", outputs));
+    const bool turns = random.chance(0.3);
+    const auto laid_out = [=](const at::Tensor& values) { return turns ? values.t().contiguous().t() : values; };
+    check_parity([&](const Tensors& in) { return Tensors{ops::linear(laid_out(in[0]), laid_out(in[1]))}; },
+                 [](const Tensors& in) { return Tensors{at::linear(in[0], in[1])}; },
+                 {at::randn({rows, inputs}), at::randn({outputs, inputs})}, 2e-5);
   }
 }
 

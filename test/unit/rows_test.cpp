@@ -9,7 +9,7 @@ namespace lockstep::test {
 namespace {
 
 TEST_CASE("the row norm agrees with its reference") {
-  for (const auto& sizes : std::vector<std::vector<int64_t>>{{1, 16}, {333, 48}, {70, 5, 32}}) {
+  for (const auto& sizes : std::vector<std::vector<int64_t>>{{1, 16}, {333, 48}, {70, 5, 32}, {131, 64}, {67, 128}}) {
     for (const int form : {0, 1, 2, 3}) {
       const auto with = [&](auto norm) {
         return [=](const Tensors& in) {

@@ -24,7 +24,7 @@ at::Tensor count_hits(const at::Tensor& logits, const at::Tensor& labels, int64_
 }  // namespace
 
 std::vector<Importer> Classification::importers() {
-  return {idx_importer(), image_folder_importer(), image_list_importer(), imagenet_importer()};
+  return {idx_importer(), image_folder_importer(), image_list_importer(), imagenet_importer(), hdf5_importer()};
 }
 
 std::unique_ptr<Items> Classification::generate(const Settings& settings, const std::string& split) {
@@ -133,20 +133,33 @@ Terms Classification::loss(const Sums& sums, const Counts& counts) {
   return terms;
 }
 
-ScoreLayout Classification::score_layout() { return {kCounts, 1, {{"top1"}, {"top5"}, {"loss", false}}}; }
+// After those counts, the samples of each class and then its hits.
+ScoreLayout Classification::score_layout() const {
+  return {kCounts + 2 * classes_, 1, {{"top1"}, {"top5"}, {"loss", false}}};
+}
 
 // Without smoothing, so that the loss of one checkpoint does not depend on how it was trained.
 Tally Classification::score(Model& model, const Batch& batch) const {
   const at::Tensor output = logits(model, batch);
   const at::Tensor& labels = batch["labels"];
-  return {at::stack({at::full({}, batch.samples, labels.options()), count_hits(output, labels, 1),
-                     count_hits(output, labels, 5)}),
-          summed_cross_entropy(output.to(at::kDouble), labels, 0).view({1, 1})};
+  const at::Tensor of_class = labels.unsqueeze(1).eq(at::arange(classes_, labels.options()));
+  const at::Tensor is_hit = std::get<1>(output.topk(1, /*dim=*/1)).eq(labels.unsqueeze(1));
+  return {
+      at::cat({at::stack({at::full({}, batch.samples, labels.options()), is_hit.sum(), count_hits(output, labels, 5)}),
+               of_class.sum(0), of_class.logical_and(is_hit).sum(0)}),
+      summed_cross_entropy(output.to(at::kDouble), labels, 0).view({1, 1})};
 }
 
 Json Classification::summarise(const Tally& tally) {
   const auto mean = [&](const at::Tensor& sum) { return sum.item<double>() / tally.counts[kSamples].item<double>(); };
-  return {{"loss", mean(tally.rows.sum())}, {"top1", mean(tally.counts[kTop1])}, {"top5", mean(tally.counts[kTop5])}};
+  const at::Tensor by_class = tally.counts.slice(0, kCounts).view({2, -1}).to(at::kDouble);
+  Json shares = Json::array();
+  for (const at::Tensor& share : (by_class[1] / by_class[0]).unbind())
+    shares.push_back(share.isnan().item<bool>() ? Json() : Json(share.item<double>()));
+  return {{"loss", mean(tally.rows.sum())},
+          {"top1", mean(tally.counts[kTop1])},
+          {"top5", mean(tally.counts[kTop5])},
+          {kScoreDetails, {{"class_top1", shares}}}};
 }
 
 }  // namespace lockstep::classification

@@ -28,7 +28,7 @@ class Classification {
   std::shared_ptr<Model> make_model() const { return make_classifier(settings_.model); }
   std::vector<std::string> load_pretrained(Model& model) const;
   static LossLayout loss_layout();
-  static ScoreLayout score_layout();
+  ScoreLayout score_layout() const;
 
   Sample load(const Reader& reader, const Draw& draw) const;
   static Batch collate(std::span<const Sample> samples);
@@ -39,6 +39,7 @@ class Classification {
 
   static PredictionFiles prediction_files(const Path& input);
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;
+  Illustration illustrate(Model& model, const Reader& reader, const Draw& draw) const;
 
  protected:
   /// [N, classes], in the weights' number type whatever the precision.

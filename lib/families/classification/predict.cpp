@@ -41,4 +41,15 @@ std::string Classification::predict(const Ensemble<Model>& models, std::span<con
   return fmt::format("{}", fmt::join(shown, ", "));
 }
 
+Illustration Classification::illustrate(Model& model, const Reader& reader, const Draw& draw) const {
+  const Sample sample = load(reader, draw);
+  const auto [chance, label] = logits(model, collate({&sample, 1}))[0].softmax(0).max(0);
+  const auto name = [&](int64_t number) {
+    return number < std::ssize(class_names_) ? class_names_[number] : std::to_string(number);
+  };
+  return {{sample.image},
+          fmt::format("{} {:.0f}%, {}", name(label.item<int64_t>()), 100 * chance.item<double>(),
+                      label.item<int64_t>() == sample.label ? "right" : "but is " + name(sample.label))};
+}
+
 }  // namespace lockstep::classification

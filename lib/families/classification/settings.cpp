@@ -36,6 +36,7 @@ void Settings::resolve(const Description& training_data) {
   const int64_t channels = model.channels.value_or(channels_of(training_data));
   if (channels == 2) bad_input("model.channels is 2, but must be 1 or 3");
   model.channels = channels;
+  model.script.resolve(model.arch);
   model.classes = model.classes.value_or(Classes::of(training_data).count);
   resolve_per_channel("data.mean", mean, channels, 0.449, {0.485, 0.456, 0.406});
   resolve_per_channel("data.std", deviation, channels, 0.226, {0.229, 0.224, 0.225});

@@ -134,7 +134,7 @@ Image Transforms::apply(Array stored, int channels, Key key, bool may_shrink) co
     source.image.channels = static_cast<int>(stored.shape[2]);
     source.image.pixels = std::move(stored.bytes);
   }
-  Image image = resample(source, view);
+  Image image = may_shrink ? resample(source, view) : resample_exactly(source, view);
   if (const auto changes = choose_colours(color_jitter, random); !changes.empty()) change_colours(image, changes);
   return image;
 }

@@ -32,7 +32,8 @@ struct Transforms {
   View choose_view(Size source, Random& random) const;
 
   /// `stored` is a JPEG or PNG file, [bytes], or pixels, [H, W, channels]. With `may_shrink`, a JPEG is decoded at
-  /// the smallest scale that still has the result's resolution, which is faster and differs slightly.
+  /// the smallest scale that still has the result's resolution, and is
+  /// rounded only once, which is faster and differs slightly from Pillow.
   Image apply(Array stored, int channels, Key key, bool may_shrink) const;
 };
 

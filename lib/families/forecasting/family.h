@@ -37,6 +37,7 @@ class Forecasting {
 
   static PredictionFiles prediction_files(const Path& input);
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;
+  Illustration illustrate(Model& model, const Reader& reader, const Draw& draw) const;
 
  private:
   Inputs make_inputs(Scene scene, const Draw& draw) const;

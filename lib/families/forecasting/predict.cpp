@@ -82,4 +82,12 @@ std::string Forecasting::predict(const Ensemble<Model>& models, std::span<const 
                      truth.is_present() ? fmt::format(", and the nearest ends {:.2f} m from the truth", miss) : "");
 }
 
+Illustration Forecasting::illustrate(Model& model, const Reader& reader, const Draw& draw) const {
+  const Inputs sample = load(reader, draw);
+  const auto stored = reader.open(draw.index);
+  return {
+      {draw_scene(Scene::read(*stored, horizon_, /*with_edges=*/false), modes_of(model.forward(join({&sample, 1}))))},
+      stored->read("name").text() + ": past black, truth green, modes red"};
+}
+
 }  // namespace lockstep::forecasting

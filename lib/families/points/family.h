@@ -40,6 +40,7 @@ class Points {
 
   PredictionFiles prediction_files(const Path& input) const;
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;
+  Illustration illustrate(Model& model, const Reader& reader, const Draw& draw) const;
 
  private:
   Settings settings_;

@@ -49,4 +49,11 @@ std::string Points::predict(const Ensemble<Model>& models, std::span<const Path>
                      cloud.dropped > 0 ? fmt::format("; dropped {} not finite", format_count(cloud.dropped)) : "");
 }
 
+Illustration Points::illustrate(Model& model, const Reader& reader, const Draw& draw) const {
+  const Clouds clouds = load(reader, draw).clouds;
+  const at::Tensor dense = model.forward(clouds.input.to(model.options()).unsqueeze(0)).dense[0];
+  return {{draw_clouds({as_points(clouds.input), as_points(dense), as_points(clouds.target)})},
+          reader.open(draw.index)->read("name").text() + ": input, prediction, target"};
+}
+
 }  // namespace lockstep::points

@@ -35,7 +35,7 @@ Batch collate_whole(std::span<const Segmentation::Sample> samples) {
 
 }  // namespace
 
-std::vector<Importer> Segmentation::importers() { return {masks_importer(), flair_importer()}; }
+std::vector<Importer> Segmentation::importers() { return {masks_importer(), flair_importer(), hdf5_importer()}; }
 
 std::unique_ptr<Items> Segmentation::generate(const Settings& settings, const std::string& split) {
   const GeneratorSettings& given = settings.generated;

@@ -13,7 +13,7 @@ class Segmentation {
  public:
   static constexpr const char* kName = kFamilyName;
   using Settings = segmentation::Settings;
-  using Model = IsdNet;
+  using Model = Segmenter;
   struct Sample {
     Scene scene;
     Purpose purpose = Purpose::train;
@@ -25,7 +25,7 @@ class Segmentation {
   Segmentation(Settings& settings, const Description& training_data);
 
   void check(const Reader& reader) const;
-  std::shared_ptr<Model> make_model() const { return make_isdnet(settings_.model, std::ssize(settings_.bands)); }
+  std::shared_ptr<Model> make_model() const { return make_segmenter(settings_.model, std::ssize(settings_.bands)); }
   std::vector<std::string> load_pretrained(Model& model) const {
     return segmentation::load_pretrained(model, settings_.model, std::ssize(settings_.bands));
   }
@@ -41,6 +41,7 @@ class Segmentation {
 
   static PredictionFiles prediction_files(const Path& input);
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;
+  Illustration illustrate(Model& model, const Reader& reader, const Draw& draw) const;
 
  private:
   void check_labels(const Reader& reader) const;

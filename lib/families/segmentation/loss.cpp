@@ -17,6 +17,7 @@ at::Tensor affinities(const at::Tensor& features) {
 }  // namespace
 
 LossLayout make_loss_layout(const Settings& settings) {
+  if (settings.model.arch == nn::kScriptArch) return {.terms = {{"ce_out"}}, .counts = {"pixels"}};
   const double auxiliary = settings.auxiliary_weight;
   return {.terms = {{"ce_out"},
                     {"ce_deep", auxiliary},
@@ -32,6 +33,7 @@ LossLayout make_loss_layout(const Settings& settings) {
 Sums sum_losses(const IsdNet::Outputs& outputs, const at::Tensor& masks, const Settings& settings,
                 at::ScalarType type) {
   const auto entropy = [&](const at::Tensor& logits) { return ops::upsampled_cross_entropy(logits.to(type), masks); };
+  if (!outputs.deep.defined()) return {{"ce_out", entropy(outputs.out)}};
   // All samples have one size, so the sum of their means is their number times the mean of all.
   const auto samples = static_cast<double>(masks.size(0));
   return {

@@ -132,4 +132,34 @@ std::string Segmentation::predict(const Ensemble<Model>& models, std::span<const
   return fmt::format("{}x{}, {}", info.size.width, info.size.height, describe_largest(painter.commit(), data_classes_));
 }
 
+// The middle tile: the image, the truth and the prediction.
+Illustration Segmentation::illustrate(Model& model, const Reader& reader, const Draw& draw) const {
+  Scene scene = load(reader, draw).scene;
+  const auto middle = [&](int length) {
+    const Window window = windows(length)[windows(length).size() / 2];
+    return Window{.begin = window.begin, .end = window.end, .own_begin = window.begin, .own_end = window.end};
+  };
+  const auto [width, height] = scene.image.size;
+  const auto [down, across] = std::pair(middle(height), middle(width));
+  const int bands = scene.image.channels;
+  const at::Tensor strip = at::from_blob(scene.image.row(down.begin), {down.end - down.begin, width, bands}, at::kByte);
+  const at::Tensor predicted = likeliest_classes(tile_logits(model, strip, down, across).contiguous());
+  std::vector<Colour> palette = data_classes_.palette(classes_);
+  palette.resize(kIgnored + 1);
+
+  const Size size{across.end - across.begin, down.end - down.begin};
+  std::vector<Image> images(3, Image(size, 3));
+  for (int64_t y = 0; y < size.height; ++y) {
+    for (int64_t x = 0; x < size.width; ++x) {
+      const int64_t from = (down.begin + y) * width + across.begin + x;
+      for (int64_t band = 0, to = 3 * (y * size.width + x); band < 3; ++band, ++to) {
+        images[0].pixels[to] = scene.image.pixels[from * bands + (bands >= 3 ? band : 0)];
+        images[1].pixels[to] = palette[scene.mask.pixels[from]][band];
+        images[2].pixels[to] = palette[predicted.const_data_ptr<int64_t>()[y * size.width + x]][band];
+      }
+    }
+  }
+  return {images, reader.open(draw.index)->read("name").text() + ": image, truth, prediction"};
+}
+
 }  // namespace lockstep::segmentation

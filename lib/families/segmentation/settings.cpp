@@ -28,6 +28,7 @@ void Settings::declare(Schema& schema) {
 }
 
 void Settings::resolve(const Description& training_data) {
+  model.script.resolve(model.arch);
   const int available = bands_of(training_data);
   for (int band = bands.empty() ? 1 : available + 1; band <= available; ++band) bands.push_back(band);
   if (std::ranges::max(bands) > available)

@@ -53,7 +53,9 @@ void Volume::check(const Reader& reader) const {
   }
 }
 
-std::shared_ptr<UNet> Volume::make_model() const {
+std::shared_ptr<Network> Volume::make_model() const {
+  if (settings_.arch == nn::kScriptArch)
+    return std::make_shared<ScriptedNetwork>(settings_.script.file, targets_.outputs());
   return std::make_shared<UNet>(
       UNetOptions{topology_, std::ssize(plan_.channels), targets_.outputs(), settings_.widths, loss_.heads()});
 }
@@ -113,7 +115,7 @@ Batch Volume::collate(std::span<const Sample> samples) const {
 }
 
 Sums Volume::measure(Model& model, const Batch& batch) const {
-  return loss_.measure(model.forward(batch["images"], loss_.heads()), batch["labels"]);
+  return loss_.measure(model.forward_with(batch["images"], loss_.heads(), batch.keys), batch["labels"]);
 }
 
 Tally Volume::score(Model& model, const Batch& batch) const {

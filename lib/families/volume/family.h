@@ -11,7 +11,7 @@ class Volume {
  public:
   static constexpr const char* kName = kFamilyName;
   using Settings = volume::Settings;
-  using Model = UNet;
+  using Model = Network;
   struct Sample {
     std::vector<Patch> patches;
     // Only for validation.
@@ -39,6 +39,7 @@ class Volume {
 
   PredictionFiles prediction_files(const Path& input) const;
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;
+  Illustration illustrate(Model& model, const Reader& reader, const Draw& draw) const;
 
  private:
   Plan plan_;

@@ -18,14 +18,14 @@ at::Tensor outer(const std::array<at::Tensor, 3>& lines) {
 }
 
 /// The sum over models and flips.
-at::Tensor predict_window(std::span<UNet* const> models, const at::Tensor& window, int flips) {
+at::Tensor predict_window(std::span<Network* const> models, const at::Tensor& window, int flips) {
   at::Tensor sum;
   for (int flip = 0; flip < flips; ++flip) {
     std::vector<int64_t> axes;
     for (int axis = 0; axis < 3; ++axis) {
       if ((flip >> axis & 1) != 0) axes.push_back(axis - 3);
     }
-    for (const UNet* model : models) {
+    for (const Network* model : models) {
       const at::Tensor logits = model->forward(window.flip(axes).unsqueeze(0), 1)[0].squeeze(1).flip(axes);
       sum = sum.defined() ? sum + logits : logits;
     }
@@ -43,7 +43,7 @@ std::vector<int64_t> window_starts(int64_t length, int64_t window) {
   return starts;
 }
 
-at::Tensor slide_window(std::span<UNet* const> models, const at::Tensor& image, const Extent& patch, bool mirror) {
+at::Tensor slide_window(std::span<Network* const> models, const at::Tensor& image, const Extent& patch, bool mirror) {
   const at::TensorOptions options = models.front()->options();
   VoxelBox inside{{}, extent_of(image)};
   Extent size{};

@@ -13,7 +13,11 @@ std::vector<int64_t> window_starts(int64_t length, int64_t window);
 
 /// [channels, z, y, x] -> logits [outputs, z, y, x] on the models' device: the mean over the models, and with `mirror`
 /// over the eight flips, with each window weighted by a Gaussian.
-at::Tensor slide_window(std::span<UNet* const> models, const at::Tensor& image, const Extent& patch, bool mirror);
+at::Tensor slide_window(std::span<Network* const> models, const at::Tensor& image, const Extent& patch, bool mirror);
+inline at::Tensor slide_window(std::span<UNet* const> models, const at::Tensor& image, const Extent& patch,
+                               bool mirror) {
+  return slide_window(std::vector<Network*>(models.begin(), models.end()), image, patch, mirror);
+}
 
 /// int8 on the CPU, in the size of the scan before it was cropped.
 at::Tensor label_scan(const at::Tensor& logits, const Targets& targets, const VoxelBox& crop, const Extent& size);

@@ -38,4 +38,25 @@ std::string Volume::predict(const Ensemble<Model>& models, std::span<const Path>
   return fmt::format("{}", fmt::join(amounts, ", "));
 }
 
+// The middle patch, on the grid that the network sees.
+Illustration Volume::illustrate(Model& model, const Reader& reader, const Draw& draw) const {
+  const auto stored = reader.open(draw.index);
+  const Prepared whole = read_whole(*stored);
+  VoxelBox middle{{}, extent_of(whole.image)};
+  for (size_t axis = 0; axis < 3; ++axis) {
+    middle.corner[axis] = std::max<int64_t>(middle.size[axis] - topology_.patch[axis], 0) / 2;
+    middle.size[axis] = std::min(middle.size[axis], topology_.patch[axis]);
+  }
+  const at::Tensor image = part_of(whole.image, middle).contiguous();
+  const at::Tensor logits = slide_window(std::array{&model}, image, topology_.patch, /*mirror=*/false);
+  Illustration illustration{.caption = stored->read("name").text() + ": truth, prediction"};
+  for (const at::Tensor& labels :
+       {part_of(whole.labels, middle), targets_.decode([&](int64_t output) { return logits[output]; })}) {
+    const at::Tensor shown = labels.masked_fill(labels == kIgnored, 0).clamp_min(0).to(at::kByte).contiguous();
+    illustration.images.push_back(
+        draw_slices(voxels_of<const float>(image[0]), shown.const_data_ptr<uint8_t>(), plan_.spacing));
+  }
+  return illustration;
+}
+
 }  // namespace lockstep::volume

@@ -13,7 +13,8 @@ void take_from_data(const char* key, std::optional<int64_t>& setting, int64_t fo
 }  // namespace
 
 void Settings::declare(Schema& schema) {
-  schema.add("model.arch", arch, "The network").one_of({"unet3d"});
+  schema.add("model.arch", arch, "The network").one_of({"unet3d", nn::kScriptArch});
+  script.declare(schema);
   schema.add("model.width", widths.first, "Channels of the first stage; each further one has twice as many")
       .within(1, 4096);
   schema.add("model.max_width", widths.most, "But none more than this").within(1, 4096);
@@ -36,6 +37,8 @@ void Settings::declare(Schema& schema) {
 }
 
 Topology Settings::resolve(const Plan& plan, int64_t target_outputs) {
+  script.resolve(arch);
+  if (arch == nn::kScriptArch) loss.deep_supervision = false;
   take_from_data("model.channels", channels, std::ssize(plan.channels));
   take_from_data("model.classes", outputs, target_outputs);
   if (spacing.empty()) spacing.assign(plan.spacing.begin(), plan.spacing.end());

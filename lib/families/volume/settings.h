@@ -3,6 +3,7 @@
 #include "lib/families/volume/import/generated.h"
 #include "lib/families/volume/loss.h"
 #include "lib/families/volume/transforms.h"
+#include "lib/nn/script.h"
 
 namespace lockstep::volume {
 
@@ -19,6 +20,7 @@ struct Settings {
   LossSettings loss;
   int64_t quick_patches = 0;
   bool mirror_windows = false;
+  nn::ScriptSettings script;
 
   void declare(Schema& schema);
   std::string model_name() const { return arch; }

@@ -4,6 +4,7 @@
 
 namespace lockstep::classification {
 
+Importer hdf5_importer();
 Importer idx_importer();
 Importer image_folder_importer();
 Importer image_list_importer();

@@ -12,6 +12,22 @@ namespace {
 constexpr const char* kResNetStem = "conv1.weight";
 constexpr const char* kInceptionStem = "Conv2d_1a_3x3.conv.weight";
 
+class Scripted : public Classifier {
+ public:
+  explicit Scripted(const ModelSettings& settings)
+      : script_(nn::Script::attach(*this, settings.script.file)), classes_(settings.classes.value()) {}
+
+  at::Tensor forward(const at::Tensor& images, const at::Tensor& keys) override {
+    return script_->forward(images, keys, {images.size(0), classes_});
+  }
+  at::ScalarType number_type() const override { return script_->options().dtype().toScalarType(); }
+  at::Device device() const override { return script_->options().device(); }
+
+ private:
+  std::shared_ptr<nn::Script> script_;
+  int64_t classes_;
+};
+
 std::optional<std::string> published_arch(const NamedTensors& weights) {
   if (weights.contains(kInceptionStem)) return kInception;
   if (!weights.contains(kResNetStem) || weights.at(kResNetStem).sizes().back() != 7) return std::nullopt;
@@ -24,7 +40,9 @@ std::optional<std::string> published_arch(const NamedTensors& weights) {
 
 void ModelSettings::declare(Schema& schema) {
   schema.add("model.arch", arch, "The network")
-      .one_of({"resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnet_small", kInception});
+      .one_of(
+          {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnet_small", kInception, nn::kScriptArch});
+  script.declare(schema);
   schema.add("model.classes", classes, "By default those of the data").within(1, 1e6);
   schema.add("model.channels", channels, "1 or 3; by default those of the data").within(1, 3);
   schema.add("model.zero_init_residual", zero_init_residual, "Start each block as the identity");
@@ -42,12 +60,14 @@ void ModelSettings::declare(Schema& schema) {
 }
 
 std::shared_ptr<Classifier> make_classifier(const ModelSettings& settings) {
+  if (settings.arch == nn::kScriptArch) return std::make_shared<Scripted>(settings);
   return settings.arch == kInception ? make_inception(settings) : make_resnet(settings);
 }
 
 std::string load_weights(Classifier& model, const ModelSettings& settings) {
   const NamedTensors state = model_state(model);
   NamedTensors weights = read_weights(settings.pretrained);
+  if (settings.arch == nn::kScriptArch) return load_matching(weights, state, settings.pretrained);
   if (const auto arch = published_arch(weights); arch && *arch != settings.arch)
     bad_input("{} holds a {}, but model.arch is {}", settings.pretrained, *arch, settings.arch);
   for (const char* stem : {kResNetStem, kInceptionStem}) {

@@ -7,6 +7,7 @@
 
 #include "lib/core/schema.h"
 #include "lib/nn/layers.h"
+#include "lib/nn/script.h"
 #include "lib/weights/named_tensors.h"
 
 namespace lockstep::classification {
@@ -28,6 +29,7 @@ struct ModelSettings {
     double dropout = 0.5;
     bool transform_input = false;
   } inception;
+  nn::ScriptSettings script;
 
   void declare(Schema& schema);
 };

@@ -19,5 +19,6 @@ Splits pair_items(std::map<std::string, std::vector<Pair>> by_split, const Class
 
 Importer masks_importer();
 Importer flair_importer();
+Importer hdf5_importer();
 
 }  // namespace lockstep::segmentation

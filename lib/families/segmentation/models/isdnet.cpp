@@ -174,29 +174,6 @@ class Network : public IsdNet {
 
 }  // namespace
 
-void ModelSettings::declare(Schema& schema) {
-  schema.add("model.arch", arch, "The network").one_of({"isdnet"});
-  schema.add("model.classes", classes, "By default those of the data").within(2, 255);
-  schema
-      .add("model.stem", stem, "Of the ResNet: three 3x3 as in OpenMMLab's resnet18_v1c, or one 7x7 as in torchvision")
-      .one_of({"v1c", "7x7"});
-  schema.add("model.dropout", dropout, "The share of channels that is dropped before three of the classifiers")
-      .within(0, 0.99);
-  // They are read only at the start of a run.
-  schema.add("model.pretrained", pretrained, "A file with weights of the whole network").may_change_on_resume();
-  schema.add("model.pretrained_backbone", pretrained_backbone, "A file with those of a ResNet-18")
-      .may_change_on_resume();
-  schema.add("model.pretrained_stdc", pretrained_stdc, "A file with those of STDC1 (STDCNet813)")
-      .may_change_on_resume();
-}
-
-void ModelSettings::check() const {
-  if (!pretrained.empty() && !(pretrained_backbone + pretrained_stdc).empty()) {
-    bad_input(
-        "model.pretrained has both branches, so model.pretrained_backbone and model.pretrained_stdc must be empty");
-  }
-}
-
 std::shared_ptr<IsdNet> make_isdnet(const ModelSettings& settings, int64_t bands) {
   return std::make_shared<Network>(settings, bands);
 }

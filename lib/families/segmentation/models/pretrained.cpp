@@ -55,6 +55,7 @@ std::vector<std::string> load_pretrained(IsdNet& model, const ModelSettings& set
       reports.push_back(fmt::format("{}: {}", key, with_context(key, [&] { return action(read_weights(path)); })));
   };
   load("model.pretrained", settings.pretrained, [&](NamedTensors weights) {
+    if (settings.arch == nn::kScriptArch) return load_matching(weights, state, settings.pretrained);
     // An official checkpoint has each STDC tensor a second time, under x2 to x16.
     std::erase_if(weights,
                   [](const auto& entry) { return entry.first.starts_with(std::string(ShallowBranch::kPrefix) + "x"); });

@@ -2,8 +2,8 @@
 
 // nnU-Net's plain 3D U-Net, with the keys of dynamic-network-architectures.
 
+#include "lib/families/volume/models/network.h"
 #include "lib/families/volume/models/topology.h"
-#include "lib/nn/layers.h"
 #include "lib/nn/pointwise.h"
 
 namespace lockstep::volume {
@@ -16,15 +16,12 @@ struct UNetOptions {
   size_t heads = 1;  ///< The finest so many are trained, and the others frozen.
 };
 
-class UNet : public nn::Module {
+class UNet : public Network {
  public:
   explicit UNet(const UNetOptions& options);
 
-  /// [N, channels, z, y, x] -> the logits of the finest `heads`, the finest first, each as [outputs, N, z, y, x] and in
-  /// the type of the weights.
-  std::vector<at::Tensor> forward(const at::Tensor& images, size_t heads) const;
-
-  at::TensorOptions options() const { return decoder_.front().head->weight.options(); }
+  std::vector<at::Tensor> forward(const at::Tensor& images, size_t heads) const override;
+  at::TensorOptions options() const override { return decoder_.front().head->weight.options(); }
 
  private:
   struct Unit {
