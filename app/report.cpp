@@ -37,7 +37,7 @@ void add_pictures(RunRecord& run, const RunPaths& paths, int64_t count, std::vec
                              context);
   pack_sources(*trained.job, Wanted::validation, context.world, context.log);
   const auto split = open_validation_split(*trained.job, context.world.comm);
-  if (!split) bad_input("its data has no validation split");
+  if (!split) bad_input("data.path={} is missing, or has no validation split", trained.job->data.path);
   trained.loops[0]->check(*split);
   const Path scratch = std::filesystem::temp_directory_path() / fmt::format("lockstep-report-{}.png", getpid());
   for (int64_t index = 0; index < std::min(count, split->size()); ++index) {

@@ -1,6 +1,9 @@
 #include "lib/core/config.h"
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
+
+#include <sstream>
 
 #include "lib/core/error.h"
 #include "lib/core/text.h"
@@ -36,12 +39,42 @@ void flatten(const YAML::Node& section, const std::string& prefix, int depth, co
   }
 }
 
+/// At a stray comma, yaml-cpp finds empty documents in one place without end.
+class ProgressCheck : public YAML::EventHandler {
+ public:
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (std::exchange(position_, mark.pos) == mark.pos) throw YAML::ParserException(mark, "a stray comma or bracket");
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnScalar(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                const std::string& /*value*/) override {}
+  void OnSequenceStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                       YAML::EmitterStyle::value /*style*/) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                  YAML::EmitterStyle::value /*style*/) override {}
+  void OnMapEnd() override {}
+
+ private:
+  int position_ = -1;
+};
+
+std::vector<YAML::Node> load_documents(const std::string& yaml) {
+  std::istringstream text(yaml);
+  YAML::Parser parser(text);
+  for (ProgressCheck check; parser.HandleNextDocument(check);) {
+  }
+  return YAML::LoadAll(yaml);
+}
+
 }  // namespace
 
 Config parse_config(const std::string& yaml, const std::string& origin) {
   Config config;
   try {
-    for (const YAML::Node& document : YAML::LoadAll(yaml)) {
+    for (const YAML::Node& document : load_documents(yaml)) {
       if (document.IsNull()) continue;
       if (!document.IsMap()) bad_input("{}: expected YAML lines of the form 'key: value'", origin);
       flatten(document, "", 1, origin, config);

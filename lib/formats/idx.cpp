@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "lib/core/error.h"
 #include "lib/formats/input_stream.h"
@@ -30,7 +31,7 @@ IdxArray read_idx(const Path& path) {
     for (const uint8_t byte : word) extent = extent * 256 + byte;
     claimed *= static_cast<double>(extent);
   }
-  if (claimed == 0 || claimed > kMaxBytes) {
+  if (std::isnan(claimed) || claimed == 0 || claimed > kMaxBytes) {
     bad_input("{} claims the shape {}, which is empty or over 64 GiB", path.string(), array.shape);
   }
 

@@ -42,7 +42,7 @@ def test_arrays_give_the_same_samples_however_h5py_stored_them(tmp_path, form):
 
 
 def test_a_folder_of_splits_trains_with_labels_or_with_masks(new_run, tmp_path):
-    masks = np.where(PIXELS[..., 0] > 200, -1, PIXELS[..., 0] // 85).astype(np.int8)
+    masks = np.where(PIXELS[..., 0] > 200, -1, (PIXELS[..., 0] // 85).astype(np.int8))
     (tmp_path / "own").mkdir()
     for split in ("train", "val"):
         write(tmp_path / f"own/{split}.h5", images=PIXELS[..., 0], labels=LABELS, masks=masks)
@@ -125,6 +125,7 @@ CLAIMS = {
     "huge.safetensors": struct.pack("<Q", 1 << 40) + b"{}",
     "line.xyz": b"1" * 10**6,
     "aliases.yaml": ALIASES.encode(),
+    "comma.yaml": b"{a: 1},",
     "deep.yaml": b"a: " + b"[" * 10**5,
 }  # fmt: skip
 

@@ -100,6 +100,8 @@ def test_a_split_that_is_added_later_takes_the_training_classes(photos, tmp_path
 
 
 LIST_FORMS = {
+    "label first": lambda rows: "".join(f"{label},{name}\n" for name, label in rows),
+    "named columns": lambda rows: "Id;Label;File\n" + "".join(f"7;{label};{name}\n" for name, label in rows),
     "windows": lambda rows: "\ufeff" + "".join(f"{name.replace('/', '\\')}  {label}\r\n\r\n" for name, label in rows),
     "tabs with names": lambda rows: "\n".join(f"{name}\t{label}\tclass, {label}" for name, label in rows),
     "csv": lambda rows: "Path,Label\n" + "".join(f'"{name}",{label}\n' for name, label in rows) + ",\n",

@@ -186,7 +186,7 @@ def write_flair(root):
         )
         tifffile.imwrite(root / paths[1], mask, compression="zlib", tile=(16, 16))
         with (root.parent / f"flair-1-paths-{['train', 'train', 'val', 'test'][number]}.csv").open("a") as listing:
-            listing.write(",".join(f"../data/{path}" for path in paths) + "\n")
+            listing.write(",".join(f"../data/{path}" for path in paths[:: -1 if number % 2 else 1]) + "\n")
         patches[f"IMG_{number:06}.tif"] = (image, mask)
     return patches
 

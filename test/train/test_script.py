@@ -31,7 +31,7 @@ def scripted(tmp_path):
 
 
 def test_steps_are_pytorchs_and_the_export_loads(new_run, scripted, tmp_path):
-    model = Classifier(dropout=0).double()
+    model = Classifier(dropout=0.0).double()
     run = new_run().train(
         *scripted(model), "train.micro_batch=16", "train.precision=fp64", "optimizer.weight_decay=0", traced=True
     )
@@ -54,7 +54,7 @@ def test_with_dropout_and_batch_norm_it_resumes_and_repeats_on_any_rank_count(ne
 
 
 def test_it_runs_on_the_simulated_gpu(new_run, scripted):
-    settings = [*scripted(Classifier(dropout=0)), "train.precision=fp64", "optimizer.lr=0.0625"]
+    settings = [*scripted(Classifier(dropout=0.0)), "train.precision=fp64", "optimizer.lr=0.0625"]
     gpu = new_run("gpu").train(*settings, ranks=2, program="simulated_trainer")
     assert_same_tensors(gpu.tensors(), new_run("cpu").train(*settings).tensors(), 1e-7)
 
@@ -64,7 +64,7 @@ def test_a_torchvision_segmenter_learns_and_predicts(new_run, scripted, tmp_path
     recipe = {
         "family": "segmentation",
         "data": {"path": "synthetic", "generated": {"val_samples": 2, "size": 64}, "train": {"crop": 64}},
-        "train": {"steps": 16, "global_batch": 8, "micro_batch": 4, "log_every": 4},
+        "train": {"steps": 32, "global_batch": 8, "micro_batch": 4, "log_every": 4},
         "optimizer": {"name": "adam", "lr": 0.003},
     }
     run = new_run(recipe=recipe).train(*scripted(model), ranks=2)

@@ -10,12 +10,30 @@
 namespace lockstep::classification {
 namespace {
 
-/// Reads "PATH LABEL", where the path may hold spaces, or columns that begin with those two.
-std::optional<LabelledFile> parse_line(std::string_view line) {
+struct Columns {
+  size_t path = 0;
+  size_t label = 1;
+};
+
+/// By the usual names; else the first two.
+Columns columns_in(std::string_view heading) {
+  for (const char separator : {'\t', ',', ';'}) {
+    const std::vector<std::string> names = split_fields(to_lower(heading), separator);
+    const auto find = [&](std::initializer_list<std::string_view> usual) -> size_t {
+      return std::ranges::find_first_of(names, usual) - names.begin();
+    };
+    const Columns found{find({"path", "file", "filename", "filepath", "image"}), find({"label", "class", "target"})};
+    if (std::max(found.path, found.label) < names.size()) return found;
+  }
+  return {};
+}
+
+/// Reads those columns, or "PATH LABEL", where the path may hold spaces.
+std::optional<LabelledFile> parse_line(std::string_view line, Columns columns) {
   for (const char separator : {'\t', ',', ';'}) {
     const std::vector<std::string> fields = split_fields(line, separator);
-    if (fields.size() < 2 || fields[0].empty()) continue;
-    if (const auto label = parse_integer(fields[1])) return LabelledFile{fields[0], *label};
+    if (fields.size() <= std::max(columns.path, columns.label) || fields[columns.path].empty()) continue;
+    if (const auto label = parse_integer(fields[columns.label])) return LabelledFile{fields[columns.path], *label};
   }
   const size_t gap = line.find_last_of(" \t");
   if (gap == std::string_view::npos) return std::nullopt;
@@ -29,10 +47,15 @@ bool is_heading(std::string_view line) { return line.find_first_of("./\\01234567
 std::vector<LabelledFile> read_list(const Path& path, const std::optional<Classes>& classes) {
   std::vector<LabelledFile> files;
   LineReader lines(path);
+  Columns columns;
   for (bool first = true; lines.next(); first = false) {
     if (lines.line().find_first_not_of(",; \t") == std::string_view::npos) continue;  // A spreadsheet's empty row.
-    std::optional<LabelledFile> file = parse_line(lines.line());
-    if (!file && first && is_heading(lines.line())) continue;
+    std::optional<LabelledFile> file = parse_line(lines.line(), columns);
+    if (!file && first && is_heading(lines.line())) {
+      columns = columns_in(lines.line());
+      continue;
+    }
+    if (!file) file = parse_line(lines.line(), {.path = 1, .label = 0});
     if (!file)
       bad_input("{}: expected an image's path and then a class number, but found '{}'", lines.where(), lines.line());
     check_label(file->label, classes, lines.where());

@@ -99,10 +99,11 @@ std::vector<Pair> read_list(const Path& list, const ImportRequest& request) {
     }
     if (fields.size() < 2 || fields[0].empty() || fields[1].empty())
       bad_input("{}: expected the paths of an image and of its mask, but found '{}'", lines.where(), line);
-    const Path image = locate(fields[0], roots, lines.where());
-    if (image.filename().string().starts_with("MSK_"))
-      bad_input("{}: the image must come before its mask", lines.where());
-    pairs.push_back({image, locate(fields[1], roots, lines.where()), image.filename()});
+    Path image = locate(fields[0], roots, lines.where());
+    Path mask = locate(fields[1], roots, lines.where());
+    if (image.filename().string().starts_with("MSK_")) std::swap(image, mask);
+    if (image.filename().string().starts_with("MSK_")) bad_input("{}: both paths are masks", lines.where());
+    pairs.push_back({image, mask, image.filename()});
   }
   if (pairs.empty()) bad_input("{} lists no images", list.string());
   return pairs;
