@@ -1,4 +1,4 @@
-"""Times PyTorch DDP under torchrun: baseline_train.py VARIANT SETTINGS.json RESULT.json
+"""Times PyTorch DDP under torchrun or mpirun: baseline_train.py VARIANT SETTINGS.json RESULT.json
 
 stock     As the reference script runs: channels first, default DDP and optimiser, a DataLoader with torchvision's
           transforms, and statistics all-reduced and read back at every step.
@@ -7,7 +7,7 @@ eager     Channels last, a fused optimiser, bucket views, no buffer broadcasts, 
 planar    The same with channels first, which on some CPUs is faster for some models.
 rewritten As eager and with the trainer's algorithms: what points, pairs or vectors share is multiplied once; on CPUs
           SciPy's k-d trees find the upsampler's neighbours; LaneGCN's 14 sets of edges are one sparse product.
-onednn    As rewritten, with large linear layers and 1D convolutions as channels-last 2D ones. PyTorch gives those to
+onednn    As eager or rewritten, with large linear layers and pointwise convolutions in a form that PyTorch gives to
           oneDNN, which on AMD's processors is far faster than the MKL behind its matrix products.
 compiled  As eager or rewritten, under torch.compile.
 graphs    And with its CUDA graphs (mode="reduce-overhead").
@@ -143,23 +143,29 @@ def peak_memory_bytes() -> int:
 
 def multiply_by_onednn() -> None:
     functional = torch.nn.functional
-    plain_linear, plain_convolution = functional.linear, functional.conv1d
+    plain_linear, plain_1d, plain_2d = functional.linear, functional.conv1d, functional.conv2d
+
+    def conv2d(image: Tensor, weight: Tensor, bias: Tensor | None = None, *geometry: Any, **named: Any) -> Tensor:
+        if weight.shape[2:] != (1, 1) or named:
+            return plain_2d(image, weight, bias, *geometry, **named)
+        # One thread takes a 1x1 to MKL, unless it is dilated, which changes nothing else.
+        stride, padding, _, groups = geometry or (1, 0, 1, 1)
+        return plain_2d(image, weight, bias, stride, padding, 2, groups)
 
     def linear(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         if values.numel() * len(weight) < 1 << 24:
             return plain_linear(values, weight, bias)
         image = values.reshape(1, -1, 1, values.shape[-1]).permute(0, 3, 1, 2)
-        # One thread takes a 1x1 to MKL, unless it is dilated, which changes nothing else.
-        product = functional.conv2d(image, weight[:, :, None, None], bias, dilation=2)
+        product = conv2d(image, weight[:, :, None, None], bias)
         return product.permute(0, 2, 3, 1).reshape(*values.shape[:-1], -1)
 
-    def convolution(values: Tensor, weight: Tensor, bias: Tensor | None = None, *geometry: Any) -> Tensor:
+    def conv1d(values: Tensor, weight: Tensor, bias: Tensor | None = None, *geometry: Any) -> Tensor:
         if weight.shape[2] > 1:
-            return plain_convolution(values, weight, bias, *geometry)
+            return plain_1d(values, weight, bias, *geometry)
         strided = values[:, :, :: geometry[0][0]] if geometry else values
         return linear(strided.transpose(1, 2), weight[:, :, 0], bias).transpose(1, 2)
 
-    vars(functional).update(linear=linear, conv1d=convolution)
+    vars(functional).update(linear=linear, conv1d=conv1d, conv2d=conv2d)
     for module in ("lanegcn", "vectornet"):
         vars(sys.modules[module]).update(linear=linear)
     torch.Tensor.addmm_ = lambda total, left, right: total.add_(linear(left, right.T))  # type: ignore[method-assign, assignment]
@@ -274,6 +280,9 @@ def measure(variant: str, settings: Settings, device: torch.device) -> dict[str,
 
 
 def main(variant: str, settings_file: str, result_file: str) -> None:
+    if "RANK" not in os.environ:
+        names = {"RANK": "RANK", "WORLD_SIZE": "SIZE", "LOCAL_RANK": "LOCAL_RANK", "LOCAL_WORLD_SIZE": "LOCAL_SIZE"}
+        os.environ.update({name: os.environ[f"OMPI_COMM_WORLD_{of_mpi}"] for name, of_mpi in names.items()})
     if variant != "stock":
         pin_to_own_cores()
     settings = json.loads(Path(settings_file).read_text())

@@ -1,4 +1,4 @@
-"""Alternates `trainer bench` with PyTorch on the same work, on this machine, and prints median ratios.
+"""Alternates `trainer bench` with PyTorch on the same work, and prints median ratios.
 
 For training, "tuned" is whichever of the variants but stock has the highest median.
 """
@@ -59,7 +59,7 @@ class Runner:
     def trainer(self) -> Result:
         ranks = self.options.ranks if self.workload.kind == "train" else 1
         cores = max(1, len(os.sched_getaffinity(0)) // ranks)
-        binding = ["--bind-to", "core"] if cores == 1 else ["--bind-to", "none"]
+        binding = [] if self.options.hosts else ["--bind-to", "core" if cores == 1 else "none"]
         arguments = [*self.workload.arguments(self.options.data), *self.options.set]
         file = self.run(["mpirun", "-np", str(ranks), *binding, "trainer", "bench", *arguments, "--output"], {})
         launched = file.pop("launched")
@@ -74,12 +74,18 @@ class Runner:
         script = [str(HERE / f"baseline_{self.workload.kind}.py"), variant, str(settings)]
         if self.workload.kind == "data":
             return self.run([sys.executable, *script], {"OMP_NUM_THREADS": "1"})
-        environment = {"OMP_NUM_THREADS": str(ours["threads"]), "GLOO_SOCKET_IFNAME": "lo"}
+        environment = {"OMP_NUM_THREADS": str(ours["threads"])}
         if variant != "stock" and on_cpu:
             environment |= allocator_environment(self.options.allocator) | {"CXX": shutil.which("g++") or "clang++"}
+        if self.options.hosts:
+            environment |= {"MASTER_ADDR": socket.gethostname(), "MASTER_PORT": str(free_port())}
+            assignments = [f"{name}={value}" for name, value in environment.items()]
+            return self.run(
+                ["mpirun", "-np", str(self.options.ranks), "env", *assignments, sys.executable, *script], {}
+            )
         meeting = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-        torchrun = [sys.executable, "-m", "torch.distributed.run"]
-        return self.run([*torchrun, f"--nproc-per-node={self.options.ranks}", *meeting, *script], environment)
+        torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={self.options.ranks}"]
+        return self.run([*torchrun, *meeting, *script], environment | {"GLOO_SOCKET_IFNAME": "lo"})
 
 
 def summarise(runs: list[Result], ours: list[Result]) -> Result:
@@ -137,6 +143,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("workload", choices=WORKLOADS, nargs="?", default="resnet50")
     parser.add_argument("--data", type=Path, help="a packed data set, for the workloads that read one")
     parser.add_argument("--ranks", type=int, help="default: 2 on CPUs, 1 on GPUs")
+    parser.add_argument(
+        "--hosts", action="store_true", help="mpirun starts both sides on its hosts, from the first; they share TMPDIR"
+    )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting on both sides"

@@ -78,7 +78,9 @@ class VectorNet(nn.Module):
             x = layer.second(layer.first.norm(main).relu_()).add_(layer.shortcut.norm(shortcut)).relu_()
         features = normalize(largest(self.apply_to_both(x, [self.summary], batch)[0], batch, "lengths"))
         hidden = batch["hidden"][0]
-        shown = features.index_fill(0, hidden, 0) if self.completion and self.training else features
+        shown = features
+        if self.completion and self.training:
+            shown = features.index_put((hidden,), features.new_zeros(()))  # torch.compile fails on index_fill.
         attended = self.global_graph(torch.cat([shown, batch["identifiers"]], 1), batch, "polylines")
         truth = batch["truth"]
         moves = self.decoder(attended[batch["agent"][0]]).view_as(truth)

@@ -14,7 +14,7 @@ class Workload:
     needs_data: str = ""  # What --data must be; empty for synthetic data.
     kind: str = "train"
     device: str = "cpu"
-    variants: tuple[str, ...] = ("stock", "eager", "compiled", "planar")
+    variants: tuple[str, ...] = ("stock", "eager", "compiled", "planar", "onednn")
     packs: tuple[str, ...] = ()  # For `trainer pack generated`, if both sides are to read that.
 
     def arguments(self, data: Path | None) -> list[str]:

@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+from live import on_two_hosts, output_of
 from support import ROOT, trainer
 
 
@@ -35,7 +36,7 @@ def test_training(tmp_path):
         "--set=bench.steps=3",
         "--set=bench.warmup_steps=2",
     ]
-    assert compare(tmp_path, *arguments) == ["lockstep", "stock", "eager", "planar", "tuned"]
+    assert compare(tmp_path, *arguments) == ["lockstep", "stock", "eager", "planar", "onednn", "tuned"]
 
 
 def test_loading(tmp_path, photos):
@@ -45,3 +46,12 @@ def test_loading(tmp_path, photos):
         "pillow",
         "tensor",
     ]
+
+
+def test_training_on_two_hosts(tmp_path):
+    trainer("pack", "generated", "classification", "-o", tmp_path / "data", "data.generated.channels=1")
+    arguments = ["quickstart", "--hosts", "--data", tmp_path / "data", "--rounds=1", "--set=bench.steps=3"]
+    arguments += ["--set=bench.warmup_steps=2", "--skip=compiled", "--skip=planar", "--skip=onednn", "--skip=stock"]
+    output = output_of(on_two_hosts(ROOT / "bench/compare", *arguments))
+    assert "round 1: lockstep" in output
+    assert "eager" in output

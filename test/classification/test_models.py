@@ -47,21 +47,44 @@ def test_inception_without_its_side_branch_takes_small_images(new_run):
     assert "23,834,568 parameters" in run.output
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp64", 1e-8), ("fp32", 2e-3)])
-def test_an_inception_step_is_torchvisions(new_run, precision, tolerance):
+def step_inception(new_run, precision):
+    """The run, and a function that takes the same step in torchvision and gives its loss and parameters."""
     settings = ["model.arch=inception_v3", "model.inception.dropout=0", "model.inception.transform_input=true"]
     settings += ["data.train.random_resized_crop=299", "data.val.resize=80", "data.generated.val_samples=1"]
     settings += ["train.steps=1", "train.global_batch=3", f"train.precision={precision}", "optimizer.lr=0.001"]
     run = new_run().pause_at(0, *settings)
-    model = torchvision.models.inception_v3(num_classes=7, dropout=0, transform_input=True, init_weights=False).double()
-    model.load_state_dict(run.weights(), strict=True)
+    first = {key: value.clone() for key, value in run.weights().items()}
     (batch,) = run.train(*settings, traced=True).batches()
 
-    mean, deviation = (torch.tensor(run.settings()[key], dtype=torch.float64) for key in ("data.mean", "data.std"))
-    logits, side = model(((batch["images"].double() / 255 - mean) / deviation).permute(0, 3, 1, 2))
-    loss = cross_entropy(logits, batch["labels"]) + 0.4 * cross_entropy(side, batch["labels"])
-    assert run.metrics("train")[0]["loss"] == pytest.approx(loss.item(), abs=tolerance)
-    loss.backward()
-    torch.optim.SGD(model.parameters(), lr=0.001, weight_decay=0.01).step()
-    trained = {key: run_value.double() for key, run_value in run.weights().items() if "running" not in key}
-    assert_same_tensors(trained, {key: model.state_dict()[key].double() for key in trained}, tolerance)
+    def by_torchvision(dtype):
+        model = torchvision.models.inception_v3(num_classes=7, dropout=0, transform_input=True, init_weights=False)
+        model.to(dtype).load_state_dict(first, strict=True)
+        mean, deviation = (torch.tensor(run.settings()[key], dtype=dtype) for key in ("data.mean", "data.std"))
+        logits, side = model(((batch["images"].to(dtype) / 255 - mean) / deviation).permute(0, 3, 1, 2))
+        loss = cross_entropy(logits, batch["labels"]) + 0.4 * cross_entropy(side, batch["labels"])
+        loss.backward()
+        torch.optim.SGD(model.parameters(), lr=0.001, weight_decay=0.01).step()
+        return loss.item(), {key: value for key, value in model.state_dict().items() if "running" not in key}
+
+    return run, by_torchvision
+
+
+def test_an_inception_step_is_torchvisions(new_run):
+    run, by_torchvision = step_inception(new_run, "fp64")
+    loss, expected = by_torchvision(torch.float64)
+    assert run.metrics("train")[0]["loss"] == pytest.approx(loss, abs=1e-8)
+    assert_same_tensors({key: value for key, value in run.weights().items() if "running" not in key}, expected, 1e-8)
+
+
+def test_an_inception_step_in_float32_is_about_as_exact_as_torchvisions(new_run):
+    """Rounding grows through its layers: PyTorch's own float32 step is 2.5 % off, and 2.4e-3 in the first filters."""
+    run, by_torchvision = step_inception(new_run, "fp32")
+    loss, exact = by_torchvision(torch.float64)
+    assert run.metrics("train")[0]["loss"] == pytest.approx(loss, abs=2e-3)
+    ours, theirs = (
+        {key: (weights[key] - exact[key]).double().flatten() for key in exact}
+        for weights in (run.weights(), by_torchvision(torch.float32)[1])
+    )
+    assert torch.cat([*ours.values()]).norm() <= 2 * torch.cat([*theirs.values()]).norm()
+    for key in exact:
+        assert ours[key].abs().max() <= max(2e-3, 2 * theirs[key].abs().max()), key
