@@ -101,6 +101,8 @@ def summarise(runs: list[Result], ours: list[Result]) -> Result:
         # The GPU's memory, where there is one.
         summary["peak_mib"] = median(run["peak_gpu_memory_bytes"] or run["peak_memory_bytes"] for run in runs) / 2**20
         summary["launch_seconds"] = median(run["first_step_start_unix"] - run["launched"] for run in runs)
+    if "flop_per_second" in runs[0]:
+        summary["flop_per_second"] = median(run["flop_per_second"] for run in runs)
     return summary
 
 

@@ -8,7 +8,9 @@
 #include <numeric>
 
 #include "lib/core/bytes.h"
+#include "lib/ops/dense_simd.h"
 #include "lib/ops/matmul_simd.h"
+#include "lib/ops/product.h"
 #include "lib/ops/rows_simd.h"
 #include "lib/ops/tuning.h"
 
@@ -29,33 +31,90 @@ void for_each_segment(const at::Tensor& segments, int64_t rows, const Body& body
   });
 }
 
+struct Maximum {
+  at::Tensor largest;
+  at::Tensor where;  ///< The row within the segment.
+};
+
+Maximum find_maximum(const at::Tensor& values, const at::Tensor& segments) {
+  const int64_t width = values.size(1);
+  const at::Tensor largest = at::empty({segments.size(0), width}, values.options());
+  const at::Tensor where = at::empty_like(largest, at::kInt);
+  for_each_segment(segments, values.size(0), [&](int64_t i, int64_t first, int64_t count, auto& /*scratch*/) {
+    simd::max_of_rows(floats(values, first * width), count, width, floats(largest, i * width),
+                      where.data_ptr<int32_t>() + i * width);
+  });
+  return {largest, where};
+}
+
+/// Overwrites `result`, the gradient of the values.
+void pass_through_maximum(const at::Tensor& grad, const at::Tensor& where, const at::Tensor& segments,
+                          const at::Tensor& result) {
+  const int64_t width = grad.size(1);
+  for_each_segment(segments, result.size(0), [&](int64_t i, int64_t first, int64_t count, auto& /*scratch*/) {
+    const int32_t* const rows = where.const_data_ptr<int32_t>() + i * width;
+    const float* const from = floats(grad, i * width);
+    float* const to = floats(result, first * width);
+    std::fill_n(to, count * width, 0);
+    for (int64_t c = 0; c < width; ++c) to[rows[c] * width + c] = from[c];
+  });
+}
+
 struct TunedMax : torch::autograd::Function<TunedMax> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& values, const at::Tensor& segments) {
-    const int64_t width = values.size(1);
-    at::Tensor largest = at::empty({segments.size(0), width}, values.options());
-    const at::Tensor where = at::empty_like(largest, at::kInt);
-    for_each_segment(segments, values.size(0), [&](int64_t i, int64_t first, int64_t count, auto& /*scratch*/) {
-      simd::max_of_rows(floats(values, first * width), count, width, floats(largest, i * width),
-                        where.data_ptr<int32_t>() + i * width);
-    });
-    context->save_for_backward({where, segments});
+    const Maximum maximum = find_maximum(values, segments);
+    context->save_for_backward({maximum.where, segments});
     context->saved_data["rows"] = values.size(0);
-    return largest;
+    return maximum.largest;
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     const variable_list saved = context->get_saved_variables();
-    const at::Tensor grad = grads[0].contiguous();
-    const int64_t width = grad.size(1);
-    const at::Tensor result = at::empty({context->saved_data["rows"].toInt(), width}, grad.options());
-    for_each_segment(saved[1], result.size(0), [&](int64_t i, int64_t first, int64_t count, auto& /*scratch*/) {
-      const int32_t* const where = saved[0].const_data_ptr<int32_t>() + i * width;
-      const float* const from = floats(grad, i * width);
-      float* const to = floats(result, first * width);
-      std::fill_n(to, count * width, 0);
-      for (int64_t c = 0; c < width; ++c) to[where[c] * width + c] = from[c];
-    });
+    const at::Tensor result = at::empty({context->saved_data["rows"].toInt(), grads[0].size(1)}, grads[0].options());
+    pass_through_maximum(grads[0].contiguous(), saved[0], saved[1], result);
     return {result, {}};
+  }
+};
+
+/// The products add to what the maximum gave, in both directions, so no pass over the rows only adds.
+struct TunedLinearWithMaximum : torch::autograd::Function<TunedLinearWithMaximum> {
+  static variable_list forward(AutogradContext* context, const at::Tensor& values, const at::Tensor& weights,
+                               const at::Tensor& biases, const at::Tensor& segments, const at::Tensor& owners) {
+    const Maximum maximum = find_maximum(values, segments);
+    variable_list outputs;
+    for (int64_t map = 0; map < weights.size(0); ++map) {
+      const variable_list halves = weights[map].t().chunk(2);
+      outputs.push_back(product(maximum.largest, halves[1]).add_(biases[map]).index_select(0, owners));
+      multiply(values, halves[0], outputs.back(), /*adds=*/true);
+    }
+    context->save_for_backward({values, weights, segments, maximum.largest, maximum.where});
+    return outputs;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    const variable_list saved = context->get_saved_variables();
+    const auto [values, weights, segments, largest, where] = std::tie(saved[0], saved[1], saved[2], saved[3], saved[4]);
+    const int64_t outputs = weights.size(1);
+    const at::Tensor of_weights = at::empty_like(weights);
+    const at::Tensor of_largest = at::empty_like(largest);
+    const at::Tensor sums = at::zeros({weights.size(0), segments.size(0), outputs}, values.options());
+    for (int64_t map = 0; map < weights.size(0); ++map) {
+      const at::Tensor grad = grads[map].contiguous();
+      const at::Tensor sum = sums[map];
+      for_each_segment(segments, grad.size(0), [&](int64_t i, int64_t first, int64_t count, auto& /*scratch*/) {
+        simd::pass_gradient({count, outputs, outputs}, nullptr, 1, floats(grad, first * outputs), nullptr,
+                            floats(sum, i * outputs));
+      });
+      const variable_list halves = of_weights[map].chunk(2, 1);
+      multiply(grad.t(), values, halves[0]);
+      multiply(sum.t(), largest, halves[1]);
+      multiply(sum, weights[map].chunk(2, 1)[1], of_largest, /*adds=*/map > 0);
+    }
+    const at::Tensor of_values = at::empty_like(values);
+    pass_through_maximum(of_largest, where, segments, of_values);
+    for (int64_t map = 0; map < weights.size(0); ++map)
+      multiply(grads[map], weights[map].chunk(2, 1)[0], of_values, /*adds=*/true);
+    return {of_values, of_weights, sums.sum(1), {}, {}};
   }
 };
 
@@ -172,6 +231,23 @@ at::Tensor segment_max(const at::Tensor& values, const at::Tensor& segments) {
 
 at::Tensor segment_max_reference(const at::Tensor& values, const at::Tensor& segments) {
   return std::get<0>(padded(values, segments).masked_fill((segments < 0).unsqueeze(2), -INFINITY).max(1));
+}
+
+std::vector<at::Tensor> linear_with_maximum(const AppendedMaximum& in) {
+  if (!is_tuned_for(in.values) || in.values.size(1) % 16 != 0) return linear_with_maximum_reference(in);
+  return TunedLinearWithMaximum::apply(in.values.contiguous(), in.weights.contiguous(), in.biases, in.segments,
+                                       in.owners);
+}
+
+std::vector<at::Tensor> linear_with_maximum_reference(const AppendedMaximum& in) {
+  const at::Tensor largest = segment_max_reference(in.values, in.segments);
+  std::vector<at::Tensor> outputs;
+  for (int64_t map = 0; map < in.weights.size(0); ++map) {
+    const std::vector<at::Tensor> halves = in.weights[map].chunk(2, 1);
+    outputs.push_back(at::linear(in.values, halves[0])
+                          .add_(at::linear(largest, halves[1], in.biases[map]).index_select(0, in.owners)));
+  }
+  return outputs;
 }
 
 at::Tensor segment_attention(const at::Tensor& packed, const at::Tensor& segments, int64_t heads) {

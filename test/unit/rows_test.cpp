@@ -54,6 +54,12 @@ TEST_CASE("maximum and attention within segments agree with their references") {
     return [=](const Tensors& in) { return Tensors{operation(in[0], segments, more...)}; };
   };
   check_parity(with(ops::segment_max), with(ops::segment_max_reference), inputs, 1e-6);
+  const auto mapping = [&](auto operation) {
+    return
+        [=](const Tensors& in) { return operation({in[0], segments, at::repeat_interleave(lengths), in[1], in[2]}); };
+  };
+  check_parity(mapping(ops::linear_with_maximum), mapping(ops::linear_with_maximum_reference),
+               {inputs[0], at::randn({2, 37, 192}), at::randn({2, 37})}, 1e-5);
   for (const int64_t heads : {1, 2})
     check_parity(with(ops::segment_attention, heads), with(ops::segment_attention_reference, heads), inputs, 1e-5);
 }

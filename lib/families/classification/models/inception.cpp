@@ -57,17 +57,23 @@ class Block {
   Block(nn::Module& owner, const std::string& name, int64_t inputs)
       : owner_(owner), prefix_(name.empty() ? "" : name + "."), inputs_(inputs) {}
 
-  Part unit(const std::string& name, int64_t inputs, Step step) const {
+  nn::Unit make_unit(const std::string& name, int64_t inputs, Step step) const {
     const int64_t stride = step.size == Size::halved ? 2 : 1;
-    const nn::Unit unit(owner_, prefix_ + name + ".conv", prefix_ + name + ".bn",
-                        {.inputs = inputs,
-                         .outputs = step.outputs,
-                         .kernels = {step.height, step.width},
-                         .strides = {stride, stride},
-                         .pads = step.size == Size::kept},
-                        /*epsilon=*/1e-3);
+    nn::Unit unit(owner_, prefix_ + name + ".conv", prefix_ + name + ".bn",
+                  {.inputs = inputs,
+                   .outputs = step.outputs,
+                   .kernels = {step.height, step.width},
+                   .strides = {stride, stride},
+                   .pads = step.size == Size::kept},
+                  /*epsilon=*/1e-3);
     initialise(unit.convolution->weight);
-    return {[unit](const at::Tensor& input) { return unit(input, nn::Activation::relu); }, step.outputs};
+    return unit;
+  }
+
+  Part unit(const std::string& name, int64_t inputs, Step step) const {
+    return {
+        [unit = make_unit(name, inputs, step)](const at::Tensor& input) { return unit(input, nn::Activation::relu); },
+        step.outputs};
   }
 
   Part chain(const std::string& name, const std::vector<Step>& steps) const {
@@ -83,9 +89,13 @@ class Block {
                                     unit(name + "b", stem.channels, {3, 1, 384})}));
   }
 
+  /// Averaging commutes with the 1x1, so it is done after it, on fewer channels.
   Part pooled(int64_t outputs) const {
-    return then({[](const at::Tensor& input) { return at::avg_pool2d(input, 3, 1, 1); }},
-                chain("branch_pool", {{1, 1, outputs}}));
+    return {[unit = make_unit("branch_pool", inputs_, {1, 1, outputs})](const at::Tensor& input) {
+              return unit.norm->forward(at::avg_pool2d(unit.convolution->forward(input), 3, 1, 1),
+                                        nn::Activation::relu);
+            },
+            outputs};
   }
 
   // The five kinds, as torchvision names them.

@@ -75,11 +75,12 @@ class VectorNet : public Forecaster {
     at::Tensor x = input_(vectors, [&](const nn::RowLinear& linear) { return linear.forward_exactly(vectors); });
     const int64_t width = x.size(1);
     for (const Block& layer : layers_) {
-      const at::Tensor most = ops::segment_max(x, polylines);
-      x = layer({}, [&](const nn::RowLinear& linear) {
-        return linear.forward_part(x, 0).add_(
-            (linear.forward_part(most, width) + linear.bias).index_select(0, batch["polyline"]));
-      });
+      const nn::RowLinear& main = *layer.first.linear;
+      const nn::RowLinear& shortcut = *layer.shortcut.value().linear;
+      const std::vector<at::Tensor> mapped =
+          ops::linear_with_maximum({x, polylines, batch["polyline"], at::stack({main.weight, shortcut.weight}),
+                                    at::stack({main.bias, shortcut.bias})});
+      x = layer({}, [&](const nn::RowLinear& linear) { return mapped[&linear == &main ? 0 : 1]; });
     }
     const at::Tensor features = ops::segment_max(summary_->forward_part(x, 0), polylines) +
                                 (summary_->forward_part(ops::segment_max(x, polylines), width) + summary_->bias);
