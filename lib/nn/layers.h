@@ -111,4 +111,7 @@ class InstanceNorm : public Module {
 /// [N, C, spatial...] -> [N, C]
 at::Tensor global_average(const at::Tensor& input);
 
+/// Of [N, C, H, W], padded with zeros that count.
+at::Tensor average_3x3(const at::Tensor& input, int64_t stride);
+
 }  // namespace lockstep::nn

@@ -27,7 +27,7 @@ at::Tensor RowLinear::forward(const at::Tensor& input, bool relu) const {
 }
 
 at::Tensor RowLinear::forward_exactly(const at::Tensor& input, bool relu) const {
-  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  const AllDigits all_digits;
   return forward(input.to(weight.scalar_type()), relu);
 }
 

@@ -2,10 +2,18 @@
 
 // Layers for ragged batches, whose samples are runs of rows with their channels last.
 
+#include <ATen/Context.h>
+
 #include "lib/nn/layers.h"
 #include "lib/ops/edge_products.h"
 
 namespace lockstep::nn {
+
+/// While it lives, this thread's products keep all of float32's digits, whatever autocast and TF32 would do.
+struct AllDigits {
+  c10::impl::ExcludeDispatchKeyGuard no_autocast{c10::autocast_dispatch_keyset};
+  at::NoTF32Guard no_tf32;
+};
 
 /// A linear map of [rows, inputs], initialised as PyTorch does.
 class RowLinear : public Module {

@@ -84,7 +84,8 @@ void Script::train(bool on) {
 at::Tensor Script::run(const at::Tensor& input) const try {
   // The optimiser changes the graph after some passes, so a resumed run would round otherwise.
   const torch::jit::GraphOptimizerEnabledGuard as_written(false);
-  c10::IValue result = module_->forward({input.contiguous()});
+  // Not contiguous(), which leaves one channel innermost, and the layers would follow that.
+  c10::IValue result = module_->forward({input.clone(at::MemoryFormat::Contiguous)});
   if (result.isGenericDict() && result.toGenericDict().contains("out")) result = result.toGenericDict().at("out");
   if (result.isTuple() && result.toTupleRef().size() > 0) result = c10::IValue(result.toTupleRef().elements()[0]);
   if (result.isTensorList() && !result.toTensorList().empty()) result = result.toTensorList().get(0);

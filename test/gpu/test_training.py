@@ -191,6 +191,23 @@ def test_the_unet_follows_the_cpu(gpu, new_run, settings, tolerance):
     assert run.summary()["replayed_steps"] == 2
 
 
+def test_inceptions_pooled_branches_get_the_cpus_gradients(gpu, new_run):
+    # In float32, since cuDNN takes float64 with its channels first.
+    recipe = {
+        "family": "classification",
+        "model": {"arch": "inception_v3", "inception": {"auxiliary": False}, "dropout": 0},
+        "data": {"path": "synthetic", "generated": {"val_samples": 1, "size": 139, "classes": 3}},
+        "train": {"steps": 1, "global_batch": 4, "micro_batch": 4, "tf32": False},
+        "optimizer": {"lr": 2**-7, "weight_decay": 0},
+    }
+    run = new_run("gpu", recipe).pause_at(0, **gpu.options())
+    before = {key: value.clone() for key, value in run.weights().items() if key.endswith("branch_pool.conv.weight")}
+    found, expected = run.train(**gpu.options()).weights(), new_run("cpu", recipe).train().weights()
+    assert len(before) == 9
+    for key, first in before.items():
+        assert (found[key] - expected[key]).norm() < 0.1 * (expected[key] - first).norm(), key
+
+
 def test_ranks_that_would_share_a_card_are_refused(gpu, new_run):
     run = new_run()
     refused(*run.arguments(), naming=["ranks 0 and 1", "GPU-", "train.transport=mpi"], **gpu.options(2, shared=True))

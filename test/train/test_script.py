@@ -12,9 +12,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
 class Classifier(nn.Module):
-    def __init__(self, classes=7, dropout=0.3):
+    def __init__(self, classes=7, dropout=0.3, channels=3):
         super().__init__()
-        self.body = nn.Sequential(nn.Conv2d(3, 6, 3, 2), nn.BatchNorm2d(6), nn.ReLU(), nn.AdaptiveAvgPool2d(2))
+        self.body = nn.Sequential(nn.Conv2d(channels, 6, 3, 2), nn.BatchNorm2d(6), nn.ReLU(), nn.AdaptiveAvgPool2d(2))
         self.drop, self.head, self.unused = nn.Dropout(dropout), nn.Linear(24, classes), nn.Linear(2, 2)
 
     def forward(self, x):
@@ -51,6 +51,11 @@ def test_with_dropout_and_batch_norm_it_resumes_and_repeats_on_any_rank_count(ne
     run = new_run().pause_at(5, *settings, ranks=3)
     refused(*run.arguments(*settings, *scripted(Classifier(), "other.pt")), naming=["model.file_hash"])
     assert_same_run(run.train(*settings, ranks=2), new_run("unbroken").train(*settings))
+
+
+def test_grey_images_have_the_layout_that_view_expects(new_run, scripted):
+    grey = ["data.generated.channels=1", "data.mean=0.5", "data.std=0.25"]
+    assert new_run().train(*scripted(Classifier(channels=1)), *grey).summary()["status"] == "finished"
 
 
 def test_it_runs_on_the_simulated_gpu(new_run, scripted):

@@ -1,5 +1,7 @@
 #include <ATen/ATen.h>
 
+#include <thread>
+
 #include "lib/bench/all_ranks.h"
 #include "lib/bench/doctor/network.h"
 #include "lib/bench/doctor/probes.h"
@@ -37,7 +39,9 @@ Json measure_round(int partner, bool crosses_hosts, World& world) {
         return std::vector<Transfer>(partner < 0 ? 0 : 1, {partner, values});
       };
       world.devices.comm().exchange(with_partner(sent), with_partner(received), kBench).wait();
-      device.wait_until_idle();
+      // A fast link takes less than one of the sleeps of wait_until_idle().
+      const Event arrived = device.is_gpu() ? Event(device.compute_stream()) : Event();
+      while (!arrived.has_passed()) std::this_thread::yield();
       best = std::min(best, stopwatch.seconds());
     }
     return best;

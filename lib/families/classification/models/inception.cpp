@@ -92,7 +92,7 @@ class Block {
   /// Averaging commutes with the 1x1, so it is done after it, on fewer channels.
   Part pooled(int64_t outputs) const {
     return {[unit = make_unit("branch_pool", inputs_, {1, 1, outputs})](const at::Tensor& input) {
-              return unit.norm->forward(at::avg_pool2d(unit.convolution->forward(input), 3, 1, 1),
+              return unit.norm->forward(nn::average_3x3(unit.convolution->forward(input), /*stride=*/1),
                                         nn::Activation::relu);
             },
             outputs};

@@ -51,7 +51,7 @@ class VectorNet : public Forecaster {
     const at::Tensor shown = hidden.numel() > 0 ? features.index_fill(0, hidden, 0) : features;
     at::Tensor attended;
     {
-      const c10::impl::ExcludeDispatchKeyGuard in_metres(c10::autocast_dispatch_keyset);
+      const nn::AllDigits in_metres;
       attended = global_(at::cat({shown, batch["identifiers"].to(shown.scalar_type())}, 1), batch["scenes"]);
     }
     const at::Tensor moves = decoder_(attended.index_select(0, batch["agent"])).view({batch["agent"].size(0), -1, 2});

@@ -31,12 +31,6 @@ std::pair<at::Tensor, at::Tensor> split_level(const at::Tensor& level) {
       next};
 }
 
-// On CUDA, with channels innermost, LibTorch's backward pass forgets the padding and gives wrong gradients.
-at::Tensor average_and_halve(const at::Tensor& map) {
-  if (map.is_cpu()) return at::avg_pool2d(map, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1);
-  return at::avg_pool2d(at::constant_pad_nd(map, {1, 1, 1, 1}), /*kernel_size=*/3, /*stride=*/2);
-}
-
 }  // namespace
 
 std::pair<at::Tensor, at::Tensor> laplacian_residuals(const at::Tensor& images) {
@@ -61,7 +55,7 @@ ShallowBranch::Stage::Stage(nn::Module& owner, const std::string& key, int64_t i
 
 at::Tensor ShallowBranch::Stage::operator()(const at::Tensor& input) const {
   at::Tensor map = chain_.front()(input);
-  std::vector<at::Tensor> parts{halving_ ? average_and_halve(map) : map};
+  std::vector<at::Tensor> parts{halving_ ? nn::average_3x3(map, /*stride=*/2) : map};
   if (halving_) map = (*halving_)(map, nn::Activation::none);
   for (size_t i = 1; i < chain_.size(); ++i) parts.push_back(map = chain_[i](map));
   return join(parts);
