@@ -6,9 +6,11 @@
 #   sbatch -N2 --ntasks-per-node=4 --cpus-per-task=8 jobs/pack.sbatch KIND SOURCE -o DATA
 set -euo pipefail
 script=${BASH_SOURCE[0]} # SLURM runs a copy, but has the path on record.
-[ -e "${script%/*}/supervise.sh" ] || script=$(scontrol show job "$SLURM_JOB_ID" | sed -n 's/^ *Command=\(.*\.sbatch\).*/\1/p;T;q')
+for _ in 1 2 3 4 5; do # The controller may be busy.
+  [ -e "${script%/*}/supervise.sh" ] ||
+    script=$(scontrol show job "$SLURM_JOB_ID" | sed -n '0,/^ *Command=/s/^ *Command=\(.*\.sbatch\).*/\1/p') || sleep 5
+done
 # shellcheck source=supervise.sh
 . "${script%/*}/supervise.sh"
 
-LOCKSTEP_RETRIES=$((LOCKSTEP_RETRIES + 20)) # A signal kills the packer, which then looks like a crash.
 supervise cpu pack "$@"

@@ -2,6 +2,8 @@
 # Runs the trainer in a batch job, and starts the job again when it has paused or crashed. docs/cluster.md explains.
 # A job script sets `script` to its own path, and sources this while it still has its own arguments.
 
+MOST_CUTS=20
+
 script=$(realpath "${script:?}")
 job_arguments=("$@")
 here=$(dirname "$script")
@@ -19,9 +21,10 @@ job_field() {
 
 # The same request again, for a site that forbids requeueing.
 resubmit() {
-  local options=(--dependency="afterany:$SLURM_JOB_ID" --open-mode=append) pair value name
+  local options=(--dependency="afterany:$job" --open-mode=append) pair value name card=
   for pair in job-name:JobName partition:Partition account:Account qos:QOS time:TimeLimit constraint:Features \
-    reservation:Reservation mem:MinMemoryNode mem-per-cpu:MinMemoryCPU output:StdOut error:StdErr; do
+    reservation:Reservation mem:MinMemoryNode mem-per-cpu:MinMemoryCPU output:StdOut error:StdErr \
+    exclude:ExcNodeList nodelist:ReqNodeList; do
     value=$(job_field "${pair#*:}") || true
     [ -z "$value" ] || options+=("--${pair%:*}=$value")
   done
@@ -30,11 +33,19 @@ resubmit() {
     name=${pair#*:}
     [ -z "${!name:-}" ] || options+=("--${pair%:*}=${!name}")
   done
-  [ "$(gpus_per_node)" = 0 ] || options+=(--gpus-per-node="$(gpus_per_node)")
+  if [[ $(job_field TresPerNode) =~ gpu:([^:,=]*[a-zA-Z][^:,=]*) ]]; then card=${BASH_REMATCH[1]}:; fi
+  if [[ $(job_field MemPerTres) =~ gpu[:=]([0-9]+) ]]; then options+=(--mem-per-gpu="${BASH_REMATCH[1]}"); fi
+  [ "$(gpus_per_node)" = 0 ] || options+=(--gpus-per-node="$card$(gpus_per_node)")
   (
     for name in "${!SLURM_@}"; do [ "$name" = SLURM_CONF ] || unset "$name"; done
-    LOCKSTEP_CRASHES=$crashes sbatch "${options[@]}" "$script" "${job_arguments[@]}"
+    LOCKSTEP_CRASHES="$crashes $cuts" sbatch "${options[@]}" "$script" "${job_arguments[@]}"
   )
+}
+
+# Whether SLURM is ending the job for a reason of its own, and has not requeued it.
+is_dropped() {
+  [ "$(job_field Restarts)" = "${SLURM_RESTART_COUNT:-0}" ] || return 1
+  [[ $1 =~ TIMEOUT|PREEMPTED|NODE_FAIL || $(job_field Reason) =~ TimeLimit|NodeDown || $(job_field PreemptTime) == [0-9]* ]]
 }
 
 start_again() {
@@ -42,8 +53,7 @@ start_again() {
   # The controller may be busy. If it stays silent, what follows fails aloud.
   until state=$(job_field JobState) && [ -n "$state" ] || [ $((++tries)) = 5 ]; do sleep 2; done
   state=${state:-RUNNING}
-  # After scancel or preemption, SLURM has decided what comes next.
-  if [[ $state != RUNNING && $state != TIMEOUT && $(job_field Reason) != TimeLimit ]]; then
+  if [ "$state" != RUNNING ] && ! is_dropped "$state"; then
     say "SLURM is ending the job, so this script does not start it again"
     return
   fi
@@ -59,8 +69,10 @@ start_again() {
 run_attempt() {
   local folder process ticks_since_end=0 shield=()
   folder=$(mktemp -d)
-  # TERM makes mpirun kill its ranks within a quarter of a second.
-  if env --block-signal=TERM true 2>/dev/null; then shield=(env --block-signal=TERM); fi
+  # TERM makes mpirun, and its daemons on the other nodes, kill their ranks within a quarter of a second.
+  if env --block-signal=TERM true 2>/dev/null; then
+    shield=(env --block-signal=TERM "PRTE_MCA_prte_launch_agent=env --block-signal=TERM ${PRTE_MCA_prte_launch_agent:-prted}")
+  fi
   LOCKSTEP_STATUS_FILE=$folder/outcome "${shield[@]}" "$@" </dev/null &
   process=$!
   while kill -0 "$process" 2>/dev/null; do
@@ -94,14 +106,14 @@ supervise() {
   job=${SLURM_JOB_ID:-}
   [ -z "${SLURM_ARRAY_JOB_ID:-}" ] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
   crash_file=.lockstep-crashes-$job
-  crashes=$(cat "$crash_file" 2>/dev/null || echo "${LOCKSTEP_CRASHES:-0}")
+  read -r crashes cuts <<<"$(cat "$crash_file" 2>/dev/null || echo "${LOCKSTEP_CRASHES:-0 0}")"
   if [ -n "$job" ]; then
     if [ "$crashes" -gt "$LOCKSTEP_RETRIES" ]; then
       rm -f "$crash_file"
       die "the job has crashed $crashes times, and LOCKSTEP_RETRIES is $LOCKSTEP_RETRIES"
     fi
     # Counted beforehand, because a node that dies takes this script with it.
-    echo $((crashes + 1)) >"$crash_file" || say "crashes cannot be counted in $PWD, so none is retried"
+    echo $((crashes + 1)) "$cuts" >"$crash_file" || say "crashes cannot be counted in $PWD, so none is retried"
     SLURM_JOB_END_TIME=$(date -d "$(job_field EndTime)" +%s 2>/dev/null || echo "${SLURM_JOB_END_TIME:-0}")
     [ "$SLURM_JOB_END_TIME" -gt "$(date +%s)" ] || SLURM_JOB_END_TIME=0
     export SLURM_JOB_END_TIME
@@ -109,6 +121,8 @@ supervise() {
 
   say "$(date '+%F %T'): ${launcher[*]} trainer $*"
   run_attempt "${launcher[@]}" trainer "$@"
+  # Packing and staging cannot pause, but go on from what they have finished.
+  if [[ -z $outcome && $signalled != no && $((++cuts)) -le $MOST_CUTS ]]; then outcome="cut short"; fi
   say "$(date '+%F %T'): the attempt's outcome is '${outcome:-crashed}'"
   local status=1 again=no
   case $outcome in
@@ -116,11 +130,11 @@ supervise() {
     bad_input) status=2 ;;
     diverged) ;;
     stopped) status=75 ;;
-    paused) status=75 again=yes ;;
+    paused | "cut short") status=75 again=yes ;;
     *) if [ $((++crashes)) -le "$LOCKSTEP_RETRIES" ] && [ -s "$crash_file" ]; then again=yes; fi ;;
   esac
   if [ -n "$job" ] && [ "$again" = yes ]; then
-    if [ "$crashes" = 0 ]; then rm -f "$crash_file"; else echo "$crashes" >"$crash_file"; fi
+    if [ "$crashes $cuts" = "0 0" ]; then rm -f "$crash_file"; else echo "$crashes $cuts" >"$crash_file"; fi
     [ "$status" = 75 ] || say "crash $crashes; LOCKSTEP_RETRIES allows $LOCKSTEP_RETRIES"
     start_again
   else

@@ -8,7 +8,10 @@
 #   sbatch -N8 --time=12:00:00 [--gpus-per-node=4] jobs/train_gpu.sbatch -f CONFIG -o RUN [KEY=VALUE ...]
 set -euo pipefail
 script=${BASH_SOURCE[0]} # SLURM runs a copy, but has the path on record.
-[ -e "${script%/*}/supervise.sh" ] || script=$(scontrol show job "$SLURM_JOB_ID" | sed -n 's/^ *Command=\(.*\.sbatch\).*/\1/p;T;q')
+for _ in 1 2 3 4 5; do # The controller may be busy.
+  [ -e "${script%/*}/supervise.sh" ] ||
+    script=$(scontrol show job "$SLURM_JOB_ID" | sed -n '0,/^ *Command=/s/^ *Command=\(.*\.sbatch\).*/\1/p') || sleep 5
+done
 # shellcheck source=supervise.sh
 . "${script%/*}/supervise.sh"
 

@@ -122,6 +122,11 @@ class Watchdog::Watch {
       MPI_Recv(&heartbeat, sizeof heartbeat, MPI_BYTE, peer, /*tag=*/0, comm_, MPI_STATUS_IGNORE);
       ++received_;
       reports_[peer].silent_seconds = 0;
+      // While rank 0 answers, the others write to it alone, so their silence means nothing here.
+      for (int other = 1; peer == 0 && other < size_; ++other) {
+        reports_[other].last.reset();
+        reports_[other].silent_seconds = 0;
+      }
       if (heartbeat.is_signalled) heard_of_signal = true;
       if (peer != 0 && heartbeat.is_overdue(deadlines_)) since_called_ = 0;
     }

@@ -48,8 +48,9 @@ Claim::Claim(const Path& file) : path_(file), file_(std::in_place, file, File::M
 
   const Signature first = read_signature(path_);
   const auto refuse = [&](const Signature& signature) {
-    bad_input("another job is running in {}{}; wait for it or choose another -o", path_.parent_path().string(),
-              signature.text.empty() ? "" : " (" + signature.holder() + ")");
+    throw InUse(fmt::format("another job is running in {}{}; wait for it or choose another -o",
+                            path_.parent_path().string(),
+                            signature.text.empty() ? "" : " (" + signature.holder() + ")"));
   };
   for (auto waited = 0ms; waited < kDeadAfter; waited += kBetweenLooks) {
     const Signature now = read_signature(path_);
@@ -76,6 +77,12 @@ void Claim::sign() {
       }
     }
   });
+}
+
+bool Claim::sign_and_win() {
+  sign();
+  std::this_thread::sleep_for(kBetweenSignatures);
+  return is_held();
 }
 
 void Claim::write_signature(int64_t count) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <thread>
 
+#include "lib/core/error.h"
 #include "lib/core/files.h"
 
 namespace lockstep {
@@ -14,7 +15,11 @@ namespace lockstep {
 /// second, and a signature that has stopped changing counts for nothing.
 class Claim {
  public:
-  /// Throws an InputError, which names the holder, if the folder is in use. It may take a few seconds to tell.
+  struct InUse : InputError {
+    using InputError::InputError;
+  };
+
+  /// Throws InUse, which names the holder, if the folder is in use. It may take a few seconds to tell.
   explicit Claim(const Path& file);
   ~Claim();
   Claim(const Claim&) = delete;
@@ -22,6 +27,8 @@ class Claim {
 
   /// Call it at once, or others take the claim for that of a dead job.
   void sign();
+  /// Signs, and waits for any job that has claimed the folder in the same moment to sign too. True for one of them.
+  bool sign_and_win();
   /// Throws if another job has taken this one for dead. Any thread may call.
   void check_held() const;
   /// The last call.

@@ -21,6 +21,12 @@ class OutOfHostMemory : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A disk or a quota is full.
+class OutOfDiskSpace : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 /// The message says where (file or key), what was found, what was expected, and what to try.
 template <class... Args>
 [[noreturn]] void bad_input(fmt::format_string<Args...> format, Args&&... args) {

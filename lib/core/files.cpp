@@ -21,6 +21,7 @@ constexpr std::string_view kTemporarySuffix = ".lockstep-tmp";
   const std::string message =
       fmt::format("cannot {} {}: {}", action, path.string(), std::system_category().message(code));
   if (is_users_fault(code)) throw InputError(message);
+  if (code == ENOSPC || code == EDQUOT) throw OutOfDiskSpace(message);
   throw std::runtime_error(message);
 }
 

@@ -2,6 +2,7 @@
 
 #include "data_hdf5/batch_plan.h"
 #include "data_hdf5/format.h"
+#include "lib/core/claim.h"
 #include "lib/core/hash.h"
 #include "lib/core/parallel.h"
 #include "lib/core/random.h"
@@ -25,6 +26,14 @@ uint64_t stamp_all(const Items& items, World& world) {
   return total;
 }
 
+/// Null, after a second or more, if another job has it.
+std::unique_ptr<Claim> try_to_claim(const Path& folder) try {
+  auto claim = std::make_unique<Claim>(folder / ".lock");
+  return claim->sign_and_win() ? std::move(claim) : nullptr;
+} catch (const Claim::InUse&) {
+  return nullptr;
+}
+
 }  // namespace
 
 Path pack_once(const CacheRequest& request, World& world, Log& log) {
@@ -39,13 +48,13 @@ Path pack_once(const CacheRequest& request, World& world, Log& log) {
   const std::string name = fmt::format("{}-{}", request.importer.kind, to_hex(stamp_all(*splits[kSplit], world)));
   const Path data = request.cache / name;
 
-  std::optional<File> turn;
+  std::unique_ptr<Claim> turn;
   const auto is_there = [&] { return exists(data / kSplit / kManifestName); };
   if (world.comm.is_root() && !is_there()) {
     make_folders(data);
-    turn.emplace(data / ".lock", File::Mode::update);
-    if (!turn->try_lock()) log.info("waiting for another job that is packing {}", request.source.string());
-    turn->lock();
+    turn = try_to_claim(data);
+    if (!turn) log.info("waiting for another job that is packing {}", request.source.string());
+    while (!turn && !is_there()) turn = try_to_claim(data);
   }
   if (broadcast_bytes(world.comm, world.comm.is_root() && is_there() ? "there" : "", kPacking).empty()) {
     log.info("packing {} into {}, once for all runs", request.source.string(), data.string());

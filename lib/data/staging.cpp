@@ -1,5 +1,9 @@
 #include "lib/data/staging.h"
 
+#include <unistd.h>
+
+#include <thread>
+
 #include "data_hdf5/shard_reader.h"
 #include "lib/core/hash.h"
 #include "lib/core/parallel.h"
@@ -31,11 +35,11 @@ bool is_whole(const ShardReader& reader, size_t shard) {
 }
 
 /// Returns the bytes copied, or nothing if there is no room.
-std::optional<int64_t> fill(const Path& source, const Path& copy, const std::string& manifest_text, int threads) {
+std::optional<int64_t> fill(const Path& source, const Path& copy, const std::string& manifest_text, int threads) try {
   const Manifest manifest = Manifest::parse(manifest_text, (source / kManifestName).string());
   make_folders(copy);
   File turn(copy.parent_path() / ".lock", File::Mode::update);  // Jobs may share a host.
-  turn.lock();
+  for (; !turn.try_lock(); pulse::beat()) std::this_thread::sleep_for(std::chrono::milliseconds(100));
   remove_temporaries(copy);
 
   std::vector<char> is_missing(manifest.shards.size());
@@ -58,6 +62,8 @@ std::optional<int64_t> fill(const Path& source, const Path& copy, const std::str
   });
   write_atomically(copy / kManifestName, manifest_text);
   return bytes;
+} catch (const OutOfDiskSpace&) {
+  return std::nullopt;
 }
 
 }  // namespace
@@ -65,7 +71,7 @@ std::optional<int64_t> fill(const Path& source, const Path& copy, const std::str
 Path stage_split(const Path& folder, const Path& disk, World& world, Log& log) {
   const Stopwatch stopwatch;
   const std::string manifest = read_manifest_text(folder.parent_path(), folder.filename());
-  const Path copy = disk / ("lockstep-" + to_hex(hash_text(manifest))) / folder.filename();
+  const Path copy = disk / fmt::format("lockstep-{}-{}", getuid(), to_hex(hash_text(manifest))) / folder.filename();
   const int rank = world.comm.rank();
   Json mine = 0;
   if (world.topology.local_rank(rank) == 0) {

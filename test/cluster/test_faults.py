@@ -155,11 +155,12 @@ def test_staged_data_is_copied_once_verified_and_mended(new_run, packed, tmp_pat
     refused(*new_run().arguments(*settings), naming=[packed / "train" / shard.name])
 
 
-def test_a_host_without_room_reads_in_place(new_run, packed, tmp_path):
+@pytest.mark.parametrize("limit", ["size=8k", "nr_inodes=2"])
+def test_a_host_without_room_reads_in_place(new_run, packed, tmp_path, limit):
     (tmp_path / "local").mkdir()
     arguments = command(*new_run().arguments(f"data.path={packed}", f"data.stage_to={tmp_path}/local"))
     output = output_of(
-        in_own_mounts('mount -t tmpfs -o size=8k small "$1"; shift; "$@"', tmp_path / "local", *arguments)
+        in_own_mounts(f'mount -t tmpfs -o {limit} small "$1"; shift; "$@"', tmp_path / "local", *arguments)
     )
     assert "has no room" in output
     assert f"data: {packed}" in output

@@ -1,7 +1,10 @@
 """The job scripts, under a real SLURM."""
 
+import fcntl
 import json
 import os
+import re
+import shutil
 import signal
 
 import pytest
@@ -11,6 +14,12 @@ from support import ROOT, TINY, Run, assert_same_run
 from volumes import make_case, write_nnunet
 
 RECIPE = TINY | {"train": TINY["train"] | {"steps": 1500, "log_every": 50}, "validate": {"every_epochs": 10}}
+# Each is longer than the moment that a launcher leaves its ranks when it dies.
+LONG_STEPS = TINY | {
+    "data": TINY["data"] | {"generated": TINY["data"]["generated"] | {"samples": 40000}},
+    "train": {"steps": 4, "global_batch": 4000, "micro_batch": 4, "threads": 1},
+    "checkpoint": {"every_steps": 1},
+}
 TWO_RANKS = ("-n2", "--output=job.log")
 
 
@@ -32,7 +41,7 @@ def start(slurm, run, *settings, options=(), **env):
 
 def log_of(run):
     path = run.folder.parent / "job.log"
-    return path.read_text() if path.exists() else ""
+    return path.read_text(errors="replace") if path.exists() else ""
 
 
 def wait_for_steps(run):
@@ -61,6 +70,20 @@ def test_a_signalled_job_starts_again_and_ends_as_the_unbroken_run(slurm, new_ru
     assert run.summary()["ranks"] == 2
     assert_same_run(run, unbroken)
     assert not list(run.folder.parent.glob(".lockstep*"))
+
+
+@pytest.mark.parametrize(("launcher", "requeues"), [("mpirun", True), ("srun", False)])
+def test_a_job_on_two_nodes_saves_when_it_is_preempted(new_run, launcher, requeues):
+    run = new_run(recipe=LONG_STEPS)
+    options = ["-N2", *["--no-requeue"] * (not requeues)]
+    with private_slurm(two_nodes=True) as slurm:
+        start(slurm, run, options=options, LOCKSTEP_LAUNCHER=launcher, LOCKSTEP_RETRIES="0", OMPI_MCA_pml="ob1")
+        wait_for_steps(run)
+        slurm.submit("--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
+        slurm.wait_until_empty()
+    assert "2 ranks on 2 hosts" in log_of(run)
+    assert re.findall("outcome is '(.*)'", log_of(run)) == ["paused", "finished"], log_of(run)
+    assert_same_run(run, new_run("unbroken", LONG_STEPS).train(ranks=2))
 
 
 def test_crashes_are_retried_a_bounded_number_of_times(slurm, new_run):
@@ -111,3 +134,20 @@ def test_packing_folds_and_a_sweep(slurm, new_run, tmp_path):
     assert {"perf1", "perf2"} < json.loads((tmp_path / "sweep.json").read_text())["resnet_small"].keys()
     assert "efficiency" in log_of(run)
     assert "<svg" in (tmp_path / "sweep.svg").read_text()
+
+
+def test_a_signal_during_packing_is_no_crash_and_excluded_nodes_stay_so(new_run, photos, tmp_path):
+    source = {"kind": "imagefolder", "train": str(photos / "train"), "cache": str(tmp_path / "cache")}
+    run = new_run(recipe=TINY | {"data": {"source": source, "train": {"random_resized_crop": 16}}})
+    new_run("first", run.recipe).train()
+    (packed,) = (tmp_path / "cache").iterdir()
+    shutil.rmtree(packed / "all")
+    with private_slurm(two_nodes=True) as slurm:
+        with (packed / ".lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            job = start(slurm, run, options=["--no-requeue", "--exclude=alpha"], LOCKSTEP_RETRIES="0")
+            wait_for(lambda: "waiting for another job" in log_of(run), lambda: log_of(run))
+            slurm.run("scancel", "--batch", "--signal=USR1", job)
+            wait_for(lambda: "submitted anew" in log_of(run), lambda: log_of(run))
+        slurm.wait_until_empty()
+        assert [slurm.field(job + 1, key) for key in ("JobState", "ExcNodeList")] == ["COMPLETED", "alpha"]
