@@ -165,10 +165,13 @@ def multiply_by_onednn() -> None:
         strided = values[:, :, :: geometry[0][0]] if geometry else values
         return linear(strided.transpose(1, 2), weight[:, :, 0], bias).transpose(1, 2)
 
+    def add_product(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
+        return total.add_(linear(left, right.T))
+
     vars(functional).update(linear=linear, conv1d=conv1d, conv2d=conv2d)
     for module in ("lanegcn", "vectornet"):
         vars(sys.modules[module]).update(linear=linear)
-    torch.Tensor.addmm_ = lambda total, left, right: total.add_(linear(left, right.T))  # type: ignore[method-assign, assignment]
+    torch.Tensor.addmm_ = add_product  # type: ignore[method-assign, assignment]
 
 
 def make_network(variant: str, settings: Settings, layout: torch.memory_format, device: torch.device) -> Any:

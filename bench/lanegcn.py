@@ -212,7 +212,8 @@ class LaneGcn(nn.Module):
         scores = self.scorer(self.end_mix(torch.cat([ends, actors[:, None].expand_as(ends)], 2)).relu_())[..., 0]
         headings = torch.cat([head(actors) for head in self.headings], 1) if self.headings else None
         agents = batch["agent"][0]
-        return loss_terms(paths, scores, headings, batch) | {"paths": paths[agents], "scores": scores[agents]}
+        terms: dict[str, Tensor] = loss_terms(paths, scores, headings, batch)
+        return terms | {"paths": paths[agents], "scores": scores[agents]}
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]

@@ -29,7 +29,7 @@ class Network:
 def model_step(alone: dict[str, Any], network: Network, ranks: int, jitter: float = 0) -> dict[str, float]:
     """The seconds of each part. A bucket leaves when it is ready and the one before it has arrived."""
     parts = alone["step_parts_seconds"]
-    computing = parts["compute"] + parts["communication"]
+    computing: float = parts["compute"] + parts["communication"]
 
     def exposed(latency_counts: bool) -> float:
         free = 0.0

@@ -73,9 +73,9 @@ def moved(tracks, lanes, angle, shift):
 
 
 def csv_lines(tracks, city="PIT"):
-    steps = len(tracks["agent"])
+    steps, kinds = len(tracks["agent"]), {"av": "AV", "agent": "AGENT"}
     return [HEADER] + [
-        f"{315e6 + step / 10 + step % 3 / 100!r},{name},{name.upper() if name in ('av', 'agent') else 'OTHERS'},{x!r},{y!r},{city}"
+        f"{315e6 + step / 10 + step % 3 / 100!r},{name},{kinds.get(name, 'OTHERS')},{x!r},{y!r},{city}"
         for step in range(steps)
         for name, track in tracks.items()
         for x, y in [track[step].tolist()]

@@ -5,7 +5,7 @@ import os
 import sys
 
 import pytest
-from live import FAULTY, Live, on_two_hosts, output_of, with_faults
+from live import FAULTY, Live, on_two_hosts, with_faults
 from support import command, refused
 
 ON_TWO_CORES = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))]

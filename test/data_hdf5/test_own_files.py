@@ -117,10 +117,12 @@ def nifti_header(side):
 ALIASES = "a0: &a0 {x: 1, y: 1}\n" + "".join(
     f"a{i + 1}: &a{i + 1} {{{', '.join(f'k{k}: *a{i}' for k in range(40))}}}\n" for i in range(6)
 )
+HUGE_PNG_HEADER = chunk(b"IHDR", struct.pack(">2I5B", 10**5, 10**5, 8, 2, 0, 0, 1))
 CLAIMS = {
-    "huge.png": b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", struct.pack(">2I5B", 10**5, 10**5, 8, 2, 0, 0, 1)) + chunk(b"IDAT", b"x"),
+    "huge.png": b"\x89PNG\r\n\x1a\n" + HUGE_PNG_HEADER + chunk(b"IDAT", b"x"),
     "huge.nii": nifti_header(30_000),
-    "huge.ply": b"ply\nformat binary_little_endian 1.0\nelement vertex 2000000000\nproperty float x\nproperty float y\nproperty float z\nend_header\n",
+    "huge.ply": b"ply\nformat binary_little_endian 1.0\nelement vertex 2000000000\n"
+    b"property float x\nproperty float y\nproperty float z\nend_header\n",
     "huge.pcd": b"FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nWIDTH 2000000000\nHEIGHT 1\nPOINTS 2000000000\nDATA binary\n",
     "huge.safetensors": struct.pack("<Q", 1 << 40) + b"{}",
     "line.xyz": b"1" * 10**6,

@@ -48,7 +48,8 @@ def test_the_example_family_builds_outside_the_tree_and_learns(unpacked, tmp_pat
     assert len((ROOT / "examples/regression/regression.cpp").read_text().splitlines()) < 150
     in_shell(
         f""". {unpacked}/share/lockstep/jobs/env.sh; cp -r $LOCKSTEP_ROOT/examples/regression .
-        CC=clang CXX=clang++ cmake -S regression -B build -G Ninja -DCMAKE_PREFIX_PATH={unpacked}; cmake --build build""",
+        CC=clang CXX=clang++ cmake -S regression -B build -G Ninja -DCMAKE_PREFIX_PATH={unpacked}
+        cmake --build build""",
         tmp_path,
     )
     options, runs = {"program": tmp_path / "build/regression_trainer", "cwd": tmp_path}, []
