@@ -82,6 +82,8 @@ Path locate(std::string text, const std::vector<Path>& roots, const std::string&
   }
 }
 
+bool is_mask(std::string_view path) { return path.substr(path.find_last_of("/\\") + 1).starts_with("MSK_"); }
+
 std::vector<Pair> read_list(const Path& list, const ImportRequest& request) {
   const auto root = request.option("root");
   const std::vector<Path> roots =
@@ -99,11 +101,10 @@ std::vector<Pair> read_list(const Path& list, const ImportRequest& request) {
     }
     if (fields.size() < 2 || fields[0].empty() || fields[1].empty())
       bad_input("{}: expected the paths of an image and of its mask, but found '{}'", lines.where(), line);
-    Path image = locate(fields[0], roots, lines.where());
-    Path mask = locate(fields[1], roots, lines.where());
-    if (image.filename().string().starts_with("MSK_")) std::swap(image, mask);
-    if (image.filename().string().starts_with("MSK_")) bad_input("{}: both paths are masks", lines.where());
-    pairs.push_back({image, mask, image.filename()});
+    if (is_mask(fields[0])) std::swap(fields[0], fields[1]);
+    if (is_mask(fields[0])) bad_input("{}: both paths are masks", lines.where());
+    const Path image = locate(fields[0], roots, lines.where());
+    pairs.push_back({image, locate(fields[1], roots, lines.where()), image.filename()});
   }
   if (pairs.empty()) bad_input("{} lists no images", list.string());
   return pairs;
