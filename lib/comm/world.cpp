@@ -33,6 +33,9 @@ void start_mpi() {
     setenv("OMPI_MCA_pml", "ob1", /*replace=*/0);
     setenv("OMPI_MCA_btl", "^tcp,ofi,uct,usnic,openib", /*replace=*/0);
   }
+  // Over TCP, a large message would go in one piece, and the answer that lets the peer start its own would queue behind
+  // it. In fragments both directions run at once, which halves an all-reduce.
+  setenv("OMPI_MCA_btl_tcp_flags", "send,inplace", /*replace=*/0);
   // The communication thread shares its cores with compute threads; waiting for a peer, it must let them run.
   setenv("OMPI_MCA_mpi_yield_when_idle", "1", /*replace=*/0);
   // MPI gets host memory only, and its CUDA support is not safe beside NCCL.
