@@ -5,7 +5,7 @@ seed: 1
 model: {arch: lanegcn, actor_width: 64, map_width: 16}
 data: {path: data/argoverse1}
 train:
-  epochs: 24
+  epochs: 30
   global_batch: 16
   micro_batch: 8
   clip_norm: 35

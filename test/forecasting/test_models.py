@@ -209,7 +209,7 @@ def test_real_argoverse_2_scenes_are_learnt_by_heart(real_data, new_run, recipe,
 
 
 def test_the_small_recipe_learns_real_scenes(real_data, tmp_path):
-    """At half of its length."""
+    """In 12 of its epochs."""
     trainer("pack", "argoverse", real_data("argoverse1"), "-o", tmp_path / "data/argoverse1")
     trainer("-f", ROOT / "config/forecasting/small.yaml", "train.epochs=12", cwd=tmp_path, ranks=2)
     scores = Run(tmp_path / "runs/small", {}).summary()["val"]
