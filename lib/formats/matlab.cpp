@@ -3,7 +3,6 @@
 #include <zlib.h>
 
 #include <array>
-#include <cstring>
 
 #include "lib/core/bytes.h"
 #include "lib/core/error.h"
@@ -33,7 +32,7 @@ template <class Number>
 Number first_of(std::string_view bytes) {
   Number number{};
   if (bytes.size() < sizeof number) damaged();
-  std::memcpy(&number, bytes.data(), sizeof number);
+  bytes.copy(reinterpret_cast<char*>(&number), sizeof number);
   return number;
 }
 

@@ -1,5 +1,7 @@
 #include "lib/train/script_checkpoint.h"
 
+#include <cmath>
+
 #include "lib/train/flat_parameters.h"
 
 namespace lockstep {
@@ -9,7 +11,7 @@ Checkpoint adopt_script_checkpoint(const TorchCheckpoint& file, const Heir& heir
     bad_input("{} has no 'epoch' and 'optimizer' to go on from; to start from its weights, make it model.pretrained",
               where);
   const double epochs = file.numbers.at("epoch") - static_cast<double>(heir.first_epoch);
-  if (!(epochs >= 0 && epochs <= 1e6))
+  if (std::isnan(epochs) || epochs < 0 || epochs > 1e6)
     bad_input("{} is from epoch {}, but checkpoint.first_epoch is {}", where, file.numbers.at("epoch"),
               heir.first_epoch);
 

@@ -45,7 +45,10 @@ std::function<double(double)> scheduler_factor(Translator& from, const std::stri
     };
   return [=, first = length("T_0"), growth = length("T_mult", 1)](double e) {
     double period = first;
-    for (; e >= period; period *= growth) e -= period;
+    while (e >= period) {
+      e -= period;
+      period *= growth;
+    }
     return annealed(e / period);
   };
 }

@@ -37,7 +37,7 @@ class MaskedArrays : public Items {
     Image mask(images_.size(), 1);
     std::ranges::transform(images_.file().read(masks_, item, 1), mask.pixels.begin(), [&](double label) {
       if (label == kIgnored || label == -1) return kIgnored;
-      if (!(label >= 0 && label < static_cast<double>(classes_)) || label != std::floor(label))
+      if (label < 0 || label >= static_cast<double>(classes_) || label != std::floor(label))
         bad_input("{}: its mask has the value {}, but classes are 0 to {}, and 255 or -1 is ignored",
                   images_.where(item), label, classes_ - 1);
       return static_cast<uint8_t>(label);
