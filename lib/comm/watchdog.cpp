@@ -74,7 +74,8 @@ class Watchdog::Watch {
       const bool root_is_lost = reports_[0].silent_seconds > kShortestSilence;
       const bool calls_roll = root_is_lost && (mine.is_overdue(deadlines_) || since_called_ < kShortestSilence);
       roll_call_seconds_ = calls_roll ? roll_call_seconds_ + seconds : 0;
-      if ((since_sent += seconds) < kBetweenBeats) continue;
+      since_sent += seconds;
+      if (since_sent < kBetweenBeats) continue;
       since_sent = 0;
       for (int peer = 0; peer < (rank_ == 0 || calls_roll ? size_ : 1); ++peer) send(mine, peer);
       if (!is_judge()) continue;
