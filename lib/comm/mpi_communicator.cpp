@@ -2,7 +2,8 @@
 
 #include <optional>
 
-#include "lib/comm/mpi_support.h"
+#include "lib/comm/mpi_transfers.h"
+#include "lib/comm/polling.h"
 #include "lib/core/pulse.h"
 #include "lib/core/timeline.h"
 #include "lib/core/worker.h"
@@ -23,8 +24,7 @@ MPI_Datatype mpi_type(const at::Tensor& values) {
   }
 }
 
-// MPI counts are int.
-constexpr int64_t kMaxCount = int64_t{1} << 30;
+constexpr auto kMaxCount = static_cast<int64_t>(kMostMpiCount);
 
 template <class Call>
 int in_pieces(const at::Tensor& values, int64_t unit_bytes, const Call& call) {
@@ -41,9 +41,20 @@ void check_tensor(const at::Tensor& values) {
   if (!values.is_cpu() || !values.is_contiguous()) fail("MPI collectives need contiguous CPU tensors");
 }
 
+std::span<std::byte> bytes_in(const at::Tensor& values) {
+  return {static_cast<std::byte*>(values.data_ptr()), values.nbytes()};
+}
+
+std::vector<Message> messages_of(const std::vector<Transfer>& transfers) {
+  std::vector<Message> messages;
+  messages.reserve(transfers.size());
+  for (const auto& [peer, values] : transfers) messages.push_back({peer, bytes_in(values)});
+  return messages;
+}
+
 class MpiCommunicator : public Communicator {
  public:
-  explicit MpiCommunicator(bool has_thread) : comm_(duplicate_world()) {
+  explicit MpiCommunicator(bool has_thread) : comm_(duplicate_world()), halving_sum_(comm_) {
     MPI_Comm_rank(comm_, &rank_);
     MPI_Comm_size(comm_, &size_);
     if (size_ > 1 && has_thread) worker_.emplace();
@@ -56,6 +67,10 @@ class MpiCommunicator : public Communicator {
   Pending all_reduce(const at::Tensor& values, Label label) override {
     check_tensor(values);
     return submit(label, [this, values, type = mpi_type(values)] {
+      if (halving_sum_.serves(values.nbytes())) {
+        halving_sum_(bytes_in(values), type);
+        return MPI_SUCCESS;
+      }
       return in_pieces(values, values.element_size(), [&](void* data, int count) {
         return MPI_Allreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, comm_);
       });
@@ -86,20 +101,8 @@ class MpiCommunicator : public Communicator {
     for (const Transfer& transfer : sends) check_tensor(transfer.values);
     for (const Transfer& transfer : receives) check_tensor(transfer.values);
     return submit(label, [this, sends, receives] {
-      std::vector<MPI_Request> requests;
-      const auto start_all = [&](const std::vector<Transfer>& transfers, const auto start) {
-        for (const Transfer& transfer : transfers) {
-          check_mpi(in_pieces(transfer.values, 1,
-                              [&](void* data, int count) {
-                                return start(data, count, MPI_BYTE, transfer.peer, /*tag=*/0, comm_,
-                                             &requests.emplace_back());
-                              }),
-                    "an exchange");
-        }
-      };
-      start_all(receives, MPI_Irecv);
-      start_all(sends, MPI_Isend);
-      return MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+      exchange_messages(comm_, messages_of(sends), messages_of(receives));
+      return MPI_SUCCESS;
     });
   }
 
@@ -110,9 +113,10 @@ class MpiCommunicator : public Communicator {
       if (const int status = call(); status != MPI_SUCCESS) check_mpi(status, label.text());
     };
     if (worker_) {
-      return Pending([label, done = worker_->submit(std::move(task))] {
+      const auto done = worker_->submit([this, task = std::move(task)] { polling_->run(task); });
+      return Pending([label, done, polling = polling_] {
         const pulse::Waiting waiting({label.phase, label.step});
-        done.get();
+        polling->await([&] { done.get(); });
       });
     }
     const pulse::Waiting waiting({label.phase, label.step});
@@ -121,8 +125,10 @@ class MpiCommunicator : public Communicator {
   }
 
   MPI_Comm comm_;  // MPI_Finalize frees it: freeing is collective, and destructors never communicate.
+  HalvingSum halving_sum_;
   int rank_ = 0;
   int size_ = 1;
+  std::shared_ptr<Polling> polling_ = std::make_shared<Polling>();
   std::optional<Worker> worker_;
 };
 
