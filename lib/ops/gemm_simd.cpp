@@ -34,26 +34,43 @@ struct Scratch {
   alignas(64) std::array<float, kMostTurnedDepth * kTurnedStride> a;
 };
 
-void transpose(const float* from, size_t from_stride, size_t rows, size_t columns, float* to, size_t to_stride) {
+/// A square of one vector's length, whose rows are load(i).
+template <class Load>
+HWY_INLINE void transpose_square(const Load& load, float* to, size_t to_stride) {
   const Wide tag;
+  std::array<hn::Vec<Wide>, kWideLanes> block;
+  unrolled<kWideLanes>([&](auto i) HWY_ATTR { block[i] = load(i); });
+#if HWY_TARGET != HWY_SCALAR
+  // Each round of zipping moves one bit of the place from the row's number to the column's.
+  unrolled<hwy::CeilLog2(kWideLanes)>([&](auto /*round*/) HWY_ATTR {
+    const auto before = block;
+    unrolled<kWideLanes / 2>([&](auto i) HWY_ATTR {
+      block[2 * i] = hn::InterleaveWholeLower(tag, before[i], before[i + kWideLanes / 2]);
+      block[2 * i + 1] = hn::InterleaveWholeUpper(tag, before[i], before[i + kWideLanes / 2]);
+    });
+  });
+#endif
+  unrolled<kWideLanes>([&](auto i) HWY_ATTR { hn::StoreU(block[i], tag, to + i * to_stride); });
+}
+
+void transpose_padded(const float* from, size_t from_stride, size_t rows, size_t columns, float* to, size_t to_stride) {
+  for (size_t row = 0; row < to_stride; row += kWideLanes) {
+    for (size_t column = 0; column < columns; column += kWideLanes) {
+      const auto load = [&](size_t i) HWY_ATTR {
+        return row + i < rows ? hn::LoadU(Wide(), from + (row + i) * from_stride + column) : hn::Zero(Wide());
+      };
+      transpose_square(load, to + column * to_stride + row, to_stride);
+    }
+  }
+}
+
+void transpose(const float* from, size_t from_stride, size_t rows, size_t columns, float* to, size_t to_stride) {
   const size_t whole_rows = rows - rows % kWideLanes;
   const size_t whole_columns = columns - columns % kWideLanes;
   for (size_t row = 0; row < whole_rows; row += kWideLanes) {
     for (size_t column = 0; column < whole_columns; column += kWideLanes) {
-      std::array<hn::Vec<Wide>, kWideLanes> block;
-      unrolled<kWideLanes>([&](auto i)
-                               HWY_ATTR { block[i] = hn::LoadU(tag, from + (row + i) * from_stride + column); });
-#if HWY_TARGET != HWY_SCALAR
-      // Each round of zipping moves one bit of the place from the row's number to the column's.
-      unrolled<hwy::CeilLog2(kWideLanes)>([&](auto /*round*/) HWY_ATTR {
-        const auto before = block;
-        unrolled<kWideLanes / 2>([&](auto i) HWY_ATTR {
-          block[2 * i] = hn::InterleaveWholeLower(tag, before[i], before[i + kWideLanes / 2]);
-          block[2 * i + 1] = hn::InterleaveWholeUpper(tag, before[i], before[i + kWideLanes / 2]);
-        });
-      });
-#endif
-      unrolled<kWideLanes>([&](auto i) HWY_ATTR { hn::StoreU(block[i], tag, to + (column + i) * to_stride + row); });
+      transpose_square([&](size_t i) HWY_ATTR { return hn::LoadU(Wide(), from + (row + i) * from_stride + column); },
+                       to + column * to_stride + row, to_stride);
     }
   }
   for (size_t row = 0; row < rows; ++row) {
@@ -252,11 +269,16 @@ namespace lockstep::simd {
 
 HWY_EXPORT(gemm);
 HWY_EXPORT(transpose);
+HWY_EXPORT(transpose_padded);
 
 void gemm(const Gemm& product) { HWY_DYNAMIC_DISPATCH(gemm)(product); }
 
 void transpose(const float* from, size_t from_stride, size_t rows, size_t columns, float* to, size_t to_stride) {
   HWY_DYNAMIC_DISPATCH(transpose)(from, from_stride, rows, columns, to, to_stride);
+}
+
+void transpose_padded(const float* from, size_t from_stride, size_t rows, size_t columns, float* to, size_t to_stride) {
+  HWY_DYNAMIC_DISPATCH(transpose_padded)(from, from_stride, rows, columns, to, to_stride);
 }
 
 }  // namespace lockstep::simd

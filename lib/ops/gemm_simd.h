@@ -36,5 +36,7 @@ void gemm(const Gemm& product);
 
 /// to[column * to_stride + row] = from[row * from_stride + column]
 void transpose(const float* from, size_t from_stride, size_t rows, size_t columns, float* to, size_t to_stride);
+/// The same where `columns` and `to_stride` are multiples of 16. The rest of each row of `to` becomes zero.
+void transpose_padded(const float* from, size_t from_stride, size_t rows, size_t columns, float* to, size_t to_stride);
 
 }  // namespace lockstep::simd

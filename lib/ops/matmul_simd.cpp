@@ -45,10 +45,16 @@ template <size_t kRows, size_t kVectors>
 void multiply_strips(const Product& p, size_t& column) {
   for (; column + kVectors * kWideLanes <= p.columns; column += kVectors * kWideLanes) {
     size_t row = 0;
-    for (; row + kRows <= p.rows; row += kRows) multiply_block<kRows, kVectors>(p, row, column);
-    for (; row + 4 <= p.rows; row += 4) multiply_block<4, kVectors>(p, row, column);
-    for (; row + 2 <= p.rows; row += 2) multiply_block<2, kVectors>(p, row, column);
-    if (row < p.rows) multiply_block<1, kVectors>(p, row, column);
+    for (; p.rows - row >= 2 * kRows; row += kRows) multiply_block<kRows, kVectors>(p, row, column);
+    // The rest in two even blocks, since one of few rows keeps too few sums in flight.
+    while (row < p.rows) {
+      const size_t left = p.rows - row;
+      const size_t rows = left > kRows ? (left + 1) / 2 : left;
+      unrolled<kRows>([&](auto i) HWY_ATTR {
+        if (i + 1 == rows) multiply_block<i + 1, kVectors>(p, row, column);
+      });
+      row += rows;
+    }
   }
 }
 
@@ -57,7 +63,7 @@ void multiply(const Product& product) {
   if constexpr (kWideLanes == 16) {  // 32 registers
     multiply_strips<6, 4>(product, column);
     multiply_strips<8, 2>(product, column);
-    multiply_strips<8, 1>(product, column);
+    multiply_strips<10, 1>(product, column);
   } else {
     multiply_strips<6, 2>(product, column);
   }

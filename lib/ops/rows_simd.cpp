@@ -149,6 +149,27 @@ void add_to_rows(const float* values, const int32_t* rows, int64_t count, int64_
   }
 }
 
+void add_rows(const float* values, int64_t count, int64_t width, float* sums) {
+  for (int64_t c = 0; c < width; c += kLanes) {
+    std::array<Vector, 2> sum{load(sums + c), count % 2 == 1 ? load(values + c) : all(0)};
+    for (int64_t row = count % 2; row < count; row += 2)
+      unrolled<2>([&](auto i) HWY_ATTR { sum[i] = hn::Add(sum[i], load(values + (row + i) * width + c)); });
+    store(hn::Add(sum[0], sum[1]), sums + c);
+  }
+}
+
+void add_rectified(const float* base, const float* values, int64_t count, float* out) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector value = load(values + i);
+    store(hn::Add(load(base + i), hn::IfThenZeroElse(hn::Le(value, all(0)), value)), out + i);
+  }
+}
+
+void pass_where_positive(const float* values, const float* gradient, int64_t count, float* passed) {
+  for (int64_t i = 0; i < count; i += kLanes)
+    store(hn::IfThenZeroElse(hn::Le(load(values + i), all(0)), load(gradient + i)), passed + i);
+}
+
 void softmax_square(float* values, int64_t count, int64_t stride, float scale) {
   for (float* row = values; row < values + count * stride; row += stride) {
     const auto within = [&](int64_t c) HWY_ATTR { return hn::FirstN(Wide(), HWY_MIN(HWY_MAX(count - c, 0), kLanes)); };
@@ -205,6 +226,9 @@ HWY_EXPORT(normalise_rows);
 HWY_EXPORT(normalise_rows_backward);
 HWY_EXPORT(sum_sources);
 HWY_EXPORT(add_to_rows);
+HWY_EXPORT(add_rows);
+HWY_EXPORT(add_rectified);
+HWY_EXPORT(pass_where_positive);
 HWY_EXPORT(softmax_square);
 HWY_EXPORT(softmax_square_backward);
 HWY_EXPORT(max_of_rows);
@@ -225,6 +249,18 @@ int64_t sum_sources(const int32_t* starts, int64_t count, const int32_t* sources
 
 void add_to_rows(const float* values, const int32_t* rows, int64_t count, int64_t width, float* out) {
   HWY_DYNAMIC_DISPATCH(add_to_rows)(values, rows, count, width, out);
+}
+
+void add_rows(const float* values, int64_t count, int64_t width, float* sums) {
+  HWY_DYNAMIC_DISPATCH(add_rows)(values, count, width, sums);
+}
+
+void add_rectified(const float* base, const float* values, int64_t count, float* out) {
+  HWY_DYNAMIC_DISPATCH(add_rectified)(base, values, count, out);
+}
+
+void pass_where_positive(const float* values, const float* gradient, int64_t count, float* passed) {
+  HWY_DYNAMIC_DISPATCH(pass_where_positive)(values, gradient, count, passed);
 }
 
 void softmax_square(float* values, int64_t count, int64_t stride, float scale) {

@@ -1,7 +1,7 @@
 #pragma once
 
-// Passes over rows of features on one thread, for row_norm, edge_products and segments. Every width is a multiple
-// of 16.
+// Passes over rows of features on one thread, for row_norm, row_program, edge_products and segments. Every width is a
+// multiple of 16.
 
 #include <cstdint>
 
@@ -39,6 +39,14 @@ int64_t sum_sources(const int32_t* starts, int64_t count, const int32_t* sources
 
 /// out[rows[i]] += values[i]
 void add_to_rows(const float* values, const int32_t* rows, int64_t count, int64_t width, float* out);
+
+/// Adds `count` rows to the one row `sums`.
+void add_rows(const float* values, int64_t count, int64_t width, float* sums);
+
+/// out = base + relu(values), for `count` floats.
+void add_rectified(const float* base, const float* values, int64_t count, float* out);
+/// The gradient of those values.
+void pass_where_positive(const float* values, const float* gradient, int64_t count, float* passed);
 
 /// In place: the softmax of scale x the first `count` values of each of `count` rows. The rest of a row becomes zero.
 void softmax_square(float* values, int64_t count, int64_t stride, float scale);

@@ -7,10 +7,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "lib/core/bytes.h"
-#include "lib/ops/dense_simd.h"
-#include "lib/ops/matmul_simd.h"
-#include "lib/ops/product.h"
+#include "lib/ops/attention.h"
+#include "lib/ops/dense.h"
 #include "lib/ops/rows_simd.h"
 #include "lib/ops/tuning.h"
 
@@ -20,14 +18,13 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-/// Calls body(segment, its first row, its length, scratch memory of the thread).
+/// Calls body(segment, its first row, its length).
 template <class Body>
 void for_each_segment(const at::Tensor& segments, int64_t rows, const Body& body) {
   const auto table = segments.accessor<int64_t, 2>();
   at::parallel_for(0, table.size(0), 8, [&](int64_t begin, int64_t end) {
-    std::vector<float> scratch;
     for (int64_t i = begin; i < end; ++i)
-      body(i, table[i][0], (i + 1 < table.size(0) ? table[i + 1][0] : rows) - table[i][0], scratch);
+      body(i, table[i][0], (i + 1 < table.size(0) ? table[i + 1][0] : rows) - table[i][0]);
   });
 }
 
@@ -40,7 +37,7 @@ Maximum find_maximum(const at::Tensor& values, const at::Tensor& segments) {
   const int64_t width = values.size(1);
   const at::Tensor largest = at::empty({segments.size(0), width}, values.options());
   const at::Tensor where = at::empty_like(largest, at::kInt);
-  for_each_segment(segments, values.size(0), [&](int64_t i, int64_t first, int64_t count, auto& /*scratch*/) {
+  for_each_segment(segments, values.size(0), [&](int64_t i, int64_t first, int64_t count) {
     simd::max_of_rows(floats(values, first * width), count, width, floats(largest, i * width),
                       where.data_ptr<int32_t>() + i * width);
   });
@@ -51,7 +48,7 @@ Maximum find_maximum(const at::Tensor& values, const at::Tensor& segments) {
 void pass_through_maximum(const at::Tensor& grad, const at::Tensor& where, const at::Tensor& segments,
                           const at::Tensor& result) {
   const int64_t width = grad.size(1);
-  for_each_segment(segments, result.size(0), [&](int64_t i, int64_t first, int64_t count, auto& /*scratch*/) {
+  for_each_segment(segments, result.size(0), [&](int64_t i, int64_t first, int64_t count) {
     const int32_t* const rows = where.const_data_ptr<int32_t>() + i * width;
     const float* const from = floats(grad, i * width);
     float* const to = floats(result, first * width);
@@ -76,119 +73,14 @@ struct TunedMax : torch::autograd::Function<TunedMax> {
   }
 };
 
-/// The products add to what the maximum gave, in both directions, so no pass over the rows only adds.
-struct TunedLinearWithMaximum : torch::autograd::Function<TunedLinearWithMaximum> {
-  static variable_list forward(AutogradContext* context, const at::Tensor& values, const at::Tensor& weights,
-                               const at::Tensor& biases, const at::Tensor& segments, const at::Tensor& owners) {
-    const Maximum maximum = find_maximum(values, segments);
-    variable_list outputs;
-    for (int64_t map = 0; map < weights.size(0); ++map) {
-      const variable_list halves = weights[map].t().chunk(2);
-      outputs.push_back(product(maximum.largest, halves[1]).add_(biases[map]).index_select(0, owners));
-      multiply(values, halves[0], outputs.back(), /*adds=*/true);
-    }
-    context->save_for_backward({values, weights, segments, maximum.largest, maximum.where});
-    return outputs;
-  }
-
-  static variable_list backward(AutogradContext* context, const variable_list& grads) {
-    const variable_list saved = context->get_saved_variables();
-    const auto [values, weights, segments, largest, where] = std::tie(saved[0], saved[1], saved[2], saved[3], saved[4]);
-    const int64_t outputs = weights.size(1);
-    const at::Tensor of_weights = at::empty_like(weights);
-    const at::Tensor of_largest = at::empty_like(largest);
-    const at::Tensor sums = at::zeros({weights.size(0), segments.size(0), outputs}, values.options());
-    for (int64_t map = 0; map < weights.size(0); ++map) {
-      const at::Tensor grad = grads[map].contiguous();
-      const at::Tensor sum = sums[map];
-      for_each_segment(segments, grad.size(0), [&](int64_t i, int64_t first, int64_t count, auto& /*scratch*/) {
-        simd::pass_gradient({count, outputs, outputs}, nullptr, 1, floats(grad, first * outputs), nullptr,
-                            floats(sum, i * outputs));
-      });
-      const variable_list halves = of_weights[map].chunk(2, 1);
-      multiply(grad.t(), values, halves[0]);
-      multiply(sum.t(), largest, halves[1]);
-      multiply(sum, weights[map].chunk(2, 1)[1], of_largest, /*adds=*/map > 0);
-    }
-    const at::Tensor of_values = at::empty_like(values);
-    pass_through_maximum(of_largest, where, segments, of_values);
-    for (int64_t map = 0; map < weights.size(0); ++map)
-      multiply(grads[map], weights[map].chunk(2, 1)[0], of_values, /*adds=*/true);
-    return {of_values, of_weights, sums.sum(1), {}, {}};
-  }
-};
-
-/// One head of one segment. The backward pass computes the weights again, which is cheaper than keeping them.
-class Head {
- public:
-  /// `queries` points into a packed tensor.
-  Head(const float* queries, size_t count, size_t width, size_t channels, std::vector<float>& scratch)
-      : queries_(queries), count_(count), width_(width), channels_(channels), padded_(round_up(int64_t(count), 16)) {
-    scratch.resize((width + 2 * count) * padded_);
-    turned_ = scratch.data();
-    weights_ = turned_ + width * padded_;
-    compare(queries, 3 * channels, queries + channels, weights_);
-    simd::softmax_square(weights_, int64_t(count), int64_t(padded_), scale());
-  }
-
-  void forward(float* output) const {
-    mix(weights_, false, queries_ + 2 * channels_, 3 * channels_, output, channels_);
-  }
-
-  void backward(const float* grad, float* of_queries) const {
-    const size_t stride = 3 * channels_;
-    float* const of_scores = weights_ + count_ * padded_;
-    compare(grad, channels_, queries_ + 2 * channels_, of_scores);
-    simd::softmax_square_backward(weights_, of_scores, int64_t(count_), int64_t(padded_), scale());
-    mix(of_scores, false, queries_ + channels_, stride, of_queries, stride);
-    mix(of_scores, true, queries_, stride, of_queries + channels_, stride);
-    mix(weights_, true, grad, channels_, of_queries + 2 * channels_, stride);
-  }
-
- private:
-  float scale() const { return 1 / std::sqrt(static_cast<float>(width_)); }
-
-  /// square = left x right', where `right` is in the packed tensor.
-  void compare(const float* left, size_t stride, const float* right, float* square) const {
-    std::fill_n(turned_, width_ * padded_, 0);
-    for (size_t row = 0; row < count_; ++row, right += 3 * channels_) {
-      for (size_t c = 0; c < width_; ++c) turned_[c * padded_ + row] = right[c];
-    }
-    simd::multiply({count_, width_, padded_, left, stride, 1, turned_, padded_, square, padded_, false});
-  }
-
-  void mix(const float* square, bool turn, const float* rows, size_t stride, float* out, size_t out_stride) const {
-    simd::multiply(
-        {count_, count_, width_, square, turn ? 1 : padded_, turn ? padded_ : 1, rows, stride, out, out_stride, false});
-  }
-
-  const float* queries_;
-  size_t count_;
-  size_t width_;
-  size_t channels_;
-  size_t padded_;
-  float* turned_ = nullptr;
-  float* weights_ = nullptr;
-};
-
 struct TunedAttention : torch::autograd::Function<TunedAttention> {
-  /// Calls body(head, its offset in [rows, C], its offset in [rows, 3 C]).
-  template <class Body>
-  static void for_each_head(const at::Tensor& packed, const at::Tensor& segments, int64_t heads, const Body& body) {
-    const int64_t channels = packed.size(1) / 3;
-    for_each_segment(segments, packed.size(0), [&](int64_t /*i*/, int64_t first, int64_t count, auto& scratch) {
-      for (int64_t column = 0; column < channels; column += channels / heads) {
-        const int64_t start = 3 * first * channels + column;
-        body(Head(floats(packed, start), count, channels / heads, channels, scratch), first * channels + column, start);
-      }
-    });
-  }
-
   static at::Tensor forward(AutogradContext* context, const at::Tensor& packed, const at::Tensor& segments,
                             int64_t heads) {
-    at::Tensor output = at::empty({packed.size(0), packed.size(1) / 3}, packed.options());
-    for_each_head(packed, segments, heads,
-                  [&](const Head& head, int64_t plain, int64_t /*start*/) { head.forward(floats(output, plain)); });
+    const int64_t channels = packed.size(1) / 3;
+    at::Tensor output = at::empty({packed.size(0), channels}, packed.options());
+    for_each_segment(segments, packed.size(0), [&](int64_t /*i*/, int64_t first, int64_t count) {
+      attend({floats(packed, 3 * first * channels), count, channels, heads}, floats(output, first * channels));
+    });
     context->save_for_backward({packed, segments});
     context->saved_data["heads"] = heads;
     return output;
@@ -196,15 +88,28 @@ struct TunedAttention : torch::autograd::Function<TunedAttention> {
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     const variable_list saved = context->get_saved_variables();
+    const int64_t heads = context->saved_data["heads"].toInt();
     const at::Tensor grad = grads[0].contiguous();
     const at::Tensor result = at::empty_like(saved[0]);
-    for_each_head(saved[0], saved[1], context->saved_data["heads"].toInt(),
-                  [&](const Head& head, int64_t plain, int64_t start) {
-                    head.backward(floats(grad, plain), floats(result, start));
-                  });
+    const int64_t channels = grad.size(1);
+    for_each_segment(saved[1], grad.size(0), [&](int64_t /*i*/, int64_t first, int64_t count) {
+      attend_backward({floats(saved[0], 3 * first * channels), count, channels, heads}, floats(grad, first * channels),
+                      floats(result, 3 * first * channels));
+    });
     return {result, {}, {}};
   }
 };
+
+using Linear = at::Tensor (*)(const at::Tensor&, const at::Tensor&, const at::Tensor&);
+
+std::vector<at::Tensor> map_with(const at::Tensor& largest, const AppendedMaximum& in, Linear map) {
+  std::vector<at::Tensor> outputs;
+  for (int64_t i = 0; i < in.weights.size(0); ++i) {
+    const std::vector<at::Tensor> halves = in.weights[i].chunk(2, 1);
+    outputs.push_back(map(in.values, halves[0], {}) + map(largest, halves[1], in.biases[i]).index_select(0, in.owners));
+  }
+  return outputs;
+}
 
 /// [segments, the longest, C]
 at::Tensor padded(const at::Tensor& values, const at::Tensor& segments) {
@@ -234,20 +139,14 @@ at::Tensor segment_max_reference(const at::Tensor& values, const at::Tensor& seg
 }
 
 std::vector<at::Tensor> linear_with_maximum(const AppendedMaximum& in) {
-  if (!is_tuned_for(in.values) || in.values.size(1) % 16 != 0) return linear_with_maximum_reference(in);
-  return TunedLinearWithMaximum::apply(in.values.contiguous(), in.weights.contiguous(), in.biases, in.segments,
-                                       in.owners);
+  return map_with(segment_max(in.values, in.segments), in, linear);
 }
 
 std::vector<at::Tensor> linear_with_maximum_reference(const AppendedMaximum& in) {
-  const at::Tensor largest = segment_max_reference(in.values, in.segments);
-  std::vector<at::Tensor> outputs;
-  for (int64_t map = 0; map < in.weights.size(0); ++map) {
-    const std::vector<at::Tensor> halves = in.weights[map].chunk(2, 1);
-    outputs.push_back(at::linear(in.values, halves[0])
-                          .add_(at::linear(largest, halves[1], in.biases[map]).index_select(0, in.owners)));
-  }
-  return outputs;
+  return map_with(segment_max_reference(in.values, in.segments), in,
+                  [](const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias) {
+                    return at::linear(x, weight, bias);
+                  });
 }
 
 at::Tensor segment_attention(const at::Tensor& packed, const at::Tensor& segments, int64_t heads) {

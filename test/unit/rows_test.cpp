@@ -2,6 +2,7 @@
 
 #include "lib/ops/edge_products.h"
 #include "lib/ops/row_norm.h"
+#include "lib/ops/row_program.h"
 #include "lib/ops/segments.h"
 #include "test/unit/tensor_support.h"
 
@@ -62,6 +63,48 @@ TEST_CASE("maximum and attention within segments agree with their references") {
                {inputs[0], at::randn({2, 37, 192}), at::randn({2, 37})}, 1e-5);
   for (const int64_t heads : {1, 2})
     check_parity(with(ops::segment_attention, heads), with(ops::segment_attention_reference, heads), inputs, 1e-5);
+}
+
+TEST_CASE("a row program agrees with its reference") {
+  using ops::RowProgram;
+  for (const at::Tensor& lengths : {at::tensor({1}, at::kLong), at::randint(1, 20, {41}),
+                                    at::cat({at::tensor({3, 131, 128, 1}, at::kLong), at::randint(1, 9, {30})})}) {
+    const at::Tensor rows = at::randn({lengths.sum().item<int64_t>(), 5});
+    for (const bool ends_in_segments : {false, true}) {
+      const auto with = [&](auto run) {
+        return [=](const Tensors& in) {
+          RowProgram program(5);
+          const auto first = program.linear(RowProgram::kInput, in[0], in[1]);
+          const auto x = program.norm(first, in[2], in[3], /*relu=*/true);
+          const auto attended = program.attention(program.linear(x, in[4] / 8, {}), 2);
+          const auto y = program.norm(program.add_rectified(x, attended), in[3], in[2], /*relu=*/false, first);
+          program.maximum(attended);  // Leads nowhere.
+          const auto shared = program.linear(program.maximum(y), in[5].narrow(1, 32, 32), {});
+          const auto mapped = program.linear(y, in[5].narrow(1, 0, 32), in[6], shared);
+          const auto z = program.norm(mapped, in[7], in[6], /*relu=*/true, program.linear(x, in[8], {}));
+          if (ends_in_segments) program.maximum(z);
+          const RowProgram::Inputs inputs{rows.to(in[0].scalar_type()), ops::segment_table(lengths),
+                                          at::repeat_interleave(lengths)};
+          const at::Tensor result = (program.*run)(inputs);
+          const at::NoGradGuard no_gradients;
+          return Tensors{result, (program.*run)(inputs)};
+        };
+      };
+      check_parity(with(&RowProgram::run), with(&RowProgram::run_reference),
+                   {at::randn({32, 5}), at::randn({32}), at::randn({32}), at::randn({32}), at::randn({96, 32}),
+                    at::randn({80, 64}), at::randn({80}), at::randn({80}), at::randn({80, 32})},
+                   2e-5);
+    }
+  }
+}
+
+TEST_CASE("a row program refuses steps that do not fit") {
+  ops::RowProgram program(5);
+  CHECK_THROWS(program.linear(ops::RowProgram::kInput, at::zeros({16, 4}), {}));
+  const auto rows = program.linear(ops::RowProgram::kInput, at::zeros({16, 5}), {});
+  CHECK_THROWS(program.attention(rows, 1));
+  CHECK_THROWS(program.add_rectified(program.maximum(rows), rows));
+  CHECK_THROWS(program.run({at::zeros({3, 4}), ops::segment_table(at::tensor({3}, at::kLong))}));
 }
 
 }  // namespace

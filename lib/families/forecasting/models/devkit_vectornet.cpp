@@ -35,10 +35,17 @@ struct Encoder {
   /// Writes its polylines' rows of `features`.
   void encode(const Batch& batch, const at::Tensor& features) const {
     if (batch[table].size(0) == 0) return;
-    const at::Tensor& polylines = batch[table + " polylines"];
-    at::Tensor x = second(first.norm->forward(first.linear->forward_exactly(batch[table]), kRelu), kRelu);
-    for (const Layer& layer : layers) x = layer.norm->forward(x + layer.attend(x, polylines).relu_(), !kRelu);
-    features.index_copy_(0, batch[table + " rows"], ops::segment_max(x, polylines));
+    ops::RowProgram program(kVectorWidth);
+    Value x = ops::RowProgram::kInput;
+    for (const Unit* unit : {&first, &second})
+      x = append(program, *unit->norm, append(program, *unit->linear, x), kRelu);
+    for (const Layer& layer : layers) {
+      const Value attended = program.attention(append(program, *layer.attend.packed, x), layer.attend.heads);
+      x = append(program, *layer.norm, program.add_rectified(x, attended), !kRelu);
+    }
+    program.maximum(x);
+    features.index_copy_(0, batch[table + " rows"],
+                         program.run({batch[table].to(features.scalar_type()), batch[table + " polylines"]}));
   }
 
   std::string table;

@@ -4,9 +4,21 @@
 
 #include "lib/families/forecasting/models/forecaster.h"
 #include "lib/families/forecasting/models/parts.h"
+#include "lib/ops/row_program.h"
 #include "lib/ops/segments.h"
 
 namespace lockstep::forecasting {
+
+using Value = ops::RowProgram::Value;
+
+inline Value append(ops::RowProgram& program, const nn::RowLinear& linear, Value in) {
+  return program.linear(in, linear.weight, linear.bias);
+}
+
+inline Value append(ops::RowProgram& program, const nn::RowNorm& norm, Value in, bool relu,
+                    std::optional<Value> residual = {}) {
+  return program.norm(in, norm.weight, norm.bias, relu, residual);
+}
 
 /// Attention within segments, with biased maps for queries, keys and values in one layer, and no map after it.
 struct SelfAttention {

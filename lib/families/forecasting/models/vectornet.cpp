@@ -22,6 +22,14 @@ struct Block : Residual {
       linear->bias.fill_(0.01);
     }
   }
+
+  /// For a block that changes the width. apply(linear) appends a map of its input.
+  template <class Apply>
+  Value append_to(ops::RowProgram& program, const Apply& apply) const {
+    const Value residual = append(program, *shortcut.value().norm, apply(*shortcut.value().linear), !kRelu);
+    const Value hidden = append(program, *first.norm, apply(*first.linear), kRelu);
+    return append(program, *second.norm, append(program, *second.linear, hidden), kRelu, residual);
+  }
 };
 
 struct Decoder {
@@ -68,22 +76,21 @@ class VectorNet : public Forecaster {
   }
 
  private:
-  // The maximum that is appended to each vector is the same along a polyline, so it is multiplied once for each.
   at::Tensor encode(const Batch& batch) const {
-    const at::Tensor& polylines = batch["polylines"];
-    const at::Tensor vectors = batch["vectors"].to(summary_->weight.scalar_type());
-    at::Tensor x = input_(vectors, [&](const nn::RowLinear& linear) { return linear.forward_exactly(vectors); });
-    const int64_t width = x.size(1);
-    for (const Block& layer : layers_) {
-      const nn::RowLinear& main = *layer.first.linear;
-      const nn::RowLinear& shortcut = *layer.shortcut.value().linear;
-      const std::vector<at::Tensor> mapped =
-          ops::linear_with_maximum({x, polylines, batch["polyline"], at::stack({main.weight, shortcut.weight}),
-                                    at::stack({main.bias, shortcut.bias})});
-      x = layer({}, [&](const nn::RowLinear& linear) { return mapped[&linear == &main ? 0 : 1]; });
-    }
-    const at::Tensor features = ops::segment_max(summary_->forward_part(x, 0), polylines) +
-                                (summary_->forward_part(ops::segment_max(x, polylines), width) + summary_->bias);
+    ops::RowProgram program(kVectorWidth);
+    Value x = input_.append_to(
+        program, [&](const nn::RowLinear& linear) { return append(program, linear, ops::RowProgram::kInput); });
+    // The maximum that is appended to each vector is the same along a polyline, so it is multiplied once for each.
+    const auto with_maximum = [&] {
+      return [&program, x, largest = program.maximum(x)](const nn::RowLinear& linear) {
+        const std::vector<at::Tensor> halves = linear.weight.chunk(2, 1);
+        return program.linear(x, halves[0], {}, program.linear(largest, halves[1], linear.bias));
+      };
+    };
+    for (const Block& layer : layers_) x = layer.append_to(program, with_maximum());
+    program.maximum(with_maximum()(*summary_));
+    const at::Tensor features =
+        program.run({batch["vectors"].to(summary_->weight.scalar_type()), batch["polylines"], batch["polyline"]});
     return features / at::linalg_vector_norm(features, 2, 1, /*keepdim=*/true).clamp_min(1e-12);
   }
 
