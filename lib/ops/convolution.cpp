@@ -24,12 +24,23 @@ struct Plan {
   std::shared_ptr<ConvolutionKernel> backward_weight;
 };
 
+/// It reads all weights for each line of the output, and gives each thread whole images.
+bool pays_to_slide(const ConvolutionProblem& problem) {
+  constexpr int64_t kCachedFloats = 192 << 10;
+  return c10::multiply_integers(problem.weight) <= kCachedFloats && problem.output.back() >= 6 &&
+         problem.input[0] >= at::get_num_threads();
+}
+
 Plan choose_kernels(const ConvolutionProblem& problem) {
   if (const auto winograd = make_winograd_kernel(problem)) return {problem.output, winograd, winograd, winograd};
   const auto pointwise = make_pointwise_kernel(problem);
   if (pointwise && problem.input[1] >= 16 && problem.output[1] >= 16)
     return {problem.output, pointwise, pointwise, pointwise};
+  const auto sliding = pays_to_slide(problem) ? make_sliding_kernel(problem) : nullptr;
   const auto product = pointwise ? pointwise : make_unfolded_kernel(problem);
+  if (sliding && !all_are(problem.geometry.stride, 1))
+    return {problem.output, sliding, problem.input[1] % 16 == 0 ? sliding : product, sliding};
+  if (sliding && problem.input[1] < 16) return {problem.output, sliding, product, sliding};
   // For a dilation, oneDNN may fall back to plain loops.
   const auto direct = product && !all_are(problem.geometry.dilation, 1) ? nullptr : make_onednn_kernel(problem);
   const auto prefer_product = [&](bool is_faster) { return product && (is_faster || !direct) ? product : direct; };
@@ -40,7 +51,7 @@ Plan choose_kernels(const ConvolutionProblem& problem) {
   const bool mostly_weights = positions <= 2 * problem.output[1];
   return {problem.output, prefer_product(mostly_weights),
           prefer_product(mostly_weights || pointwise || !all_are(problem.geometry.stride, 1)),
-          prefer_product(mostly_weights || problem.input[1] >= 64)};
+          sliding ? sliding : prefer_product(mostly_weights || problem.input[1] >= 64)};
 }
 
 std::shared_ptr<Plan> make_plan(const at::Tensor& input, const at::Tensor& weight,
@@ -85,16 +96,16 @@ struct TunedConvolution : torch::autograd::Function<TunedConvolution> {
     const at::Tensor& weight = saved[1];
     const Plan* plan = kept_for_backward<Plan>(*context);
     const at::Tensor grad_output = channels_innermost(grads[0]);
-    at::Tensor grad_input;
-    at::Tensor grad_weight;
-    if (context->needs_input_grad(1)) {
-      grad_weight = take_gradient_place(weight);
-      plan->backward_weight->backward_weight(grad_output, input, grad_weight);
-    }
-    // Last, so that the next layer finds it in the cache.
-    if (context->needs_input_grad(0)) {
-      grad_input = empty_channels_innermost(input.sizes(), input.options());
-      plan->backward_input->backward_input(grad_output, weight, grad_input);
+    const bool needs_input = context->needs_input_grad(0);
+    const bool needs_weight = context->needs_input_grad(1);
+    const at::Tensor grad_input = needs_input ? empty_channels_innermost(input.sizes(), input.options()) : at::Tensor();
+    const at::Tensor grad_weight = needs_weight ? take_gradient_place(weight) : at::Tensor();
+    if (needs_input && needs_weight && plan->backward_input == plan->backward_weight) {
+      plan->backward_input->backward(grad_output, input, weight, grad_input, grad_weight);
+    } else {
+      if (needs_weight) plan->backward_weight->backward_weight(grad_output, input, grad_weight);
+      // Last, so that the next layer finds it in the cache.
+      if (needs_input) plan->backward_input->backward_input(grad_output, weight, grad_input);
     }
     return {grad_input, grad_weight, {}};
   }

@@ -25,6 +25,12 @@ class ConvolutionKernel {
                               const at::Tensor& grad_input) const = 0;
   virtual void backward_weight(const at::Tensor& grad_output, const at::Tensor& input,
                                const at::Tensor& grad_weight) const = 0;
+  /// Fills both, for a kernel that can share work between them.
+  virtual void backward(const at::Tensor& grad_output, const at::Tensor& input, const at::Tensor& weight,
+                        const at::Tensor& grad_input, const at::Tensor& grad_weight) const {
+    backward_weight(grad_output, input, grad_weight);
+    backward_input(grad_output, weight, grad_input);
+  }
 };
 
 inline bool all_are(at::IntArrayRef values, int64_t expected) {
@@ -44,6 +50,10 @@ std::shared_ptr<ConvolutionKernel> make_pointwise_kernel(const ConvolutionProble
 
 /// Any 2D one, as a matrix product over the unfolded input.
 std::shared_ptr<ConvolutionKernel> make_unfolded_kernel(const ConvolutionProblem& problem);
+
+/// A 2D one without dilation, to a multiple of 16 channels, as products that read the image in place. For
+/// backward_input(), the input too must have such a multiple.
+std::shared_ptr<ConvolutionKernel> make_sliding_kernel(const ConvolutionProblem& problem);
 
 /// 3x3, 1x3x3 or 3x3x3 that keeps the size, or 3x3 without padding; channel counts that are multiples of 16, and enough
 /// pixels.

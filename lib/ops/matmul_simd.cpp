@@ -16,19 +16,21 @@ namespace lockstep::simd::HWY_NAMESPACE {
 template <size_t kRows, size_t kVectors>
 HWY_NOINLINE void multiply_block(const Product& p, size_t row, size_t column) {
   const Wide tag;
-  const float* a = p.a + row * p.a_row_stride;
   const float* b = p.b + column;
   float* const c = p.c + row * p.c_stride + column;
   const size_t a_row_stride = p.a_row_stride;
   std::array<std::array<hn::Vec<Wide>, kVectors>, kRows> sums;
   unrolled<kRows>([&](auto i) HWY_ATTR { unrolled<kVectors>([&](auto j) HWY_ATTR { sums[i][j] = hn::Zero(tag); }); });
-  for (size_t k = 0; k < p.depth; ++k, a += p.a_depth_stride, b += p.b_stride) {
-    std::array<hn::Vec<Wide>, kVectors> right;
-    unrolled<kVectors>([&](auto j) HWY_ATTR { right[j] = hn::LoadU(tag, b + j * kWideLanes); });
-    unrolled<kRows>([&](auto i) HWY_ATTR {
-      const auto left = hn::Set(tag, a[i * a_row_stride]);
-      unrolled<kVectors>([&](auto j) HWY_ATTR { sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]); });
-    });
+  for (size_t run = 0; run < p.runs; ++run) {
+    const float* a = p.a + row * p.a_row_stride + run * p.a_run_stride;
+    for (size_t k = 0; k < p.depth; ++k, a += p.a_depth_stride, b += p.b_stride) {
+      std::array<hn::Vec<Wide>, kVectors> right;
+      unrolled<kVectors>([&](auto j) HWY_ATTR { right[j] = hn::LoadU(tag, b + j * kWideLanes); });
+      unrolled<kRows>([&](auto i) HWY_ATTR {
+        const auto left = hn::Set(tag, a[i * a_row_stride]);
+        unrolled<kVectors>([&](auto j) HWY_ATTR { sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]); });
+      });
+    }
   }
   const bool adds = p.adds_to_c;
   const size_t c_stride = p.c_stride;
@@ -62,6 +64,7 @@ void multiply(const Product& product) {
   size_t column = 0;
   if constexpr (kWideLanes == 16) {  // 32 registers
     multiply_strips<6, 4>(product, column);
+    multiply_strips<8, 3>(product, column);
     multiply_strips<8, 2>(product, column);
     multiply_strips<10, 1>(product, column);
   } else {

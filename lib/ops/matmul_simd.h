@@ -18,7 +18,10 @@ struct Product {
   size_t b_stride;
   float* c;
   size_t c_stride;
-  bool adds_to_c;
+  bool adds_to_c;  ///< The rows of c may then overlap.
+  /// The depth may come in several runs of `depth` each, which follow each other in b.
+  size_t runs = 1;
+  size_t a_run_stride = 0;
 };
 
 void multiply(const Product& product);

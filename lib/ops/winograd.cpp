@@ -10,6 +10,7 @@
 #include "lib/core/bytes.h"
 #include "lib/ops/convolution_kernel.h"
 #include "lib/ops/gemm_simd.h"
+#include "lib/ops/lookahead.h"
 #include "lib/ops/matmul_simd.h"
 #include "lib/ops/winograd_simd.h"
 
@@ -29,7 +30,9 @@ struct Layout {
       : depth(result.size() == 5 ? result[2] : 1),
         layers(problem.weight.size() == 5 ? problem.weight[2] : 1),
         gap(layers / 2),
-        tiles(result[0] * divide_up(result.end()[-2], kWinogradTile) * divide_up(result.back(), kWinogradTile)),
+        down(divide_up(result.end()[-2], kWinogradTile)),
+        across(divide_up(result.back(), kWinogradTile)),
+        tiles(result[0] * down * across),
         padding(padding) {}
 
   int64_t rows_each() const { return depth + gap; }
@@ -38,6 +41,8 @@ struct Layout {
   int64_t depth;
   int64_t layers;  ///< Of the filter.
   int64_t gap;     ///< Rows of zeros between tiles, and around them all: the padding in depth.
+  int64_t down;
+  int64_t across;
   int64_t tiles;
   size_t padding;
 };
@@ -89,6 +94,19 @@ void transform_tiles(void (*transform)(const simd::TiledImages&, const simd::Til
   });
 }
 
+/// About the lines of `images` that those tiles are the first to touch.
+Lookahead lookahead(const Layout& layout, const at::Tensor& images, int64_t first, int64_t count) {
+  if (layout.depth > 1 || at::get_num_threads() > 1) return {};
+  const int64_t height = images.size(-2);
+  const int64_t line = images.size(-1) * images.size(1);
+  const auto end_of_tiles_before = [&](int64_t tile) {
+    const int64_t bands = divide_up(std::min(tile, layout.tiles), layout.across);
+    return (bands / layout.down * height + std::min(height, bands % layout.down * kWinogradTile)) * line;
+  };
+  const int64_t start = end_of_tiles_before(first);
+  return {images.const_data_ptr<float>() + start, end_of_tiles_before(first + count) - start, kWinogradPoints};
+}
+
 /// Tiles to transform at a time: so few that they stay in cache, unless the filters, which each group reads
 /// again, are the larger part.
 int64_t group_size(const Layout& layout, int64_t inputs, int64_t outputs) {
@@ -118,27 +136,81 @@ at::Tensor with_outputs_innermost(const at::Tensor& weight) {
 
 enum class Mirrored { no, yes };
 
+/// Collects the weight's gradient from the output's, as the pass for the input's gradient transforms that, and from
+/// the input. That pass mirrors the filters, so this mirrors their gradient.
+class WeightGradient {
+ public:
+  WeightGradient(const Layout& layout, at::Tensor input, int64_t outputs)
+      : layout_(layout),
+        input_(std::move(input)),
+        of_input_(layout, group_size(layout, outputs, input_.size(1)), input_.size(1)),
+        sums_(layout.layers * outputs, input_.size(1)) {}
+
+  const at::Tensor& input() const { return input_; }
+
+  void transform(int64_t first, int64_t count) const {
+    transform_tiles(simd::transform_output_gradients, layout_, input_, first, count, of_input_);
+  }
+
+  void add(const Planes& of_gradient, int64_t point, int64_t first, int64_t count) const {
+    simd::multiply({layout_.layers * of_gradient.columns(), layout_.rows(count), sums_.columns(), of_gradient.at(point),
+                    1, of_gradient.columns(), of_input_.at(point, layout_.gap), of_input_.columns(), sums_.at(point),
+                    sums_.columns(), /*adds_to_c=*/first > 0});
+  }
+
+  void write(const at::Tensor& grad_weight) const {
+    const int64_t outputs = grad_weight.size(0);
+    const int64_t inputs = grad_weight.size(1);
+    auto* const taps = grad_weight.data_ptr<float>();
+    in_parallel(layout_.layers * outputs, [&](int64_t row) {
+      const int64_t last_tap = ((row % outputs + 1) * layout_.layers - row / outputs) * kTaps - 1;
+      simd::transform_filter_gradients(
+          {taps + last_tap * inputs, -inputs, sums_.columns(), sums_.at(0, row), sums_.stride()});
+    });
+  }
+
+ private:
+  Layout layout_;
+  at::Tensor input_;
+  Planes of_input_;
+  Planes sums_;
+};
+
 /// `filters` is [input channels, taps, output channels] in memory.
-void convolve(const Layout& layout, const at::Tensor& input, const at::Tensor& filters, Mirrored mirrored,
-              const at::Tensor& output) {
-  const int64_t inputs = input.size(1);
-  const int64_t outputs = output.size(1);
+Planes transformed(const Layout& layout, const at::Tensor& filters, Mirrored mirrored, int64_t inputs,
+                   int64_t outputs) {
   const int64_t taps = layout.layers * kTaps;
-  const Planes weights(layout.layers * inputs, outputs);
+  Planes weights(layout.layers * inputs, outputs);
   const int64_t step = mirrored == Mirrored::yes ? -outputs : outputs;
   auto* const first_tap = filters.data_ptr<float>() + (mirrored == Mirrored::yes ? (taps - 1) * outputs : 0);
   in_parallel(layout.layers * inputs, [&](int64_t row) {
     simd::transform_filters({first_tap + row % inputs * taps * outputs + row / inputs * kTaps * step, step,
                              weights.columns(), weights.at(0, row), weights.stride()});
   });
+  return weights;
+}
 
+/// `also` may be null.
+void convolve(const Layout& layout, const at::Tensor& input, const at::Tensor& filters, Mirrored mirrored,
+              const at::Tensor& output, const WeightGradient* also = nullptr) {
+  const int64_t inputs = input.size(1);
+  const int64_t outputs = output.size(1);
+  const Planes weights = transformed(layout, filters, mirrored, inputs, outputs);
   const int64_t group = group_size(layout, inputs, outputs);
   const Planes from(layout, group, inputs);
   const Planes to(layout, group, outputs);
   for (int64_t first = 0; first < layout.tiles; first += group) {
     const int64_t count = std::min(group, layout.tiles - first);
     transform_tiles(simd::transform_inputs, layout, input, first, count, from);
+    if (also != nullptr) also->transform(first, count);
+    const std::array needed_next{
+        lookahead(layout, output, first, count), lookahead(layout, input, first + count, group),
+        also != nullptr ? lookahead(layout, also->input(), first + count, group) : Lookahead()};
     in_parallel(kWinogradPoints, [&](int64_t point) {
+      needed_next[2].fetch(point);
+      if (also != nullptr) also->add(from, point, first, count);
+      needed_next[0].fetch(point);
+      needed_next[1].fetch(point);
       simd::multiply({layout.rows(count), layout.layers * from.columns(), to.columns(), from.at(point), from.columns(),
                       1, weights.at(point), weights.columns(), to.at(point, layout.gap), to.columns(),
                       /*adds_to_c=*/false});
@@ -162,28 +234,24 @@ class WinogradKernel : public ConvolutionKernel {
 
   void backward_weight(const at::Tensor& grad_output, const at::Tensor& input,
                        const at::Tensor& grad_weight) const override {
-    const int64_t inputs = input.size(1);
     const int64_t outputs = grad_output.size(1);
-    const int64_t group = group_size(layout_, inputs, outputs);
-    const Planes of_input(layout_, group, inputs);
-    const Planes of_gradient(layout_, group, outputs);
-    const Planes sums(outputs, layout_.layers * inputs);
-    for (int64_t first = 0; first < layout_.tiles; first += group) {
-      const int64_t count = std::min(group, layout_.tiles - first);
-      transform_tiles(simd::transform_inputs, layout_, input, first, count, of_input);
-      transform_tiles(simd::transform_output_gradients, layout_, grad_output, first, count, of_gradient);
-      in_parallel(kWinogradPoints, [&](int64_t point) {
-        simd::multiply({of_gradient.columns(), layout_.rows(count), sums.columns(), of_gradient.at(point, layout_.gap),
-                        1, of_gradient.columns(), of_input.at(point), of_input.columns(), sums.at(point),
-                        sums.columns(),
-                        /*adds_to_c=*/first > 0});
-      });
+    const WeightGradient gradient(backwards_, input, outputs);
+    const int64_t group = group_size(backwards_, outputs, input.size(1));
+    const Planes of_gradient(backwards_, group, outputs);
+    for (int64_t first = 0; first < backwards_.tiles; first += group) {
+      const int64_t count = std::min(group, backwards_.tiles - first);
+      transform_tiles(simd::transform_inputs, backwards_, grad_output, first, count, of_gradient);
+      gradient.transform(first, count);
+      in_parallel(kWinogradPoints, [&](int64_t point) { gradient.add(of_gradient, point, first, count); });
     }
-    auto* const taps = grad_weight.data_ptr<float>();
-    in_parallel(outputs * layout_.layers, [&](int64_t layer) {
-      simd::transform_filter_gradients(
-          {taps + layer * kTaps * inputs, inputs, of_input.columns(), sums.at(0) + layer * inputs, sums.stride()});
-    });
+    gradient.write(grad_weight);
+  }
+
+  void backward(const at::Tensor& grad_output, const at::Tensor& input, const at::Tensor& weight,
+                const at::Tensor& grad_input, const at::Tensor& grad_weight) const override {
+    const WeightGradient gradient(backwards_, input, grad_output.size(1));
+    convolve(backwards_, grad_output, weight, Mirrored::yes, grad_input, &gradient);
+    gradient.write(grad_weight);
   }
 
  private:

@@ -104,17 +104,17 @@ struct FilterGradientTransform {
 template <class Transform, class Load, class Store>
 HWY_INLINE void transform_square(const Load& load, const Store& store) {
   std::array<Line<Transform::kTo>, Transform::kFrom> rows;
-  for (size_t y = 0; y < Transform::kFrom; ++y) {
+  unrolled<Transform::kFrom>([&](auto y) HWY_ATTR __attribute__((always_inline)) {
     Line<Transform::kFrom> row;
     unrolled<Transform::kFrom>([&](auto x) HWY_ATTR { row[x] = load(y, x); });
     rows[y] = Transform::apply(row);
-  }
-  for (size_t x = 0; x < Transform::kTo; ++x) {
+  });
+  unrolled<Transform::kTo>([&](auto x) HWY_ATTR __attribute__((always_inline)) {
     Line<Transform::kFrom> column;
     unrolled<Transform::kFrom>([&](auto y) HWY_ATTR { column[y] = rows[y][x]; });
     const Line<Transform::kTo> result = Transform::apply(column);
     unrolled<Transform::kTo>([&](auto y) HWY_ATTR { store(y, x, result[y]); });
-  }
+  });
 }
 
 /// One vector of channels of a square of an image, parts of which may lie outside.

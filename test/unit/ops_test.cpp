@@ -57,6 +57,31 @@ TEST_CASE("convolution equals its reference") {
   }
 }
 
+TEST_CASE("convolution equals its reference with unequal sides, and with either gradient alone") {
+  at::manual_seed(4);
+  const at::Tensor input = at::randn({5, 16, 23, 19});
+  for (const auto& [kernel, stride, padding] :
+       std::vector<std::array<std::vector<int64_t>, 3>>{{{{1, 7}, {1, 1}, {0, 3}}},
+                                                        {{{7, 1}, {1, 1}, {3, 0}}},
+                                                        {{{2, 5}, {3, 2}, {1, 0}}},
+                                                        {{{3, 3}, {1, 1}, {1, 1}}},
+                                                        {{{3, 3}, {1, 1}, {0, 0}}},
+                                                        {{{1, 1}, {2, 3}, {0, 0}}}}) {
+    INFO(c10::str(at::IntArrayRef(kernel), " by ", at::IntArrayRef(stride)));
+    const ops::ConvolutionGeometry geometry{stride, padding, {1, 1}};
+    const Tensors both{input, at::randn({48, 16, kernel[0], kernel[1]})};
+    for (const size_t learns : {0, 1}) {
+      const auto with = [&](auto convolve) {
+        return [&, convolve](const Tensors& in) {
+          const at::Tensor fixed = both[1 - learns].to(in[0].scalar_type());
+          return Tensors{learns == 0 ? convolve(in[0], fixed, geometry) : convolve(fixed, in[0], geometry)};
+        };
+      };
+      check_parity(with(ops::convolution), with(ops::convolution_reference), {both[learns]}, 2e-5);
+    }
+  }
+}
+
 TEST_CASE("a linear layer equals its reference, for long, thin and odd matrices in any layout") {
   std::vector<std::array<int64_t, 3>> cases = {{1, 1, 1},        {8, 1, 70},    {32, 900, 700},
                                                {700, 130, 1100}, {1001, 17, 1}, {5, 3000, 3}};
