@@ -11,6 +11,8 @@ constexpr size_t kLeastBytes = size_t{256} << 10;  // Below it latency counts, a
 constexpr size_t kMostBytes = size_t{256} << 20;   // At a time, which bounds the memory for what arrives.
 constexpr int kMostPeers = 32;                     // In one round.
 
+std::string choice() { return environment_variable("LOCKSTEP_ALL_REDUCE").value_or("halving"); }
+
 int least_factor(int number) {
   int factor = 2;
   while (number % factor != 0) ++factor;
@@ -44,9 +46,13 @@ void exchange_messages(MPI_Comm comm, const std::vector<Message>& sends, const s
 HalvingSum::HalvingSum(MPI_Comm comm) : comm_(comm) {
   MPI_Comm_rank(comm_, &rank_);
   MPI_Comm_size(comm_, &size_);
-  const std::string choice = environment_variable("LOCKSTEP_ALL_REDUCE").value_or("halving");
-  is_enabled_ = static_cast<int>(choice != "mpi" && has_small_factors(size_));
+  is_enabled_ = static_cast<int>(choice() != "mpi" && has_small_factors(size_));
   check_mpi(MPI_Bcast(&is_enabled_, 1, MPI_INT, 0, comm_), "start-up");
+}
+
+void HalvingSum::check_choice() {
+  if (choice() != "halving" && choice() != "mpi")
+    bad_input("LOCKSTEP_ALL_REDUCE is '{}'; use halving or mpi", choice());
 }
 
 bool HalvingSum::serves(size_t bytes) const { return is_enabled_ != 0 && bytes >= kLeastBytes; }

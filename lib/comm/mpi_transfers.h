@@ -28,6 +28,9 @@ class HalvingSum {
   /// Collective: rank 0's LOCKSTEP_ALL_REDUCE decides whether it serves at all.
   explicit HalvingSum(MPI_Comm comm);
 
+  /// Throws an InputError if that variable has no meaning.
+  static void check_choice();
+
   bool serves(size_t bytes) const;
   /// Collective; in place, and blocks. Every rank gets the same bits, since one alone finishes each element.
   void operator()(std::span<std::byte> values, MPI_Datatype type);

@@ -8,7 +8,7 @@
 #include <filesystem>
 
 #include "lib/comm/mpi_communicator.h"
-#include "lib/comm/mpi_support.h"
+#include "lib/comm/mpi_transfers.h"
 #include "lib/core/files.h"
 #include "lib/core/outcome.h"
 #include "lib/core/process.h"
@@ -100,6 +100,7 @@ ExitStatus run_guarded(const std::function<ExitStatus(World&)>& job) {
   Watchdog watchdog(alarm);
   try {
     refuse_separate_worlds(*comm);
+    HalvingSum::check_choice();
     require_agreement(
         *comm,
         {{"the trainer's version", fmt::format("{} ({})", version(), commit())}, {"LibTorch's version", TORCH_VERSION}},

@@ -66,6 +66,8 @@ Claim::Claim(const Path& file) : path_(file), file_(std::in_place, file, File::M
 
 Claim::~Claim() { release(); }
 
+std::string Claim::holder_of(const Path& file) { return exists(file) ? Signature{read_file(file)}.holder() : ""; }
+
 void Claim::sign() {
   if (::ftruncate(file_.value().descriptor(), 0) != 0) fail("cannot write {}", path_.string());
   write_signature(0);

@@ -25,6 +25,10 @@ class Claim {
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
 
+  /// Who has signed that file; empty if nobody has.
+  static std::string holder_of(const Path& file);
+  const std::string& holder() const { return holder_; }
+
   /// Call it at once, or others take the claim for that of a dead job.
   void sign();
   /// Signs, and waits for any job that has claimed the folder in the same moment to sign too. True for one of them.

@@ -129,10 +129,14 @@ void Attempt::open_folder() {
     folder_->open(job_.schema().to_yaml(), state_.step, log_, world_.alarm, state_.owes_validation);
     if (!earlier_.damage.empty()) folder_->fall_back_to(earlier_.source);
     writer_.emplace(*folder_, job_.checkpoint.keep);
-  } else {
-    // If rank 0 has fallen silent, another has the last word.
-    world_.alarm.set_witness([paths = paths_](ExitStatus status, const std::string& message) {
-      if (exists(paths.summary())) record_failure(paths, status, message, /*overrules=*/false);
+  }
+  const std::string holder =
+      broadcast_bytes(world_.comm, folder_ != nullptr ? folder_->holder() : "", {"opening the run"});
+  if (folder_ == nullptr) {
+    // If rank 0 has fallen silent, another has the last word, unless a new job has the folder by then.
+    world_.alarm.set_witness([paths = paths_, holder](ExitStatus status, const std::string& message) {
+      if (exists(paths.summary()) && Claim::holder_of(paths.claim()) == holder)
+        record_failure(paths, status, message, /*overrules=*/false);
     });
   }
   trainer_.describe();

@@ -28,7 +28,7 @@ void record_failure(const RunPaths& paths, ExitStatus status, const std::string&
 
 RunFolder::RunFolder(RunPaths paths) : paths_(std::move(paths)) {
   if (exists(paths_.config()) && read_file(paths_.config()).starts_with(kConfigHeading)) {
-    access_ = std::make_shared<Access>(paths_.folder / ".lock");
+    access_ = std::make_shared<Access>(paths_.claim());
     holds_ = inspect_run();
     return;
   }
@@ -81,7 +81,7 @@ std::map<int64_t, Path> RunFolder::numbered(std::string_view kind) const {
 void RunFolder::open(const std::string& settings, int64_t step, Log& log, Alarm& alarm, bool owes_validation) {
   if (!access_) {
     make_folders(paths_.folder);
-    access_ = std::make_shared<Access>(paths_.folder / ".lock");
+    access_ = std::make_shared<Access>(paths_.claim());
     if (exists(paths_.config())) bad_input("another job has just started a run in {}", paths_.folder.string());
   }
   access_->claim.check_held();

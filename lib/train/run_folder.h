@@ -27,6 +27,7 @@ struct RunPaths {
   Path checkpoints() const { return folder / "checkpoints"; }
   Path latest() const { return checkpoints() / "latest.safetensors"; }
   Path best() const { return checkpoints() / "best.safetensors"; }
+  Path claim() const { return folder / ".lock"; }
   Path stop_file() const { return folder / "STOP"; }
 };
 
@@ -52,6 +53,9 @@ class RunFolder {
 
   /// Starts writing an attempt that continues from `step`. From now on a failure of the job is recorded here too.
   void open(const std::string& settings, int64_t step, Log& log, Alarm& alarm, bool owes_validation = false);
+
+  /// How this job signs its claim; after open().
+  const std::string& holder() const { return access_->claim.holder(); }
 
   /// Puts `sound` in the place of the latest checkpoint, and keeps that as latest.damaged.
   void fall_back_to(const Path& sound);

@@ -103,6 +103,19 @@ def test_collectives_have_the_bandwidths_of_nccl_tests(tmp_path, program):
             assert row["wrong_values"] == 0
 
 
+@pytest.mark.parametrize(("ranks", "algorithm"), [(4, "halving"), (5, "halving"), (6, "halving"), (3, "mpi")])
+def test_large_sums_are_right_on_any_number_of_ranks(tmp_path, ranks, algorithm):
+    sizes = ("bench.min_bytes=200004", "bench.max_bytes=2000000", "bench.steps=1")
+    options = {"ranks": ranks, "env": {"LOCKSTEP_ALL_REDUCE": algorithm}}
+    trainer("bench", "collectives", *sizes, "--output", tmp_path / "r.json", **options)
+    assert [row["wrong_values"] for row in details(tmp_path / "r.json", ranks)["all_reduce"]] == [0] * 4
+
+
+def test_an_unknown_way_to_sum_is_refused():
+    options = {"ranks": 2, "env": {"LOCKSTEP_ALL_REDUCE": "ring"}}
+    refused("bench", "collectives", naming=["LOCKSTEP_ALL_REDUCE", "'ring'", "halving"], **options)
+
+
 def test_wrong_sums_are_an_error():
     options = {"program": "simulated_trainer", "env": {"LOCKSTEP_SIMULATED_FAULT": "wrong"}}
     assert "came out wrong" in trainer("bench", "collectives", "bench.max_bytes=8", ranks=2, status=1, **options).stderr

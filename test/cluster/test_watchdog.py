@@ -26,6 +26,18 @@ def test_a_stopped_rank_is_named(new_run, stopped):
     assert run.summary()["status"] == "failed"
 
 
+def test_the_last_rank_of_a_job_that_was_taken_for_dead_writes_nothing(new_run):
+    run = new_run(recipe=FAULTY)
+    with Live(with_faults(run.arguments(*ENDLESS), *["slow_compute 20"] * 2)) as job:
+        job.wait_for("step 20/")
+        os.kill(job.ranks()[0], signal.SIGSTOP)
+        (run.folder / "new").write_text("process 1 on elsewhere\n0\n")
+        (run.folder / "new").replace(run.folder / ".lock")
+        assert "rank 0 on" in job.error()
+    assert run.summary()["status"] == "running"
+    assert "error" not in (run.folder / "train.log").read_text()
+
+
 @pytest.mark.parametrize(
     ("faults", "finding"),
     [
