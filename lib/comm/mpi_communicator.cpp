@@ -113,14 +113,14 @@ class MpiCommunicator : public Communicator {
       if (const int status = call(); status != MPI_SUCCESS) check_mpi(status, label.text());
     };
     if (worker_) {
-      const auto done = worker_->submit([this, task = std::move(task)] { polling_->run(task); });
-      return Pending([label, done, polling = polling_] {
+      const auto done = worker_->submit([task = std::move(task)] { polling::paced(task); });
+      return Pending([label, done] {
         const pulse::Waiting waiting({label.phase, label.step});
-        polling->await([&] { done.get(); });
+        polling::await([&] { done.get(); });
       });
     }
     const pulse::Waiting waiting({label.phase, label.step});
-    task();
+    polling::await(task);
     return {};
   }
 
@@ -128,7 +128,6 @@ class MpiCommunicator : public Communicator {
   HalvingSum halving_sum_;
   int rank_ = 0;
   int size_ = 1;
-  std::shared_ptr<Polling> polling_ = std::make_shared<Polling>();
   std::optional<Worker> worker_;
 };
 

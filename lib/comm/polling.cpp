@@ -5,58 +5,83 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-namespace lockstep {
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+
+namespace lockstep::polling {
 namespace {
 
+using Clock = std::chrono::steady_clock;
 using std::chrono::microseconds;
 
-constexpr microseconds kIdleLook{10};    // One that moves data takes longer.
-constexpr microseconds kLostSlice{500};  // A yield that takes this long has let another thread compute.
-constexpr microseconds kNap{1000};       // Socket buffers bridge it.
+constexpr microseconds kIdleLook{10};      // One that moves data takes longer.
+constexpr microseconds kLongestRun{3000};  // With many sockets, so may every look.
+constexpr microseconds kLostSlice{500};    // A yield that takes this long has let another thread compute.
+constexpr microseconds kNap{1000};         // Socket buffers bridge it.
 
-thread_local Polling* running = nullptr;
+struct Waiters {
+  std::mutex mutex;
+  std::condition_variable arrived;
+  std::atomic<int> count = 0;
+};
+
+// Never destroyed, because a failing job exits while its threads poll.
+Waiters& waiters() {
+  static auto* const instance = new Waiters;
+  return *instance;
+}
 
 int yield_to_system() { return static_cast<int>(syscall(SYS_sched_yield)); }
 
+class Pace {
+ public:
+  void pause() {
+    const Clock::time_point start = Clock::now();
+    if (!shares_core_ || waiters().count > 0) {
+      yield_to_system();
+      rested_ = Clock::now();
+      shares_core_ = rested_ - start > kLostSlice;
+    } else if (start - resumed_ < kIdleLook || start - rested_ > kLongestRun) {
+      std::unique_lock lock(waiters().mutex);
+      waiters().arrived.wait_for(lock, kNap, [] { return waiters().count > 0; });
+      rested_ = Clock::now();
+    }
+    resumed_ = Clock::now();
+  }
+
+ private:
+  bool shares_core_ = false;
+  Clock::time_point resumed_;
+  Clock::time_point rested_;
+};
+
+thread_local Pace* pace = nullptr;
+
 }  // namespace
 
-void Polling::run(const std::function<void()>& collective) {
-  shares_core_ = false;
-  running = this;
-  const auto leave = c10::make_scope_exit([] { running = nullptr; });
+void paced(const std::function<void()>& collective) {
+  Pace own;
+  pace = &own;
+  const auto leave = c10::make_scope_exit([] { pace = nullptr; });
   collective();
 }
 
-void Polling::await(const std::function<void()>& wait) {
-  const auto count = [this](int change) {
-    const std::scoped_lock lock(mutex_);
-    waiters_ += change;
-  };
-  count(1);
-  const auto leave = c10::make_scope_exit([&] { count(-1); });
-  awaited_.notify_one();
+void await(const std::function<void()>& wait) {
+  {
+    const std::scoped_lock lock(waiters().mutex);
+    ++waiters().count;
+  }
+  const auto leave = c10::make_scope_exit([] { --waiters().count; });
+  waiters().arrived.notify_all();
   wait();
 }
 
-void Polling::pause() {
-  const Clock::time_point start = Clock::now();
-  const bool has_worked = start - resumed_ > kIdleLook;
-  if (!shares_core_ || (!has_worked && !nap_unless_awaited())) {
-    yield_to_system();
-    shares_core_ = Clock::now() - start > kLostSlice;
-  }
-  resumed_ = Clock::now();
-}
-
-bool Polling::nap_unless_awaited() {
-  std::unique_lock lock(mutex_);
-  return !awaited_.wait_for(lock, kNap, [&] { return waiters_ > 0; });
-}
-
-}  // namespace lockstep
+}  // namespace lockstep::polling
 
 extern "C" [[gnu::visibility("default")]] int sched_yield() noexcept {
-  if (lockstep::running == nullptr) return lockstep::yield_to_system();
-  lockstep::running->pause();
+  if (lockstep::polling::pace == nullptr) return lockstep::polling::yield_to_system();
+  lockstep::polling::pace->pause();
   return 0;
 }

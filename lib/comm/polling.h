@@ -1,36 +1,19 @@
 #pragma once
 
-#include <chrono>
-#include <condition_variable>
+// Paces a thread that polls inside MPI, which calls sched_yield() after each look at the network. On a core that also
+// computes, every such call gives away a whole time slice, and the link runs dry. So this defines sched_yield(): within
+// paced() it goes on while there is work and else naps, since a sleeper gets the core back at once. On a core of its
+// own, while any result is awaited, and on all other threads, it is the system's.
+
 #include <functional>
-#include <mutex>
 
-namespace lockstep {
+namespace lockstep::polling {
 
-/// Paces a thread that polls inside MPI, which calls sched_yield() after each look at the network. On a core that
-/// also computes, every such call gives away a whole time slice, and the link runs dry. So this file defines
-/// sched_yield(): within run() it goes on while there is work and else naps, since a sleeper gets the core back at
-/// once. On a core of its own, while its result is awaited, and on all other threads, it is the system's.
-class Polling {
- public:
-  /// On the polling thread.
-  void run(const std::function<void()>& collective);
-  /// On any other: the core is free while `wait` blocks.
-  void await(const std::function<void()>& wait);
-  /// For sched_yield().
-  void pause();
+/// Calls `collective`, on a thread that runs beside the computing ones.
+void paced(const std::function<void()>& collective);
 
- private:
-  using Clock = std::chrono::steady_clock;
+/// Calls `wait`, on a thread that would otherwise compute. Open MPI lets one thread poll for all, so this is also for a
+/// collective that the caller runs itself.
+void await(const std::function<void()>& wait);
 
-  bool nap_unless_awaited();
-
-  std::mutex mutex_;
-  std::condition_variable awaited_;
-  int waiters_ = 0;
-  // The polling thread's alone.
-  bool shares_core_ = false;
-  Clock::time_point resumed_;
-};
-
-}  // namespace lockstep
+}  // namespace lockstep::polling

@@ -1,9 +1,8 @@
 #include "lib/ops/attention.h"
 
-#include <hwy/aligned_allocator.h>
-
 #include <cmath>
 
+#include "lib/core/aligned.h"
 #include "lib/core/bytes.h"
 #include "lib/ops/gemm_simd.h"
 #include "lib/ops/matmul_simd.h"
@@ -13,7 +12,7 @@ namespace lockstep::ops {
 namespace {
 
 float* scratch(size_t count) {
-  thread_local hwy::AlignedVector<float> memory;
+  thread_local AlignedFloats memory;
   if (memory.size() < count) memory.resize(count);
   return memory.data();
 }

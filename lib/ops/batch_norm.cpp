@@ -2,12 +2,12 @@
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
-#include <hwy/aligned_allocator.h>
 #include <torch/autograd.h>
 
 #include <cmath>
 #include <numeric>
 
+#include "lib/core/aligned.h"
 #include "lib/core/bytes.h"
 #include "lib/core/error.h"
 #include "lib/ops/autograd_support.h"
@@ -19,8 +19,6 @@ namespace {
 
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
-
-using PerChannel = hwy::AlignedVector<float>;  // Or each vector would straddle two cache lines.
 
 /// Cuts an activation, or one of its equal `parts`, into pieces of whole periods, and spreads them over the threads.
 class Pieces {
@@ -42,8 +40,8 @@ class Pieces {
 
   /// A per-channel array for the kernels.
   template <class OfChannel>
-  PerChannel repeat(const OfChannel& of_channel) const {
-    PerChannel values(period_);
+  AlignedFloats repeat(const OfChannel& of_channel) const {
+    AlignedFloats values(period_);
     for (int64_t c = 0; c < channels_; ++c) values[c] = static_cast<float>(of_channel(c));
     for (int64_t j = channels_; j < period_; ++j) values[j] = values[j - channels_];
     return values;
@@ -103,9 +101,9 @@ class Affine {
   double scale(int64_t channel) const { return scale_[channel]; }
 
  private:
-  PerChannel mean_;
-  PerChannel scale_;
-  PerChannel bias_;
+  AlignedFloats mean_;
+  AlignedFloats scale_;
+  AlignedFloats bias_;
   float slope_;
 };
 
@@ -125,7 +123,7 @@ void sum_over_peers(const NormPeers& peers, std::vector<double>& values) {
 double measure(const Pieces& pieces, const at::Tensor& input, const BatchNormInputs& in, float* moments) {
   // Moments about the first row: about zero, a large mean would drown the variance.
   const float* const x = floats(input);
-  PerChannel centre = pieces.repeat([&](int64_t c) { return x[pieces.first() + c]; });
+  AlignedFloats centre = pieces.repeat([&](int64_t c) { return x[pieces.first() + c]; });
   std::vector<double> sums = pieces.sum([&](int64_t start, int64_t count, float* first, float* second) {
     simd::sum_moments(x + start, count, pieces.period(), centre.data(), first, second);
   });

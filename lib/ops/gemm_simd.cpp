@@ -41,12 +41,12 @@ HWY_INLINE void transpose_square(const Load& load, float* to, size_t to_stride) 
   std::array<hn::Vec<Wide>, kWideLanes> block;
   unrolled<kWideLanes>([&](auto i) HWY_ATTR { block[i] = load(i); });
 #if HWY_TARGET != HWY_SCALAR
-  // Each round of zipping moves one bit of the place from the row's number to the column's.
+  // Each round of unzipping moves one bit of the place from the column's number to the row's.
   unrolled<hwy::CeilLog2(kWideLanes)>([&](auto /*round*/) HWY_ATTR {
     const auto before = block;
     unrolled<kWideLanes / 2>([&](auto i) HWY_ATTR {
-      block[2 * i] = hn::InterleaveWholeLower(tag, before[i], before[i + kWideLanes / 2]);
-      block[2 * i + 1] = hn::InterleaveWholeUpper(tag, before[i], before[i + kWideLanes / 2]);
+      block[i] = hn::ConcatEven(tag, before[2 * i + 1], before[2 * i]);
+      block[i + kWideLanes / 2] = hn::ConcatOdd(tag, before[2 * i + 1], before[2 * i]);
     });
   });
 #endif

@@ -69,6 +69,13 @@ def test_the_published_parameter_counts(new_run, recipe, settings, count):
     assert sum(tensor.numel() for tensor in new_run(recipe=recipe).pause_at(0, *settings).weights().values()) == count
 
 
+@pytest.mark.parametrize("settings", [*MODELS.values(), ["model.arch=vectornet", "model.width=10"]])
+def test_a_lower_precision_gives_nearly_the_same_loss(new_run, recipe, settings):
+    runs = [new_run(name, recipe).train(*settings, f"train.precision={name}") for name in ("fp32", "bf16")]
+    exact, lowered = (run.metrics("train")[0]["loss"] for run in runs)
+    assert lowered == pytest.approx(exact, rel=0.05)
+
+
 @pytest.mark.parametrize(
     ("name", "precision", "optimizer"),
     [(name, "fp64", "adamw" if "devkit" in name else "sgd") for name in MODELS] + [(n, "fp32", "sgd") for n in MODELS],

@@ -34,9 +34,8 @@ TEST_CASE("a polling thread naps on a core that computes, unless its result is a
       while (!stop.stop_requested()) {
       }
     });
-    Polling polling;
-    polling.run([&] { beside_computing = sleeps_in_yields(300); });
-    polling.await([&] { polling.run([&] { awaited = sleeps_in_yields(50); }); });
+    polling::paced([&] { beside_computing = sleeps_in_yields(300); });
+    polling::await([&] { polling::paced([&] { awaited = sleeps_in_yields(50); }); });
     outside = sleeps_in_yields(50);
   }).join();
   CHECK(beside_computing >= 10);

@@ -23,10 +23,10 @@ struct Block : Residual {
     }
   }
 
-  /// For a block that changes the width. apply(linear) appends a map of its input.
+  /// apply(linear) appends a map of the block's input. `input` is used only if that has the block's width.
   template <class Apply>
-  Value append_to(ops::RowProgram& program, const Apply& apply) const {
-    const Value residual = append(program, *shortcut.value().norm, apply(*shortcut.value().linear), !kRelu);
+  Value append_to(ops::RowProgram& program, Value input, const Apply& apply) const {
+    const Value residual = shortcut ? append(program, *shortcut->norm, apply(*shortcut->linear), !kRelu) : input;
     const Value hidden = append(program, *first.norm, apply(*first.linear), kRelu);
     return append(program, *second.norm, append(program, *second.linear, hidden), kRelu, residual);
   }
@@ -78,8 +78,8 @@ class VectorNet : public Forecaster {
  private:
   at::Tensor encode(const Batch& batch) const {
     ops::RowProgram program(kVectorWidth);
-    Value x = input_.append_to(
-        program, [&](const nn::RowLinear& linear) { return append(program, linear, ops::RowProgram::kInput); });
+    Value x = ops::RowProgram::kInput;
+    x = input_.append_to(program, x, [&](const nn::RowLinear& linear) { return append(program, linear, x); });
     // The maximum that is appended to each vector is the same along a polyline, so it is multiplied once for each.
     const auto with_maximum = [&] {
       return [&program, x, largest = program.maximum(x)](const nn::RowLinear& linear) {
@@ -87,10 +87,11 @@ class VectorNet : public Forecaster {
         return program.linear(x, halves[0], {}, program.linear(largest, halves[1], linear.bias));
       };
     };
-    for (const Block& layer : layers_) x = layer.append_to(program, with_maximum());
+    for (const Block& layer : layers_) x = layer.append_to(program, x, with_maximum());
     program.maximum(with_maximum()(*summary_));
+    const at::ScalarType type = summary_->weight.scalar_type();
     const at::Tensor features =
-        program.run({batch["vectors"].to(summary_->weight.scalar_type()), batch["polylines"], batch["polyline"]});
+        program.run({batch["vectors"].to(type), batch["polylines"], batch["polyline"]}).to(type);
     return features / at::linalg_vector_norm(features, 2, 1, /*keepdim=*/true).clamp_min(1e-12);
   }
 

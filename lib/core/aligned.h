@@ -1,0 +1,25 @@
+#pragma once
+
+#include <new>
+#include <vector>
+
+namespace lockstep {
+
+template <class T>
+struct LineAllocator {
+  using value_type = T;
+  static constexpr std::align_val_t kLine{64};
+
+  LineAllocator() = default;
+  template <class Other>
+  explicit LineAllocator(const LineAllocator<Other>& /*other*/) {}
+
+  T* allocate(size_t count) { return static_cast<T*>(::operator new(count * sizeof(T), kLine)); }
+  void deallocate(T* values, size_t /*count*/) { ::operator delete(values, kLine); }
+  bool operator==(const LineAllocator&) const = default;
+};
+
+/// Begins at a cache line, or each wide load would straddle two. Older releases of Highway have no such vector.
+using AlignedFloats = std::vector<float, LineAllocator<float>>;
+
+}  // namespace lockstep
