@@ -26,7 +26,7 @@ class Pieces {
   explicit Pieces(const at::Tensor& values, int64_t part = 0, int64_t parts = 1)
       : channels_(values.size(1)), count_(values.numel() / parts), first_(part * count_), period_(channels_) {
     constexpr int64_t kShortestPeriod = 256;
-    constexpr int64_t kMostPeriods = 256;  // Bounds the rounding of a piece's float sums.
+    constexpr int64_t kMostPeriods = 128;  // Bounds the rounding of a piece's float sums.
     constexpr int64_t kWorthAThread = 1 << 14;
     if (period_ < kShortestPeriod) period_ = round_up(kShortestPeriod, std::lcm<int64_t>(channels_, 16));
     const int64_t per_thread = std::max(kWorthAThread, divide_up(count_, at::get_num_threads()));
@@ -61,11 +61,14 @@ class Pieces {
   template <class Body>
   std::vector<double> sum(const Body& body) const {
     const int64_t pieces = divide_up(count_, piece_);
-    const at::Tensor partial = at::zeros({pieces, 2, period_}, at::kFloat);
-    float* const base = floats(partial);
-    for_each([&](int64_t start, int64_t count) {
-      float* const first = base + (start - first_) / piece_ * 2 * period_;
-      body(start, count, first, first + period_);
+    AlignedFloats partial(pieces * 2 * period_);
+    float* const base = partial.data();
+    // Backwards: the end is what the last operation left in the cache, and the next pass begins at the start.
+    at::parallel_for(0, pieces, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t piece = end; piece-- > begin;) {
+        float* const first = base + piece * 2 * period_;
+        body(first_ + piece * piece_, std::min(piece_, count_ - piece * piece_), first, first + period_);
+      }
     });
     std::vector<double> totals(2 * channels_);
     for (int64_t line = 0; line < 2 * pieces; ++line) {
@@ -186,7 +189,10 @@ struct TunedNorm : torch::autograd::Function<TunedNorm> {
     const at::Tensor grad_output = channels_innermost(grads[0]);
     const at::Tensor grad_residual = output.defined() ? at::empty_like(output) : at::Tensor();
     const at::Tensor grad_input = empty_channels_innermost(input.sizes(), input.options());
-    const at::Tensor of_parameters = at::zeros({2, channels}, at::kFloat);
+    const at::Tensor grad_weight = at::empty({channels}, at::kFloat);
+    const at::Tensor grad_bias = at::empty({channels}, at::kFloat);
+    float* const of_weight = floats(grad_weight);
+    float* const of_bias = floats(grad_bias);
     for (int64_t part = 0; part < saved[3].size(0); ++part) {
       const Pieces pieces(input, part, saved[3].size(0));
       const float* const moments = floats(saved[3], part * saved[3].stride(0));
@@ -197,14 +203,14 @@ struct TunedNorm : torch::autograd::Function<TunedNorm> {
                             count, floats(grad_residual, start), first, second);
       });
 
-      const at::Tensor totals = at::empty_like(of_parameters);
-      float* const total = floats(totals);
+      std::vector<float> total(2 * channels);
       for (int64_t c = 0; c < channels; ++c) {
         total[c] = static_cast<float>(sums[channels + c] * inverse_deviation[c]);
         total[channels + c] = static_cast<float>(sums[c]);
+        of_weight[c] = (part > 0 ? of_weight[c] : 0) + total[c];
+        of_bias[c] = (part > 0 ? of_bias[c] : 0) + total[channels + c];
       }
-      of_parameters.add_(totals);
-      if (peers != nullptr) peers->sum(totals);
+      if (peers != nullptr) peers->sum(at::from_blob(total.data(), {2, channels}, at::kFloat));
       const auto slope =
           pieces.repeat([&](int64_t c) { return -affine.scale(c) * inverse_deviation[c] * total[c] / rows; });
       const auto offset = pieces.repeat([&](int64_t c) { return -affine.scale(c) * total[channels + c] / rows; });
@@ -214,7 +220,7 @@ struct TunedNorm : torch::autograd::Function<TunedNorm> {
                              slope.data(), offset.data(), floats(grad_input, start));
       });
     }
-    return {grad_input, of_parameters[0], of_parameters[1], {}, grad_residual, {}, {}, {}};
+    return {grad_input, grad_weight, grad_bias, {}, grad_residual, {}, {}, {}};
   }
 };
 
@@ -253,7 +259,7 @@ BatchNormResult batch_norm_training(const BatchNormInputs& in) {
   }
   if (!has_tuned_kernel(in)) return batch_norm_training_reference(in);
   const at::Tensor moments = at::empty({1, 3, in.input.size(1)}, at::kFloat);
-  return {measure_and_normalise(in, moments), moments[0].narrow(0, 0, 2)};
+  return {measure_and_normalise(in, moments), moments.as_strided({2, moments.size(2)}, {moments.size(2), 1})};
 }
 
 BatchNormResult batch_norm_training_reference(const BatchNormInputs& in) {

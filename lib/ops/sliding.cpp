@@ -8,6 +8,7 @@
 
 #include "lib/ops/convolution_kernel.h"
 #include "lib/ops/gemm_simd.h"
+#include "lib/ops/lookahead.h"
 #include "lib/ops/matmul_simd.h"
 #include "lib/ops/tuning.h"
 
@@ -40,7 +41,9 @@ class SlidingKernel : public ConvolutionKernel {
       const float* const image = pad(image_of(input, n), padded);
       const float* const taps = floats(filters);
       float* const out = image_of(output, n);
+      const Lookahead next = lookahead(input, n + 1, output_height_);
       for (size_t y = 0; y < output_height_; ++y) {
+        next.fetch(static_cast<int64_t>(y));
         simd::multiply({output_width_, run_, outputs_, image + y * step_down_, step_across_, 1, taps, outputs_,
                         out + y * output_line(), outputs_, false, filter_height_, padded_line_});
       }
@@ -55,8 +58,10 @@ class SlidingKernel : public ConvolutionKernel {
       const float* const grad = image_of(grad_output, n);
       const float* const taps = floats(weight);
       std::fill_n(sums, padded_floats(), 0.0F);
+      const Lookahead to_write = lookahead(grad_input, n, filter_height_ * output_height_);
       for (size_t row = 0; row < filter_height_; ++row) {
         for (size_t y = 0; y < output_height_; ++y) {
+          to_write.fetch(static_cast<int64_t>(row * output_height_ + y));
           simd::multiply({output_width_, outputs_, run_, grad + y * output_line(), outputs_, 1, taps + row * run_,
                           filter_height_ * run_, sums + y * step_down_ + row * padded_line_, step_across_, true});
         }
@@ -86,6 +91,12 @@ class SlidingKernel : public ConvolutionKernel {
   size_t output_line() const { return output_width_ * outputs_; }
   float* image_of(const at::Tensor& values, int64_t n) const { return floats(values, values.numel() / images_ * n); }
   float* inside(float* padded, size_t y) const { return padded + (top_ + y) * padded_line_ + margin_; }
+
+  /// For the copy into or out of the padded image.
+  Lookahead lookahead(const at::Tensor& values, int64_t n, size_t parts) const {
+    if (!is_padded() || n == images_) return {};
+    return {image_of(values, n), values.numel() / images_, static_cast<int64_t>(parts)};
+  }
 
   const float* pad(const float* image, float* padded) const {
     if (!is_padded()) return image;

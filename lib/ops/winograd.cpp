@@ -111,7 +111,7 @@ Lookahead lookahead(const Layout& layout, const at::Tensor& images, int64_t firs
 /// again, are the larger part.
 int64_t group_size(const Layout& layout, int64_t inputs, int64_t outputs) {
   constexpr int64_t kRowMultiple = 24;
-  constexpr int64_t kCachedFloats = 1 << 16;
+  constexpr int64_t kCachedFloats = 24 << 10;
   const int64_t rows = std::max(kCachedFloats / (kWinogradPoints * (inputs + outputs)),
                                 layout.layers * inputs * outputs / (inputs + outputs));
   const int64_t multiple = layout.depth == 1 ? kRowMultiple : 1;
