@@ -51,6 +51,7 @@ dependencies:
   - tensorboard=2.20
   - pyyaml=6.0
   - pytest=9.1
+  - pytest-xdist=3
   - gperftools=2.18
   # Linters
   - clang-tools=22.1

@@ -43,7 +43,7 @@ ExitStatus run_bench(const Arguments& arguments, const Context& context) {
   const Configuration given(arguments, words, world.comm, context.families);
   if (!given.bench.trace.empty() && kind != "train") bad_input("a trace is of trainer bench train alone");
   if (!given.bench.trace.empty() && world.comm.is_root()) check_json_output(given.bench.trace);
-  Job job(given.job, context.families);
+  RunSettings job(given.job, context.families);
   if (job.data.path.empty() && job.data.source.kind.empty()) job.data.path = DataSettings::kSynthetic;
   const std::string model = job.family->model_name();
   const bool is_inception = kind == "train" && model == "inception_v3";

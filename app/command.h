@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "lib/comm/world.h"
+#include "lib/family/entry.h"
 #include "lib/report/log.h"
-#include "lib/train/family_entry.h"
 
 namespace lockstep {
 

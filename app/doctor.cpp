@@ -22,7 +22,7 @@ ExitStatus run_doctor(const Arguments& arguments, const Context& context) {
   }
 
   const Configuration given(arguments, arguments.words, world.comm, context.families);
-  Job job(given.job, context.families);
+  RunSettings job(given.job, context.families);
   if (job.data.path.empty() && job.data.source.kind.empty()) job.data.path = DataSettings::kSynthetic;
   const Json report = doctor::examine(request, job, given.bench, world, context.log);
   if (json) write_json(*json, report);

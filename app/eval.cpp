@@ -12,7 +12,7 @@ ExitStatus run_eval(const Arguments& arguments, const Context& context) {
   const auto json = world.comm.is_root() ? arguments.get("json") : std::nullopt;
   if (json) check_json_output(*json);
   const TrainedModel trained(arguments, arguments.words, context);
-  Job& job = *trained.job;
+  RunSettings& job = *trained.job;
   job.require_same_on_all_ranks(world.comm);
   pack_sources(job, Wanted::validation, world, context.log);
   world.watch(job.train.deadlines());

@@ -9,7 +9,7 @@
 #include "lib/formats/nifti.h"
 #include "lib/formats/raster.h"
 #include "lib/report/metrics_log.h"
-#include "lib/train/checkpoint.h"
+#include "lib/train/checkpoint/checkpoint.h"
 #include "lib/weights/pretrained.h"
 #include "lib/weights/safetensors.h"
 #include "lib/weights/torch_file.h"

@@ -8,7 +8,7 @@
 #include "data_hdf5/format.h"
 #include "lib/core/text.h"
 #include "lib/data/bad_items.h"
-#include "lib/train/job.h"
+#include "lib/train/run_settings.h"
 
 namespace lockstep {
 namespace {
@@ -58,7 +58,7 @@ Splits generate(const Arguments& arguments, Families families) {
   importer_options(arguments, {});
   std::vector<std::string> assignments(arguments.words.begin() + 1, arguments.words.end());
   assignments.front().insert(0, "family=");
-  const Job job(parse_overrides(assignments), families);
+  const RunSettings job(parse_overrides(assignments), families);
   Splits splits;
   for (const char* name : {"train", "val"}) splits[name] = job.family->generate(name);
   return splits;

@@ -5,7 +5,7 @@
 #include "lib/data/naming.h"
 #include "lib/formats/raster.h"
 #include "lib/report/page.h"
-#include "lib/train/run_folder.h"
+#include "lib/train/checkpoint/run_folder.h"
 #include "lib/train/splits.h"
 
 namespace lockstep {

@@ -1,7 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "app/configuration.h"
-#include "lib/train/job.h"
+#include "lib/train/run_settings.h"
 
 namespace lockstep {
 namespace {
@@ -19,7 +19,7 @@ void print(const Schema& schema, Log& log) {
 
 ExitStatus run_settings(const Arguments& arguments, const Context& context) {
   Configuration given(arguments, arguments.words, context.world.comm, context.families);
-  print(Job(given.job, context.families).schema(), context.log);
+  print(RunSettings(given.job, context.families).schema(), context.log);
   Schema of_bench;
   given.bench.declare(of_bench);
   print(of_bench, context.log);

@@ -1,8 +1,8 @@
+#include "app/compat/reference_flags.h"
 #include "app/configuration.h"
-#include "app/script_flags.h"
 #include "lib/core/signals.h"
+#include "lib/train/checkpoint/run_folder.h"
 #include "lib/train/run.h"
-#include "lib/train/run_folder.h"
 
 namespace lockstep {
 namespace {
@@ -33,7 +33,7 @@ ExitStatus run_train(const Arguments& typed, const Context& context) {
   if (!arguments.has("config") && exists(Path(kRecipeOfScript))) arguments.flags["config"] = kRecipeOfScript;
   const Path recipe = arguments.require("config");
   const Configuration given(arguments, arguments.words, context.world.comm, context.families);
-  const Config of_flags = settings_of_flags(arguments, Job(given.job, context.families).entry(), context.log);
+  const Config of_flags = settings_of_flags(arguments, RunSettings(given.job, context.families).entry(), context.log);
   const Config settings = overlay(given.job, of_flags);
   Path folder = arguments.get("output-dir").value_or("runs" / recipe.stem());
   if (const auto& translation = given.translation) {
@@ -53,7 +53,7 @@ ExitStatus run_train(const Arguments& typed, const Context& context) {
     return bench_command().run(passed_on(arguments, of_flags, {"config", "output", "force"}), context);
   if (given.translation)
     context.log.info("{} is a recipe of the reference script; the run is in {}", recipe.string(), folder.string());
-  Job job(settings, context.families);
+  RunSettings job(settings, context.families);
   return train(job, folder, context.world, context.log,
                {.allow_change = arguments.has("allow-change"), .pauses_on_signals = true});
 }
@@ -68,7 +68,7 @@ Command train_command() {
       {"test", "", "Score the weights instead, as trainer eval does"},
       {"output", "FILE", "Measure the speed instead, as trainer bench does"},
       {"force", "", "With --output, replace a result that was measured with other settings"}};
-  std::ranges::copy(script_flags(), std::back_inserter(flags));
+  std::ranges::copy(reference_flags(), std::back_inserter(flags));
   return {"train",
           "Train a model, or continue the run that is in the folder",
           "-f CONFIG [-o RUN] [KEY=VALUE ...]",

@@ -42,7 +42,7 @@ Config guess_settings(const NamedTensors& weights, const Configuration& given, b
 }
 
 /// For weights that do not say what they were trained on.
-Json describe_data(Job& job, const Context& context) {
+Json describe_data(RunSettings& job, const Context& context) {
   Communicator& comm = context.world.comm;
   pack_sources(job, Wanted::validation, context.world, context.log);
   if (!job.data.path.empty()) {
@@ -74,7 +74,7 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
        {"train.threads", "train.device", "train.transport", "train.reproducible", "data.workers", "data.stage_to"})
     stored.erase(key);
   if (given.job.contains("data.source.val")) stored.erase("data.path");
-  job = std::make_unique<Job>(overlay(stored, given.job), context.families);
+  job = std::make_unique<RunSettings>(overlay(stored, given.job), context.families);
   if (is_bare) {
     if (const auto split = arguments.get("split")) job->data.val_split = *split;
     checkpoint.state.data = describe_data(*job, context);

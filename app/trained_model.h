@@ -1,8 +1,8 @@
 #pragma once
 
 #include "app/configuration.h"
-#include "lib/train/checkpoint.h"
-#include "lib/train/job.h"
+#include "lib/train/checkpoint/checkpoint.h"
+#include "lib/train/run_settings.h"
 
 namespace lockstep {
 
@@ -17,8 +17,8 @@ struct TrainedModel {
 
   Path path;
   int64_t step = 0;
-  std::unique_ptr<Job> job;
-  std::vector<std::unique_ptr<FamilyLoop>> loops;
+  std::unique_ptr<RunSettings> job;
+  std::vector<std::unique_ptr<FamilyModel>> loops;
 
  private:
   void add_model(const Checkpoint& checkpoint, const Path& file, World& world);

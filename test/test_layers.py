@@ -5,13 +5,13 @@ import re
 from support import ROOT
 
 LAYERS = [
-    *("app", "lib/families", "lib/bench", "lib/train", "lib/data", "lib/weights", "lib/nn", "lib/ops", "lib/comm"),
-    *("lib/device", "lib/report", "data_hdf5", "lib/imaging", "lib/formats", "lib/core"),
+    *("app", "lib/families", "lib/bench", "lib/train", "lib/family", "lib/data", "lib/weights", "lib/nn", "lib/ops"),
+    *("lib/comm", "lib/device", "lib/report", "data_hdf5", "lib/imaging", "lib/formats", "lib/core"),
 ]
 ONLY_IN = {
     "mpi.h": "lib/comm/",
     "hdf5.h": "data_hdf5/library.h",
-    "oneapi/": "lib/ops/onednn.cpp",
+    "oneapi/": "lib/ops/conv/onednn.cpp",
     "tiffio.h": "lib/formats/",
     "nccl.h": "lib/comm/nccl_communicator.cpp",
     **dict.fromkeys(("cuda", "ATen/cuda/", "c10/cuda/"), "lib/device/cuda.cpp"),

@@ -5,9 +5,9 @@
 #include "app/run.h"
 #include "lib/core/hash.h"
 #include "lib/core/random.h"
+#include "lib/family/make_entry.h"
 #include "lib/formats/csv.h"
 #include "lib/nn/blocks.h"
-#include "lib/train/loop.h"
 
 using namespace lockstep;
 
@@ -104,11 +104,11 @@ class Regression {
   }
 
   static ScoreLayout score_layout() { return {.counts = 1, .columns = 1, .rankings = {{"rmse", false}}}; }
-  static Tally score(Model& model, const Batch& batch) {
+  static MetricTotals score(Model& model, const Batch& batch) {
     return {at::full({1}, batch.samples, at::kLong), measure(model, batch).at("squares").view({1, 1})};
   }
-  static Json summarise(const Tally& tally) {
-    const double mean = tally.rows.sum().item<double>() / tally.counts.item<double>();
+  static Json summarise(const MetricTotals& totals) {
+    const double mean = totals.rows.sum().item<double>() / totals.counts.item<double>();
     return {{"loss", mean}, {"rmse", std::sqrt(mean)}};
   }
 

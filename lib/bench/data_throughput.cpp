@@ -7,7 +7,7 @@
 #include "lib/core/process.h"
 #include "lib/core/text.h"
 #include "lib/train/splits.h"
-#include "lib/train/trainer.h"
+#include "lib/train/step/step_runner.h"
 
 namespace lockstep {
 namespace {
@@ -41,7 +41,7 @@ Json time_reader_alone(const Reader& data, const BatchPlan& plan, Span steps, in
 
 }  // namespace
 
-Json bench_data(Job& job, const BenchSettings& settings, World& world, Log& log,
+Json bench_data(RunSettings& job, const BenchSettings& settings, World& world, Log& log,
                 const std::function<void()>& before_timing) {
   pack_sources(job, Wanted::training, world, log);
   stage_data(job, Wanted::training, world, log);

@@ -31,7 +31,7 @@ void end_operation(const at::RecordFunction& call, at::ObserverContext* context)
 
 }  // namespace
 
-double count_training_flop(FamilyLoop& loop, const Batch& batch) {
+double count_training_flop(FamilyModel& loop, const Batch& batch) {
   const bool were_tuned = ops::are_tuned_kernels_enabled();
   ops::enable_tuned_kernels(false);
   multiply_adds = 0;

@@ -52,7 +52,7 @@ Json ResultEntry::read() const {
   return results;
 }
 
-void ResultEntry::check(const Job& job, bool force) const {
+void ResultEntry::check(const RunSettings& job, bool force) const {
   check_writable(path_);
   const Json section = read().value(section_, Json::object());
   if (force || !section.contains(rate_key_)) return;
@@ -69,7 +69,7 @@ void ResultEntry::check(const Job& job, bool force) const {
   }
 }
 
-void ResultEntry::write(const Job& job, Json measurements, bool force) const {
+void ResultEntry::write(const RunSettings& job, Json measurements, bool force) const {
   const Turn turn(path_);
   check(job, force);
   measurements.update({{"commit", commit()}, {"host", host_name()}, {"settings", job.schema().values()}});

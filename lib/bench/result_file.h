@@ -3,7 +3,7 @@
 #include <string>
 
 #include "lib/core/json.h"
-#include "lib/train/job.h"
+#include "lib/train/run_settings.h"
 
 namespace lockstep {
 
@@ -15,11 +15,11 @@ class ResultEntry {
 
   /// Throws an InputError if the file cannot be read or written, or, unless `force`, if the entry is there and was
   /// measured with other settings.
-  void check(const Job& job, bool force) const;
+  void check(const RunSettings& job, bool force) const;
 
   /// Safe while other jobs write to the file too. Unless `force`, it checks again. The entry's rate is the
   /// "samples_per_second" of `measurements`, or else their "bus_bytes_per_second".
-  void write(const Job& job, Json measurements, bool force = true) const;
+  void write(const RunSettings& job, Json measurements, bool force = true) const;
 
  private:
   Json read() const;

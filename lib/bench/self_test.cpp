@@ -6,10 +6,10 @@
 
 #include "lib/bench/collective_contract.h"
 #include "lib/core/text.h"
+#include "lib/train/checkpoint/run_folder.h"
 #include "lib/train/run.h"
-#include "lib/train/run_folder.h"
 #include "lib/train/splits.h"
-#include "lib/train/trainer.h"
+#include "lib/train/step/step_runner.h"
 
 namespace lockstep {
 namespace {
@@ -82,7 +82,7 @@ class SelfTest {
   SelfTest(const Config& recipe, Families families, Path scratch, World& world, Log& log)
       : families_(families), scratch_(std::move(scratch)), world_(world), log_(log) {
     // Two micro-batches a rank; in the short step one, and the last rank has none.
-    const int64_t micro_batch = Job(recipe, families).train.micro_batch;
+    const int64_t micro_batch = RunSettings(recipe, families).train.micro_batch;
     const int64_t ranks = world.comm.size();
     const int64_t batch = 2 * micro_batch * ranks;
     const int64_t samples = kFullStepsPerEpoch * batch + micro_batch * std::max<int64_t>(ranks - 1, 1);
@@ -113,7 +113,7 @@ class SelfTest {
 
   Outcome run(const std::string& name, const Assignments& changes) {
     const RunPaths paths{scratch_ / name};
-    Job job(settings(changes), families_);
+    RunSettings job(settings(changes), families_);
     Log silent(/*speaks=*/false);
     train(job, paths.folder, world_, silent);
     world_.alarm.set_witness({});  // It holds the claim on the folder.
@@ -139,11 +139,11 @@ class SelfTest {
   }
 
   void check_gradients() {
-    Job job(settings({"train.precision=fp32"}), families_);
+    RunSettings job(settings({"train.precision=fp32"}), families_);
     const auto data = open_split(job, job.data.train_split, world_.comm);
     const auto loop = job.make_loop(data->description(), world_);
     Checked checked(world_.devices.comm(), world_.comm);
-    Trainer trainer(job, *loop, *data, world_, checked, log_);
+    StepRunner trainer(job, *loop, *data, world_, checked, log_);
     trainer.describe_ranks();
     for (trainer.seek({0, kSteps}); trainer.step() < kSteps;) trainer.take_step();
 

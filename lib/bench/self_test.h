@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lib/report/log.h"
-#include "lib/train/job.h"
+#include "lib/train/run_settings.h"
 
 namespace lockstep {
 

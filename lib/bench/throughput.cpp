@@ -11,7 +11,7 @@
 #include "lib/core/text.h"
 #include "lib/report/progress.h"
 #include "lib/train/splits.h"
-#include "lib/train/trainer.h"
+#include "lib/train/step/step_runner.h"
 
 namespace lockstep {
 namespace {
@@ -29,7 +29,7 @@ void apply_scaling(const std::string& scaling, TrainSettings& train, int ranks) 
 /// Takes the steps, and keeps this rank's figures.
 class Timing {
  public:
-  Timing(Trainer& trainer, const BenchSettings& settings, World& world, Log& log)
+  Timing(StepRunner& trainer, const BenchSettings& settings, World& world, Log& log)
       : trainer_(trainer),
         world_(world),
         end_(settings.warmup_steps + settings.steps),
@@ -90,13 +90,13 @@ class Timing {
     return seconds;
   }
 
-  Trainer& trainer_;
+  StepRunner& trainer_;
   World& world_;
   int64_t end_;
   Progress progress_;
 };
 
-double flop_a_sample(FamilyLoop& loop, const Reader& data, const BatchPlan& plan, const Device& device) {
+double flop_a_sample(FamilyModel& loop, const Reader& data, const BatchPlan& plan, const Device& device) {
   Draws draws = plan.draws(0, 0);
   draws.resize(std::min<size_t>(draws.size(), 2));
   Loader loader([&] { return draws; }, [&](const Draws& some) { return loop.make_batch(data, some); }, 0, 0);
@@ -131,7 +131,7 @@ std::pair<const char*, std::string> find_limit(const AllRanks& ranks, const std:
 
 }  // namespace
 
-Json bench_training(Job& job, const BenchSettings& settings, World& world, Log& log,
+Json bench_training(RunSettings& job, const BenchSettings& settings, World& world, Log& log,
                     const std::function<void()>& before_timing) {
   constexpr int64_t kFewestSteps = 4;
   if (settings.warmup_steps + settings.steps < kFewestSteps) {
@@ -147,7 +147,7 @@ Json bench_training(Job& job, const BenchSettings& settings, World& world, Log& 
   stage_data(job, Wanted::training, world, log);
   const auto data = open_split(job, job.data.train_split, world.comm);
   const auto loop = job.make_loop(data->description(), world);
-  std::optional<Trainer> trainer(std::in_place, job, *loop, *data, world, world.devices.comm(), log);
+  std::optional<StepRunner> trainer(std::in_place, job, *loop, *data, world, world.devices.comm(), log);
   const Device& device = world.devices.device();
   before_timing();
   trainer->describe();

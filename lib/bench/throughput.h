@@ -4,7 +4,7 @@
 
 #include "lib/bench/settings.h"
 #include "lib/report/log.h"
-#include "lib/train/job.h"
+#include "lib/train/run_settings.h"
 
 namespace lockstep {
 
@@ -12,11 +12,11 @@ namespace lockstep {
 // settings are resolved.
 
 /// Real training steps, loading included, without validation, logs or checkpoints.
-Json bench_training(Job& job, const BenchSettings& settings, World& world, Log& log,
+Json bench_training(RunSettings& job, const BenchSettings& settings, World& world, Log& log,
                     const std::function<void()>& before_timing);
 
 /// The loader with the family's training transforms, and the reader alone.
-Json bench_data(Job& job, const BenchSettings& settings, World& world, Log& log,
+Json bench_data(RunSettings& job, const BenchSettings& settings, World& world, Log& log,
                 const std::function<void()>& before_timing);
 
 }  // namespace lockstep

@@ -14,7 +14,7 @@ namespace lockstep {
 namespace {
 
 /// What one rank found.
-struct Claim {
+struct RankGpus {
   std::string host;
   int visible = 0;
   std::string uuid;  ///< Of the card that it would take.
@@ -25,7 +25,7 @@ struct Claim {
   std::string serialize() const {
     return to_text(Json::array({host, visible, uuid, description, why_none, allocation}));
   }
-  static Claim parse(const std::string& text) {
+  static RankGpus parse(const std::string& text) {
     const Json json = parse_json_or_null(text);
     return {json[0], json[1], json[2], json[3], json[4], json[5]};
   }
@@ -41,44 +41,43 @@ std::string find_allocation() {
   return "";
 }
 
-std::vector<Claim> gather(const Claim& mine, Communicator& host) {
-  std::vector<Claim> claims;
+std::vector<RankGpus> gather(const RankGpus& mine, Communicator& host) {
+  std::vector<RankGpus> ranks;
   for (const std::string& text : gather_bytes(host, mine.serialize(), {"choosing GPUs"})) {
-    claims.push_back(Claim::parse(text));
+    ranks.push_back(RankGpus::parse(text));
   }
-  return claims;
+  return ranks;
 }
 
-bool should_use_gpus(const DeviceRequest& request, const std::vector<Claim>& claims) {
-  const auto lacking = std::ranges::find(claims, 0, &Claim::visible);
-  if (lacking == claims.end()) return true;
+bool should_use_gpus(const DeviceRequest& request, const std::vector<RankGpus>& ranks) {
+  const auto lacking = std::ranges::find(ranks, 0, &RankGpus::visible);
+  if (lacking == ranks.end()) return true;
   const auto refuse = [&](const std::string& reason, const char* advice) {
-    bad_input("{}, but rank {} on {} can use no GPU: {}{}", reason, lacking - claims.begin(), lacking->host,
+    bad_input("{}, but rank {} on {} can use no GPU: {}{}", reason, lacking - ranks.begin(), lacking->host,
               lacking->why_none, advice);
   };
   constexpr const char* kOrCpus = "; to train on CPUs all the same, set train.device=cpu";
   if (request.device == "cuda") refuse("train.device is cuda", "");
   if (request.transport == "nccl") refuse("train.transport is nccl", "");
-  for (size_t rank = 0; rank < claims.size(); ++rank) {
-    if (claims[rank].visible > 0) refuse(fmt::format("rank {} on {} has a GPU", rank, claims[rank].host), kOrCpus);
-    if (!claims[rank].allocation.empty())
-      refuse(fmt::format("this job has GPUs ({})", claims[rank].allocation), kOrCpus);
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    if (ranks[rank].visible > 0) refuse(fmt::format("rank {} on {} has a GPU", rank, ranks[rank].host), kOrCpus);
+    if (!ranks[rank].allocation.empty()) refuse(fmt::format("this job has GPUs ({})", ranks[rank].allocation), kOrCpus);
   }
   return false;
 }
 
 // By UUID, because every rank may call its card number 0.
-void refuse_shared_cards(const std::vector<Claim>& claims) {
+void refuse_shared_cards(const std::vector<RankGpus>& ranks) {
   std::map<std::string, size_t> owners;
-  for (size_t rank = 0; rank < claims.size(); ++rank) {
-    const Claim& claim = claims[rank];
-    if (const auto [owner, is_first] = owners.emplace(claim.uuid, rank); !is_first) {
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    const RankGpus& gpus = ranks[rank];
+    if (const auto [owner, is_first] = owners.emplace(gpus.uuid, rank); !is_first) {
       bad_input(
           "ranks {} and {} would share {} on {}, which has {} and shows them {}. NCCL needs a GPU for each rank: start "
           "that many, or set train.transport=mpi to share",
-          owner->second, rank, claim.uuid, claim.host,
-          format_count(std::ranges::count(claims, claim.host, &Claim::host), "rank"),
-          format_count(claim.visible, "GPU"));
+          owner->second, rank, gpus.uuid, gpus.host,
+          format_count(std::ranges::count(ranks, gpus.host, &RankGpus::host), "rank"),
+          format_count(gpus.visible, "GPU"));
     }
   }
 }
@@ -93,21 +92,21 @@ Communicator& DeviceGroup::express() {
 void DeviceGroup::open(const DeviceRequest& request, const Topology& topology, Alarm& alarm) {
   if (request.device == "cpu" || device_.is_gpu()) return;
   const gpu::Survey survey = gpu::survey();
-  Claim mine{.host = host_name(),
-             .visible = static_cast<int>(survey.cards.size()),
-             .why_none = survey.why_none,
-             .allocation = find_allocation()};
+  RankGpus mine{.host = host_name(),
+                .visible = static_cast<int>(survey.cards.size()),
+                .why_none = survey.why_none,
+                .allocation = find_allocation()};
   const int index = topology.local_rank(host_.rank()) % std::max(mine.visible, 1);
   if (mine.visible > 0) {
     const gpu::Card& card = survey.cards[index];
     mine.uuid = card.uuid;
     mine.description = fmt::format("GPU {} ({}, {}, {})", index, card.name, format_bytes(card.memory_bytes), card.uuid);
   }
-  const std::vector<Claim> claims = gather(mine, host_);
-  if (!should_use_gpus(request, claims)) return;
-  if (request.transport != "mpi") refuse_shared_cards(claims);
+  const std::vector<RankGpus> ranks = gather(mine, host_);
+  if (!should_use_gpus(request, ranks)) return;
+  if (request.transport != "mpi") refuse_shared_cards(ranks);
 
-  for (const Claim& claim : claims) cards_.push_back(claim.description);
+  for (const RankGpus& gpus : ranks) cards_.push_back(gpus.description);
   device_ = Device(index, survey.cards[index]);
   if (request.transport == "mpi") {
     gpu_comm_ = make_staged_communicator(device_);

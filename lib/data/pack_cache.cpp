@@ -2,7 +2,7 @@
 
 #include "data_hdf5/batch_plan.h"
 #include "data_hdf5/format.h"
-#include "lib/core/claim.h"
+#include "lib/core/folder_lock.h"
 #include "lib/core/hash.h"
 #include "lib/core/parallel.h"
 #include "lib/core/random.h"
@@ -27,10 +27,10 @@ uint64_t stamp_all(const Items& items, World& world) {
 }
 
 /// Null, after a second or more, if another job has it.
-std::unique_ptr<Claim> try_to_claim(const Path& folder) try {
-  auto claim = std::make_unique<Claim>(folder / ".lock");
+std::unique_ptr<FolderLock> try_to_claim(const Path& folder) try {
+  auto claim = std::make_unique<FolderLock>(folder / ".lock");
   return claim->sign_and_win() ? std::move(claim) : nullptr;
-} catch (const Claim::InUse&) {
+} catch (const FolderLock::InUse&) {
   return nullptr;
 }
 
@@ -48,7 +48,7 @@ Path pack_once(const CacheRequest& request, World& world, Log& log) {
   const std::string name = fmt::format("{}-{}", request.importer.kind, to_hex(stamp_all(*splits[kSplit], world)));
   const Path data = request.cache / name;
 
-  std::unique_ptr<Claim> turn;
+  std::unique_ptr<FolderLock> turn;
   const auto is_there = [&] { return exists(data / kSplit / kManifestName); };
   if (world.comm.is_root() && !is_there()) {
     make_folders(data);

@@ -2,12 +2,12 @@
 
 #include "lib/core/pulse.h"
 #include "lib/core/signals.h"
-#include "lib/train/attempt.h"
 #include "lib/train/splits.h"
+#include "lib/train/training_loop.h"
 
 namespace lockstep {
 
-ExitStatus train(Job& job, const Path& folder, World& world, Log& log, const RunOptions& options) {
+ExitStatus train(RunSettings& job, const Path& folder, World& world, Log& log, const RunOptions& options) {
   pulse::enter({"starting"}, pulse::Pace::slow);
   job.require_same_on_all_ranks(world.comm);
   require_agreement(world.comm, {{"--allow-change", options.allow_change}}, "give all ranks one command line");
@@ -26,7 +26,7 @@ ExitStatus train(Job& job, const Path& folder, World& world, Log& log, const Run
   stage_data(job, Wanted::both, world, log);
   const auto data = open_split(job, job.data.train_split, world.comm);
   const auto val = open_validation_split(job, world.comm);
-  Attempt attempt(job, *data, val.get(), paths, files.get(), world, log);
+  TrainingLoop attempt(job, *data, val.get(), paths, files.get(), world, log);
   attempt.continue_from(std::move(earlier), options.allow_change);
   if (options.pauses_on_signals) catch_stop_signals();  // Again, since MPI, CUDA and NCCL have started meanwhile.
   return attempt.run();

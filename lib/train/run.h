@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lib/report/log.h"
-#include "lib/train/job.h"
+#include "lib/train/run_settings.h"
 
 namespace lockstep {
 
@@ -12,6 +12,6 @@ struct RunOptions {
 
 /// Trains to the end or to a pause, continuing the run in `folder` if it is this one. All input is checked before
 /// anything is written. Collective.
-ExitStatus train(Job& job, const Path& folder, World& world, Log& log, const RunOptions& options = {});
+ExitStatus train(RunSettings& job, const Path& folder, World& world, Log& log, const RunOptions& options = {});
 
 }  // namespace lockstep

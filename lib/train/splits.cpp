@@ -13,7 +13,7 @@ namespace {
 
 constexpr Label kOpening{"opening the data"};
 
-std::unique_ptr<Reader> open_packed(const Job& job, const std::string& split, Communicator& comm) {
+std::unique_ptr<Reader> open_packed(const RunSettings& job, const std::string& split, Communicator& comm) {
   const auto staged = job.data.staged.find(split);
   const Path folder = staged != job.data.staged.end() ? Path(staged->second) : Path(job.data.path) / split;
   // Each rank reads its own, since a path may lead to a different copy on each host.
@@ -33,7 +33,7 @@ std::unique_ptr<Reader> open_packed(const Job& job, const std::string& split, Co
 }
 
 /// Empty if there is none.
-std::string validation_split_name(const Job& job, Communicator& comm) {
+std::string validation_split_name(const RunSettings& job, Communicator& comm) {
   if (!job.data.val_split.empty()) return job.data.val_split;
   const bool present = job.data.fold || job.data.path == DataSettings::kSynthetic ||
                        (comm.is_root() && std::ranges::count(list_splits(job.data.path), "val") != 0);
@@ -42,7 +42,7 @@ std::string validation_split_name(const Job& job, Communicator& comm) {
 
 }  // namespace
 
-void pack_sources(Job& job, Wanted wanted, World& world, Log& log) {
+void pack_sources(RunSettings& job, Wanted wanted, World& world, Log& log) {
   DataSettings& data = job.data;
   if (data.source.kind.empty() || !data.path.empty()) return;
   const std::vector<Importer>& importers = job.entry().importers;
@@ -72,7 +72,7 @@ void pack_sources(Job& job, Wanted wanted, World& world, Log& log) {
   if (data.path.empty()) data.path = split.parent_path();
 }
 
-void stage_data(Job& job, Wanted wanted, World& world, Log& log) {
+void stage_data(RunSettings& job, Wanted wanted, World& world, Log& log) {
   DataSettings& data = job.data;
   if (data.stage_to.empty() || data.path.empty() || data.path == DataSettings::kSynthetic) return;
   pulse::enter({"staging the data"}, pulse::Pace::slow);
@@ -86,7 +86,7 @@ void stage_data(Job& job, Wanted wanted, World& world, Log& log) {
   if (wanted != Wanted::training && !split.empty() && !(data.fold && split == "val")) stage(split);
 }
 
-std::unique_ptr<Reader> open_split(const Job& job, const std::string& split, Communicator& comm) {
+std::unique_ptr<Reader> open_split(const RunSettings& job, const std::string& split, Communicator& comm) {
   const DataSettings& data = job.data;
   if (data.path.empty()) bad_input("data.path is not set; name a packed data set, or 'synthetic'");
   if (data.path == DataSettings::kSynthetic) {
@@ -97,7 +97,7 @@ std::unique_ptr<Reader> open_split(const Job& job, const std::string& split, Com
   return select_fold(open_packed(job, data.train_split, comm), split == "val" ? kValFolds : kTrainFolds, *data.fold);
 }
 
-std::unique_ptr<Reader> open_validation_split(const Job& job, Communicator& comm) {
+std::unique_ptr<Reader> open_validation_split(const RunSettings& job, Communicator& comm) {
   const std::string name = validation_split_name(job, comm);
   return name.empty() ? nullptr : open_split(job, name, comm);
 }

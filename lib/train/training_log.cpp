@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-TrainingLog::TrainingLog(const Trainer& trainer, RunState& state, RunFolder* folder, const Device& device)
+TrainingLog::TrainingLog(const StepRunner& trainer, RunState& state, RunFolder* folder, const Device& device)
     : trainer_(trainer),
       state_(state),
       folder_(folder),

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "lib/report/progress.h"
-#include "lib/train/run_folder.h"
-#include "lib/train/trainer.h"
+#include "lib/train/checkpoint/run_folder.h"
+#include "lib/train/step/step_runner.h"
 
 namespace lockstep {
 
@@ -10,7 +10,7 @@ namespace lockstep {
 class TrainingLog {
  public:
   /// All must outlive it. `folder` is null on all ranks but 0.
-  TrainingLog(const Trainer& trainer, RunState& state, RunFolder* folder, const Device& device);
+  TrainingLog(const StepRunner& trainer, RunState& state, RunFolder* folder, const Device& device);
 
   /// Takes up the state, which may be a checkpoint's.
   void begin();
@@ -36,7 +36,7 @@ class TrainingLog {
   Json metrics_line(const char* split) const;
   void mark() { logged_ = {state_.step, state_.train_seconds, trainer_.seconds_waiting_for_data()}; }
 
-  const Trainer& trainer_;
+  const StepRunner& trainer_;
   RunState& state_;
   RunFolder* folder_;
   const Device& device_;

@@ -34,14 +34,14 @@ std::vector<std::string> gather_names(const Json& mine, Communicator& comm) {
 
 }  // namespace
 
-Json validate(FamilyLoop& loop, const Reader& split, const Job& job, World& world, Log& log, bool interim) {
+Json validate(FamilyModel& loop, const Reader& split, const RunSettings& job, World& world, Log& log, bool interim) {
   Json scores = validate_unless([] { return false; }, loop, split, job, world, log, interim).value();
   scores.erase(kScoreDetails);
   return scores;
 }
 
-std::optional<Json> validate_unless(const std::function<bool()>& gives_up, FamilyLoop& loop, const Reader& split,
-                                    const Job& job, World& world, Log& log, bool interim) {
+std::optional<Json> validate_unless(const std::function<bool()>& gives_up, FamilyModel& loop, const Reader& split,
+                                    const RunSettings& job, World& world, Log& log, bool interim) {
   const ScoreLayout layout = loop.score_layout();
   const int64_t batch_size = job.validation_batch(layout);
   const Span mine = share_of(divide_up(split.size(), batch_size), world.comm.rank(), world.comm.size());
@@ -68,10 +68,10 @@ std::optional<Json> validate_unless(const std::function<bool()>& gives_up, Famil
   for (int64_t done = 1; done <= mine.size() && !gives_up(); ++done) {
     Batch batch = loader.next().value();
     uploader.send(batch.all_tensors());
-    const Tally tally = loop.score(batch);
-    counts.add_(tally.counts.to(device.id()));
-    rows.push_back(tally.rows.to(at::kDouble, /*non_blocking=*/false, /*copy=*/true));
-    for (const std::string& name : tally.names) names.push_back(name);
+    const MetricTotals of_batch = loop.score(batch);
+    counts.add_(of_batch.counts.to(device.id()));
+    rows.push_back(of_batch.rows.to(at::kDouble, /*non_blocking=*/false, /*copy=*/true));
+    for (const std::string& name : of_batch.names) names.push_back(name);
     samples += batch.samples;
     progress.update(split.size() * done / mine.size());
   }

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "lib/core/process.h"
-#include "lib/train/family_entry.h"
+#include "lib/family/entry.h"
 #include "lib/weights/safetensors.h"
 
 namespace lockstep::test {

@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "lib/families/classification/family.h"
-#include "lib/train/loop.h"
+#include "lib/family/make_entry.h"
 #include "test/families/families.h"
 
 namespace lockstep::test {
@@ -73,7 +73,7 @@ class Faulty : public Classification {
     return sums;
   }
 
-  Tally score(Model& model, const Batch& batch) const {
+  MetricTotals score(Model& model, const Batch& batch) const {
     static std::atomic<int64_t> calls = 0;
     if (fault("slow_validation")) std::puts("scoring a batch slowly"), std::fflush(stdout);
     delay("validation", calls);

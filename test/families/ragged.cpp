@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "lib/core/error.h"
+#include "lib/family/make_entry.h"
 #include "lib/nn/layers.h"
-#include "lib/train/loop.h"
 #include "test/families/families.h"
 
 namespace lockstep::test {
@@ -161,10 +161,12 @@ class Ragged {
             {"dice", 1 - (2 * overlap[0] / (overlap[1] + 1e-5)).mean()}};
   }
 
-  Tally score(Model& model, const Batch& batch) const {
+  MetricTotals score(Model& model, const Batch& batch) const {
     return {at::full({1}, batch.counts[0], at::kLong), measure(model, batch).at("node").view({1, 1})};
   }
-  static Json summarise(const Tally& tally) { return {{"loss", (tally.rows.sum() / tally.counts[0]).item<double>()}}; }
+  static Json summarise(const MetricTotals& totals) {
+    return {{"loss", (totals.rows.sum() / totals.counts[0]).item<double>()}};
+  }
 
  private:
   bool skips_;

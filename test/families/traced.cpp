@@ -5,7 +5,7 @@
 #include "lib/families/points/family.h"
 #include "lib/families/segmentation/family.h"
 #include "lib/families/volume/family.h"
-#include "lib/train/loop.h"
+#include "lib/family/make_entry.h"
 #include "test/families/families.h"
 
 namespace lockstep::test {
@@ -41,7 +41,7 @@ class Traced : public Classification {
     return Classification::measure(model, batch);
   }
 
-  Tally score(Model& model, const Batch& batch) const {
+  MetricTotals score(Model& model, const Batch& batch) const {
     record("val", model, batch);
     return Classification::score(model, batch);
   }

@@ -6,7 +6,7 @@
 #include "data_hdf5/batch_plan.h"
 #include "data_hdf5/shard_reader.h"
 #include "data_hdf5/writer.h"
-#include "lib/train/checkpoint.h"
+#include "lib/train/checkpoint/checkpoint.h"
 #include "test/unit/support.h"
 
 namespace lockstep::test {

@@ -1,8 +1,8 @@
-// lib/ops/gpu_kernels.cu for the simulation: the same functions, a thread after another and the last first.
+// lib/ops/gpu/gpu_kernels.cu for the simulation: the same functions, a thread after another and the last first.
 
 #include "lib/core/process.h"
-#include "lib/ops/point_kernels.h"
-#include "lib/ops/upsampled_loss_kernels.h"
+#include "lib/ops/loss/upsampled_loss_kernels.h"
+#include "lib/ops/points/point_kernels.h"
 #include "test/simulated_gpu/streams.h"
 
 namespace lockstep::kernels {

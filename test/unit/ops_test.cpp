@@ -6,9 +6,9 @@
 #include "lib/ops/batch_norm.h"
 #include "lib/ops/convolution.h"
 #include "lib/ops/dense.h"
+#include "lib/ops/loss/upsampled_loss_kernels.h"
 #include "lib/ops/tuning.h"
 #include "lib/ops/upsampled_loss.h"
-#include "lib/ops/upsampled_loss_kernels.h"
 #include "test/unit/tensor_support.h"
 
 namespace lockstep::test {

@@ -3,8 +3,8 @@
 #include "lib/families/points/patches.h"
 #include "lib/ops/dense.h"
 #include "lib/ops/grouping.h"
-#include "lib/ops/point_kernels.h"
 #include "lib/ops/point_search.h"
+#include "lib/ops/points/point_kernels.h"
 #include "test/unit/tensor_support.h"
 
 namespace lockstep::test {

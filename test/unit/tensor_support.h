@@ -6,8 +6,8 @@
 
 #include <numeric>
 
+#include "lib/family/model_state.h"
 #include "lib/nn/layers.h"
-#include "lib/train/flat_parameters.h"
 #include "test/unit/support.h"
 
 namespace lockstep::test {

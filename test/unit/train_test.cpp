@@ -3,7 +3,7 @@
 #include <torch/autograd.h>
 
 #include "lib/nn/layers.h"
-#include "lib/train/reducer.h"
+#include "lib/train/step/reducer.h"
 #include "test/unit/support.h"
 
 namespace lockstep::test {

@@ -1,6 +1,6 @@
 #include "lib/families/volume/arrays.h"
 #include "lib/families/volume/inference.h"
-#include "lib/train/schedule.h"
+#include "lib/train/step/schedule.h"
 #include "test/unit/tensor_support.h"
 
 namespace lockstep::test {

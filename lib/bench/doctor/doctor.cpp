@@ -27,7 +27,7 @@ void open_devices(DeviceRequest& where, World& world, Json& findings) {
   }
 }
 
-std::vector<Path> shards_of(const Job& job) {
+std::vector<Path> shards_of(const RunSettings& job) {
   if (job.data.path == DataSettings::kSynthetic) return {};
   const Path folder = Path(job.data.path) / job.data.train_split;
   const Manifest manifest = Manifest::parse(
@@ -84,7 +84,7 @@ void print(const Json& report, Log& log) {
 
 }  // namespace
 
-Json examine(const Request& request, Job& job, const BenchSettings& settings, World& world, Log& log) {
+Json examine(const Request& request, RunSettings& job, const BenchSettings& settings, World& world, Log& log) {
   pack_sources(job, Wanted::training, world, log);
   world.watch(job.train.deadlines());
   const std::vector<Path> shards = shards_of(job);

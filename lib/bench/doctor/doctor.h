@@ -2,7 +2,7 @@
 
 #include "lib/bench/settings.h"
 #include "lib/report/log.h"
-#include "lib/train/job.h"
+#include "lib/train/run_settings.h"
 
 namespace lockstep::doctor {
 
@@ -15,6 +15,6 @@ struct Request {
 
 /// Measures the launch and the hardware, prints what it finds, and returns it all; docs/benchmarking.md has the fields.
 /// Collective.
-Json examine(const Request& request, Job& job, const BenchSettings& settings, World& world, Log& log);
+Json examine(const Request& request, RunSettings& job, const BenchSettings& settings, World& world, Log& log);
 
 }  // namespace lockstep::doctor

@@ -2,7 +2,7 @@
 
 #include "lib/families/classification/family.h"
 #include "lib/families/classification/reference.h"
-#include "lib/train/loop.h"
+#include "lib/family/make_entry.h"
 
 namespace lockstep::classification {
 

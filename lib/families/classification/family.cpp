@@ -139,7 +139,7 @@ ScoreLayout Classification::score_layout() const {
 }
 
 // Without smoothing, so that the loss of one checkpoint does not depend on how it was trained.
-Tally Classification::score(Model& model, const Batch& batch) const {
+MetricTotals Classification::score(Model& model, const Batch& batch) const {
   const at::Tensor output = logits(model, batch);
   const at::Tensor& labels = batch["labels"];
   const at::Tensor of_class = labels.unsqueeze(1).eq(at::arange(classes_, labels.options()));
@@ -150,15 +150,15 @@ Tally Classification::score(Model& model, const Batch& batch) const {
       summed_cross_entropy(output.to(at::kDouble), labels, 0).view({1, 1})};
 }
 
-Json Classification::summarise(const Tally& tally) {
-  const auto mean = [&](const at::Tensor& sum) { return sum.item<double>() / tally.counts[kSamples].item<double>(); };
-  const at::Tensor by_class = tally.counts.slice(0, kCounts).view({2, -1}).to(at::kDouble);
+Json Classification::summarise(const MetricTotals& totals) {
+  const auto mean = [&](const at::Tensor& sum) { return sum.item<double>() / totals.counts[kSamples].item<double>(); };
+  const at::Tensor by_class = totals.counts.slice(0, kCounts).view({2, -1}).to(at::kDouble);
   Json shares = Json::array();
   for (const at::Tensor& share : (by_class[1] / by_class[0]).unbind())
     shares.push_back(share.isnan().item<bool>() ? Json() : Json(share.item<double>()));
-  return {{"loss", mean(tally.rows.sum())},
-          {"top1", mean(tally.counts[kTop1])},
-          {"top5", mean(tally.counts[kTop5])},
+  return {{"loss", mean(totals.rows.sum())},
+          {"top1", mean(totals.counts[kTop1])},
+          {"top5", mean(totals.counts[kTop5])},
           {kScoreDetails, {{"class_top1", shares}}}};
 }
 

@@ -2,7 +2,7 @@
 
 #include "lib/families/classification/records.h"
 #include "lib/families/classification/settings.h"
-#include "lib/train/family.h"
+#include "lib/family/family.h"
 
 namespace lockstep::classification {
 
@@ -34,8 +34,8 @@ class Classification {
   static Batch collate(std::span<const Sample> samples);
   Sums measure(Model& model, const Batch& batch) const;
   static Terms loss(const Sums& sums, const Counts& counts);
-  Tally score(Model& model, const Batch& batch) const;
-  static Json summarise(const Tally& tally);
+  MetricTotals score(Model& model, const Batch& batch) const;
+  static Json summarise(const MetricTotals& totals);
 
   static PredictionFiles prediction_files(const Path& input);
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/train/translation.h"
+#include "lib/family/translation.h"
 
 namespace lockstep::classification {
 

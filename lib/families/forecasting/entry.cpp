@@ -2,7 +2,7 @@
 
 #include "lib/families/forecasting/family.h"
 #include "lib/families/forecasting/reference.h"
-#include "lib/train/loop.h"
+#include "lib/family/make_entry.h"
 
 namespace lockstep::forecasting {
 

@@ -5,7 +5,7 @@
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "lib/families/forecasting/metrics.h"
-#include "lib/train/flat_parameters.h"
+#include "lib/family/model_state.h"
 #include "lib/weights/pretrained.h"
 
 namespace lockstep::forecasting {
@@ -90,7 +90,7 @@ Terms Forecasting::loss(const Sums& sums, const Counts& counts) const {
 }
 
 // A row for each scene. The batch's first also has each term's sum and divisor.
-Tally Forecasting::score(Model& model, const Batch& batch) const {
+MetricTotals Forecasting::score(Model& model, const Batch& batch) const {
   const Forecast forecast = model.forward(batch);
   const at::Tensor scores = score_forecast(forecast, batch["truth"], batch["velocities"]);
   std::vector<at::Tensor> sums;
@@ -106,11 +106,11 @@ Tally Forecasting::score(Model& model, const Batch& batch) const {
           at::cat({scores, at::pad(at::stack(sums).unsqueeze(0), {0, 0, 0, batch.samples - 1})}, 1)};
 }
 
-Json Forecasting::summarise(const Tally& tally) const {
-  const at::Tensor totals = tally.rows.sum(0);
-  const at::Tensor terms = totals.slice(0, kScores.size()).view({static_cast<int64_t>(method_->terms.size()), 2});
+Json Forecasting::summarise(const MetricTotals& totals) const {
+  const at::Tensor sums = totals.rows.sum(0);
+  const at::Tensor terms = sums.slice(0, kScores.size()).view({static_cast<int64_t>(method_->terms.size()), 2});
   Json scores = {{"loss", (terms.select(1, 0) / (terms.select(1, 1) + kAvoidsZero)).sum().item<double>()}};
-  for (int64_t i = 0; const char* name : kScores) scores[name] = (totals[i++] / tally.rows.size(0)).item<double>();
+  for (int64_t i = 0; const char* name : kScores) scores[name] = (sums[i++] / totals.rows.size(0)).item<double>();
   return scores;
 }
 

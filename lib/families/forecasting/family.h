@@ -32,8 +32,8 @@ class Forecasting {
   static Batch collate(std::span<const Sample> samples) { return join(samples); }
   Sums measure(Model& model, const Batch& batch) const;
   Terms loss(const Sums& sums, const Counts& counts) const;
-  Tally score(Model& model, const Batch& batch) const;
-  Json summarise(const Tally& tally) const;
+  MetricTotals score(Model& model, const Batch& batch) const;
+  Json summarise(const MetricTotals& totals) const;
 
   static PredictionFiles prediction_files(const Path& input);
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;

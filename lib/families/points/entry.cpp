@@ -1,7 +1,7 @@
 #include "lib/families/points/entry.h"
 
 #include "lib/families/points/family.h"
-#include "lib/train/loop.h"
+#include "lib/family/make_entry.h"
 
 namespace lockstep::points {
 

@@ -4,7 +4,7 @@
 
 #include "lib/core/error.h"
 #include "lib/families/points/import/sources.h"
-#include "lib/train/flat_parameters.h"
+#include "lib/family/model_state.h"
 #include "lib/weights/pretrained.h"
 
 namespace lockstep::points {
@@ -75,7 +75,7 @@ Sums Points::measure(Model& model, const Batch& batch) const {
 }
 
 // A cloud at a time, so that no score depends on what else is in the batch, with either basis.
-Tally Points::score(Model& model, const Batch& batch) const {
+MetricTotals Points::score(Model& model, const Batch& batch) const {
   std::vector<at::Tensor> rows;
   for (int64_t i = 0; i < batch.samples; ++i) {
     const at::Tensor input = batch[input_key(i)].to(model.options());

@@ -35,8 +35,8 @@ class Points {
   static Batch collate(std::span<const Sample> samples);
   Sums measure(Model& model, const Batch& batch) const;
   static Terms loss(const Sums& sums, const Counts& counts) { return normalise_losses(sums, counts); }
-  Tally score(Model& model, const Batch& batch) const;
-  static Json summarise(const Tally& tally) { return Metrics::summarise(tally.rows); }
+  MetricTotals score(Model& model, const Batch& batch) const;
+  static Json summarise(const MetricTotals& totals) { return Metrics::summarise(totals.rows); }
 
   PredictionFiles prediction_files(const Path& input) const;
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;

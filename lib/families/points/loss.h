@@ -1,8 +1,8 @@
 #pragma once
 
 #include "lib/families/points/models/upsampler.h"
+#include "lib/family/family.h"
 #include "lib/ops/chamfer.h"
-#include "lib/train/family.h"
 
 namespace lockstep::points {
 

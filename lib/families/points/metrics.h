@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lib/core/schema.h"
-#include "lib/train/family.h"
+#include "lib/family/family.h"
 
 namespace lockstep::points {
 

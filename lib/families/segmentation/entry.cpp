@@ -1,7 +1,7 @@
 #include "lib/families/segmentation/entry.h"
 
 #include "lib/families/segmentation/family.h"
-#include "lib/train/loop.h"
+#include "lib/family/make_entry.h"
 
 namespace lockstep::segmentation {
 

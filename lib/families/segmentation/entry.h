@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/train/family_entry.h"
+#include "lib/family/entry.h"
 
 namespace lockstep::segmentation {
 

@@ -146,9 +146,9 @@ ScoreLayout Segmentation::score_layout() const {
   return {classes_ * classes_ + 1, 1, {{"miou"}, {"pixel_accuracy"}, {"loss", false}}};
 }
 
-Tally Segmentation::score(Model& model, const Batch& batch) const {
-  const Tally tally{at::zeros({classes_ * classes_ + 1}, batch.keys.options()),
-                    at::zeros({batch.samples, 1}, model.options().dtype(at::kDouble))};
+MetricTotals Segmentation::score(Model& model, const Batch& batch) const {
+  const MetricTotals totals{at::zeros({classes_ * classes_ + 1}, batch.keys.options()),
+                            at::zeros({batch.samples, 1}, model.options().dtype(at::kDouble))};
   for (int64_t i = 0; i < batch.samples; ++i) {
     const at::Tensor& image = batch[image_key(i)];
     for (const Window& down : windows(image.size(0))) {
@@ -156,19 +156,19 @@ Tally Segmentation::score(Model& model, const Batch& batch) const {
         const at::Tensor logits = tile_logits(model, image.slice(0, down.begin, down.end), down, across).contiguous();
         const at::Tensor mask =
             batch[mask_key(i)].slice(0, down.own_begin, down.own_end).slice(1, across.own_begin, across.own_end);
-        count_confusion(tally.counts, mask, likeliest_classes(logits), classes_);
-        tally.rows[i].add_(at::cross_entropy_loss(logits.unsqueeze(0), mask.unsqueeze(0).to(at::kLong), /*weight=*/{},
-                                                  at::Reduction::Sum, kIgnored));
+        count_confusion(totals.counts, mask, likeliest_classes(logits), classes_);
+        totals.rows[i].add_(at::cross_entropy_loss(logits.unsqueeze(0), mask.unsqueeze(0).to(at::kLong), /*weight=*/{},
+                                                   at::Reduction::Sum, kIgnored));
       }
     }
   }
-  return tally;
+  return totals;
 }
 
-Json Segmentation::summarise(const Tally& tally) const {
+Json Segmentation::summarise(const MetricTotals& totals) const {
   Json scores = {
-      {"loss", tally.rows.sum().item<double>() / std::max(tally.counts.slice(0, 0, -1).sum().item<double>(), 1.0)}};
-  scores.update(score_confusion(tally.counts, classes_, settings_.absent_classes));
+      {"loss", totals.rows.sum().item<double>() / std::max(totals.counts.slice(0, 0, -1).sum().item<double>(), 1.0)}};
+  scores.update(score_confusion(totals.counts, classes_, settings_.absent_classes));
   return scores;
 }
 

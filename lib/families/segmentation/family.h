@@ -36,8 +36,8 @@ class Segmentation {
   Batch collate(std::span<const Sample> samples) const;
   Sums measure(Model& model, const Batch& batch) const;
   static Terms loss(const Sums& sums, const Counts& counts) { return normalise_losses(sums, counts); }
-  Tally score(Model& model, const Batch& batch) const;
-  Json summarise(const Tally& tally) const;
+  MetricTotals score(Model& model, const Batch& batch) const;
+  Json summarise(const MetricTotals& totals) const;
 
   static PredictionFiles prediction_files(const Path& input);
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;

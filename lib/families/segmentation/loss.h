@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lib/families/segmentation/settings.h"
-#include "lib/train/family.h"
+#include "lib/family/family.h"
 
 namespace lockstep::segmentation {
 

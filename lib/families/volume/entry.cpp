@@ -1,7 +1,7 @@
 #include "lib/families/volume/entry.h"
 
 #include "lib/families/volume/family.h"
-#include "lib/train/loop.h"
+#include "lib/family/make_entry.h"
 
 namespace lockstep::volume {
 

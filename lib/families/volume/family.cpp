@@ -5,7 +5,7 @@
 #include "lib/families/volume/import/cases.h"
 #include "lib/families/volume/inference.h"
 #include "lib/families/volume/metrics.h"
-#include "lib/train/flat_parameters.h"
+#include "lib/family/model_state.h"
 #include "lib/weights/pretrained.h"
 
 namespace lockstep::volume {
@@ -118,18 +118,18 @@ Sums Volume::measure(Model& model, const Batch& batch) const {
   return loss_.measure(model.forward_with(batch["images"], loss_.heads(), batch.keys), batch["labels"]);
 }
 
-Tally Volume::score(Model& model, const Batch& batch) const {
+MetricTotals Volume::score(Model& model, const Batch& batch) const {
   const ScoreLayout layout = score_layout();
-  Tally tally{at::zeros({layout.counts}, at::kLong), at::zeros({batch.samples, layout.columns}, at::kDouble)};
+  MetricTotals totals{at::zeros({layout.counts}, at::kLong), at::zeros({batch.samples, layout.columns}, at::kDouble)};
   for (int64_t i = 0; i < batch.samples; ++i) {
     const auto get = [&](const char* name) { return batch[key_of(name, i)]; };
-    const at::Tensor row = tally.rows[i];
-    tally.names.push_back(to_array(get("name").cpu()).text());
+    const at::Tensor row = totals.rows[i];
+    totals.names.push_back(to_array(get("name").cpu()).text());
     for (int64_t patch = 0; patch < settings_.quick_patches; ++patch) {
       const at::Tensor labels = get("patch labels").narrow(0, patch, 1);
       const at::Tensor logits = model.forward(get("patches").narrow(0, patch, 1), 1)[0];
       const at::Tensor predicted = targets_.decode([&](int64_t output) { return logits[output]; });
-      tally.counts.add_(count_overlaps(predicted.cpu(), labels.cpu(), targets_).flatten());
+      totals.counts.add_(count_overlaps(predicted.cpu(), labels.cpu(), targets_).flatten());
       row[0].add_(loss_.of_finest(logits, labels).cpu() / settings_.quick_patches);
     }
     if (!batch.tensors.contains(key_of("image", i))) continue;
@@ -142,14 +142,14 @@ Tally Volume::score(Model& model, const Batch& batch) const {
                                  triple<double>(get("spacing").cpu()))
                           .flatten();
   }
-  return tally;
+  return totals;
 }
 
-Json Volume::summarise(const Tally& tally) const {
-  Json scores = {{"loss", tally.rows.select(1, 0).mean().item<double>()}, {"class_names", targets_.scored_names()}};
-  if (settings_.quick_patches > 0) scores.update(summarise_patches(tally.counts.view({2, -1})));
-  if (tally.rows[0][1].item<bool>())
-    scores.update(summarise_cases(tally.rows.slice(1, 2).unflatten(1, {2, -1}), tally.names));
+Json Volume::summarise(const MetricTotals& totals) const {
+  Json scores = {{"loss", totals.rows.select(1, 0).mean().item<double>()}, {"class_names", targets_.scored_names()}};
+  if (settings_.quick_patches > 0) scores.update(summarise_patches(totals.counts.view({2, -1})));
+  if (totals.rows[0][1].item<bool>())
+    scores.update(summarise_cases(totals.rows.slice(1, 2).unflatten(1, {2, -1}), totals.names));
   return scores;
 }
 

@@ -34,8 +34,8 @@ class Volume {
   Batch collate(std::span<const Sample> samples) const;
   Sums measure(Model& model, const Batch& batch) const;
   Terms loss(const Sums& sums, const Counts& counts) const { return loss_.normalise(sums, counts); }
-  Tally score(Model& model, const Batch& batch) const;
-  Json summarise(const Tally& tally) const;
+  MetricTotals score(Model& model, const Batch& batch) const;
+  Json summarise(const MetricTotals& totals) const;
 
   PredictionFiles prediction_files(const Path& input) const;
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;

@@ -2,7 +2,7 @@
 
 #include "lib/families/volume/models/topology.h"
 #include "lib/families/volume/targets.h"
-#include "lib/train/family.h"
+#include "lib/family/family.h"
 
 namespace lockstep::volume {
 

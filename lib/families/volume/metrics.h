@@ -3,7 +3,7 @@
 // All tensors here are on the CPU, and labels are int8. What the truth ignores counts in no score.
 
 #include "lib/families/volume/targets.h"
-#include "lib/train/family.h"
+#include "lib/family/family.h"
 
 namespace lockstep::volume {
 

@@ -3,7 +3,7 @@
 #include "lib/core/error.h"
 #include "lib/families/classification/models/inception.h"
 #include "lib/families/classification/models/resnet.h"
-#include "lib/train/flat_parameters.h"
+#include "lib/family/model_state.h"
 #include "lib/weights/pretrained.h"
 
 namespace lockstep::classification {

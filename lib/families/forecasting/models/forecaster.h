@@ -3,8 +3,8 @@
 #include "lib/core/schema.h"
 #include "lib/families/forecasting/ragged.h"
 #include "lib/families/forecasting/scene.h"
+#include "lib/family/family.h"
 #include "lib/nn/layers.h"
-#include "lib/train/family.h"
 
 namespace lockstep::forecasting {
 

@@ -3,7 +3,7 @@
 #include "lib/core/error.h"
 #include "lib/families/segmentation/models/isdnet.h"
 #include "lib/families/segmentation/models/shallow_branch.h"
-#include "lib/train/flat_parameters.h"
+#include "lib/family/model_state.h"
 
 namespace lockstep::segmentation {
 namespace {

@@ -1,0 +1,139 @@
+#include "lib/ops/convolution.h"
+
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+#include <torch/autograd.h>
+
+#include "lib/core/recent_cache.h"
+#include "lib/ops/conv/convolution_kernel.h"
+#include "lib/ops/gradient_places.h"
+#include "lib/ops/support/autograd_support.h"
+#include "lib/ops/tuning.h"
+
+namespace lockstep::ops {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+struct Plan {
+  std::vector<int64_t> output_sizes;
+  // Null where only the reference serves.
+  std::shared_ptr<ConvolutionKernel> forward;
+  std::shared_ptr<ConvolutionKernel> backward_input;
+  std::shared_ptr<ConvolutionKernel> backward_weight;
+};
+
+/// It reads all weights for each line of the output, and gives each thread whole images.
+bool pays_to_slide(const ConvolutionProblem& problem) {
+  constexpr int64_t kCachedFloats = 192 << 10;
+  return c10::multiply_integers(problem.weight) <= kCachedFloats && problem.output.back() >= 6 &&
+         problem.input[0] >= at::get_num_threads();
+}
+
+Plan choose_kernels(const ConvolutionProblem& problem) {
+  if (const auto winograd = make_winograd_kernel(problem)) return {problem.output, winograd, winograd, winograd};
+  const auto pointwise = make_pointwise_kernel(problem);
+  if (pointwise && problem.input[1] >= 16 && problem.output[1] >= 16)
+    return {problem.output, pointwise, pointwise, pointwise};
+  const auto sliding = pays_to_slide(problem) ? make_sliding_kernel(problem) : nullptr;
+  const auto product = pointwise ? pointwise : make_unfolded_kernel(problem);
+  if (sliding && !all_are(problem.geometry.stride, 1))
+    return {problem.output, sliding, problem.input[1] % 16 == 0 ? sliding : product, sliding};
+  if (sliding && problem.input[1] < 16) return {problem.output, sliding, product, sliding};
+  // For a dilation, oneDNN may fall back to plain loops.
+  const auto direct = product && !all_are(problem.geometry.dilation, 1) ? nullptr : make_onednn_kernel(problem);
+  const auto prefer_product = [&](bool is_faster) { return product && (is_faster || !direct) ? product : direct; };
+
+  // oneDNN wins on wide maps. It loses where reordering the weights outweighs the arithmetic, in the input's gradient
+  // under a stride, and in the weight's gradient over many channels.
+  const int64_t positions = c10::multiply_integers(problem.output) / problem.output[1];
+  const bool mostly_weights = positions <= 2 * problem.output[1];
+  return {problem.output, prefer_product(mostly_weights),
+          prefer_product(mostly_weights || pointwise || !all_are(problem.geometry.stride, 1)),
+          sliding ? sliding : prefer_product(mostly_weights || problem.input[1] >= 64)};
+}
+
+std::shared_ptr<Plan> make_plan(const at::Tensor& input, const at::Tensor& weight,
+                                const ConvolutionGeometry& geometry) {
+  ConvolutionProblem problem{input.sizes().vec(), weight.sizes().vec(), {input.size(0), weight.size(0)}, geometry};
+  // The reference explains shapes that do not fit.
+  if (input.dim() != weight.dim() || input.size(1) != weight.size(1)) return std::make_shared<Plan>();
+  for (size_t axis = 0; axis + 2 < problem.input.size(); ++axis) {
+    const int64_t reach = geometry.dilation.at(axis) * (problem.weight[axis + 2] - 1) + 1;
+    const int64_t room = problem.input[axis + 2] + 2 * geometry.padding.at(axis) - reach;
+    if (room < 0) return std::make_shared<Plan>();
+    problem.output.push_back(room / geometry.stride.at(axis) + 1);
+  }
+  return std::make_shared<Plan>(choose_kernels(problem));
+}
+
+std::shared_ptr<const Plan> plan_for(const at::Tensor& input, const at::Tensor& weight,
+                                     const ConvolutionGeometry& geometry) {
+  // Never destroyed: the libraries behind the kernels may be gone by then.
+  static auto* const plans = new RecentCache<std::vector<int64_t>, Plan>(1024);
+  std::vector<int64_t> key{at::get_num_threads()};
+  for (const at::IntArrayRef part : {input.sizes(), weight.sizes(), at::IntArrayRef(geometry.stride),
+                                     at::IntArrayRef(geometry.padding), at::IntArrayRef(geometry.dilation)}) {
+    key.insert(key.end(), part.begin(), part.end());
+  }
+  return plans->get(key, [&] { return make_plan(input, weight, geometry); });
+}
+
+struct TunedConvolution : torch::autograd::Function<TunedConvolution> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
+                            const std::shared_ptr<const Plan>& plan) {
+    context->save_for_backward({input, weight});
+    keep_for_backward(*context, plan);
+    at::Tensor output = empty_channels_innermost(plan->output_sizes, input.options());
+    plan->forward->forward(input, weight, output);
+    return output;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    const variable_list saved = context->get_saved_variables();
+    const at::Tensor& input = saved[0];
+    const at::Tensor& weight = saved[1];
+    const Plan* plan = kept_for_backward<Plan>(*context);
+    const at::Tensor grad_output = channels_innermost(grads[0]);
+    const bool needs_input = context->needs_input_grad(0);
+    const bool needs_weight = context->needs_input_grad(1);
+    const at::Tensor grad_input = needs_input ? empty_channels_innermost(input.sizes(), input.options()) : at::Tensor();
+    const at::Tensor grad_weight = needs_weight ? take_gradient_place(weight) : at::Tensor();
+    if (needs_input && needs_weight && plan->backward_input == plan->backward_weight) {
+      plan->backward_input->backward(grad_output, input, weight, grad_input, grad_weight);
+    } else {
+      if (needs_weight) plan->backward_weight->backward_weight(grad_output, input, grad_weight);
+      // Last, so that the next layer finds it in the cache.
+      if (needs_input) plan->backward_input->backward_input(grad_output, weight, grad_input);
+    }
+    return {grad_input, grad_weight, {}};
+  }
+};
+
+}  // namespace
+
+at::Tensor convolution(const at::Tensor& input, const at::Tensor& weight, const ConvolutionGeometry& geometry) {
+  const bool has_kernels = geometry.groups == 1 && is_tuned_for(input) && is_tuned_for(weight);
+  if (are_tuned_kernels_enabled() && meets_only_its_centre(input.sizes(), weight.sizes(), geometry) &&
+      !(has_kernels && all_are(geometry.stride, 1))) {
+    return convolution(input, weight.slice(2, 1, 2).slice(3, 1, 2), {geometry.stride, {0, 0}, {1, 1}, geometry.groups});
+  }
+  if (has_kernels) {
+    if (const auto plan = plan_for(input, weight, geometry); plan->forward) {
+      return TunedConvolution::apply(channels_innermost(input), channels_innermost(weight), plan);
+    }
+  }
+  return convolution_reference(input, weight, geometry);
+}
+
+at::Tensor convolution_reference(const at::Tensor& input, const at::Tensor& weight,
+                                 const ConvolutionGeometry& geometry) {
+  // Not at::convolution(), which autocast does not lower on every device.
+  const auto& [stride, padding, dilation, groups] = geometry;
+  if (stride.size() == 1) return at::conv1d(input, weight, std::nullopt, stride, padding, dilation, groups);
+  if (stride.size() == 2) return at::conv2d(input, weight, std::nullopt, stride, padding, dilation, groups);
+  return at::conv3d(input, weight, std::nullopt, stride, padding, dilation, groups);
+}
+
+}  // namespace lockstep::ops

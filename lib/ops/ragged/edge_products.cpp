@@ -1,0 +1,175 @@
+#include "lib/ops/edge_products.h"
+
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+
+#include <numeric>
+
+#include "lib/core/bytes.h"
+#include "lib/core/error.h"
+#include "lib/ops/gemm/matmul_simd.h"
+#include "lib/ops/ragged/rows_simd.h"
+#include "lib/ops/support/autograd_support.h"
+#include "lib/ops/tuning.h"
+
+namespace lockstep::ops {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+using Lists = EdgeSets::Lists;
+
+constexpr int64_t kTile = 192;  // Rows whose sums, products and results stay in the second-level cache.
+
+/// A counting sort by the end in `column`.
+Lists sort_edges(const at::Tensor& set, int64_t column, int64_t rows) {
+  Lists lists{std::vector<int32_t>(rows + 1), std::vector<int32_t>(set.defined() ? set.size(0) : rows)};
+  if (!set.defined()) {
+    std::iota(lists.starts.begin(), lists.starts.end(), 0);
+    std::iota(lists.others.begin(), lists.others.end(), 0);
+    return lists;
+  }
+  const auto edges = set.accessor<int64_t, 2>();
+  for (int64_t i = 0; i < edges.size(0); ++i) {
+    if (edges[i][column] < 0 || edges[i][column] >= rows) fail("an edge names row {} of {}", edges[i][column], rows);
+    ++lists.starts[edges[i][column]];
+  }
+  std::partial_sum(lists.starts.begin(), lists.starts.end(), lists.starts.begin());
+  for (int64_t i = edges.size(0); i-- > 0;)
+    lists.others[--lists.starts[edges[i][column]]] = static_cast<int32_t>(edges[i][1 - column]);
+  return lists;
+}
+
+/// Both directions of the product: result[row] = the sum over sets of (the sum of the row's sources) x matrices[set].
+struct Pass {
+  const std::vector<Lists>& lists;
+  at::Tensor sources;   ///< [any, depth]
+  at::Tensor matrices;  ///< [sets, depth, width]
+  at::Tensor result;    ///< [rows, width]
+  /// In the backward pass: the layer's input, like the result. The same sums give the matrices' gradient with it.
+  at::Tensor input;
+
+  /// Returns that gradient.
+  at::Tensor run() const {
+    const int64_t tiles = divide_up(result.size(0), kTile);
+    const int64_t parts = std::min<int64_t>(tiles, at::get_num_threads());
+    const at::Tensor gradients = at::zeros({parts, input.defined() ? matrices.numel() : 0}, result.options());
+    const at::Tensor scratch = at::empty({parts, kTile * (matrices.size(1) + matrices.size(2))}, result.options());
+    at::parallel_for(0, parts, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t part = begin; part < end; ++part) {
+        for (int64_t tile = tiles * part / parts; tile < tiles * (part + 1) / parts; ++tile)
+          run_tile(tile * kTile, floats(scratch, part * scratch.size(1)), floats(gradients, part * gradients.size(1)));
+      }
+    });
+    return parts == 1 ? gradients[0] : gradients.sum(0);
+  }
+
+  void run_tile(int64_t first, float* sums, float* gradients) const {
+    const int64_t rows = std::min(kTile, result.size(0) - first);
+    const int64_t depth = matrices.size(1);
+    const int64_t width = matrices.size(2);
+    const auto multiply = [&](int64_t count, int64_t inner, const float* a, std::array<int64_t, 2> strides,
+                              const float* b, float* c, bool adds) {
+      simd::multiply({size_t(count), size_t(inner), size_t(width), a, size_t(strides[0]), size_t(strides[1]), b,
+                      size_t(width), c, size_t(width), adds});
+    };
+    float* const compact = sums + kTile * depth;
+    float* const out = floats(result, first * width);
+    std::fill_n(out, rows * width, 0);
+    std::array<int32_t, kTile> kept{};
+    for (int64_t set = 0; set < std::ssize(lists); ++set) {
+      const int64_t count = simd::sum_sources(&lists[set].starts[first], rows, lists[set].others.data(),
+                                              floats(sources), depth, sums, kept.data());
+      if (count == 0) continue;
+      const bool is_full = count == rows;
+      multiply(count, depth, sums, {depth, 1}, floats(matrices, set * depth * width), is_full ? out : compact, is_full);
+      if (!is_full) simd::add_to_rows(compact, kept.data(), count, width, out);
+      if (!input.defined()) continue;
+      const float* const own = floats(input, first * width);
+      for (int64_t i = 0; !is_full && i < count; ++i) std::copy_n(own + kept[i] * width, width, compact + i * width);
+      multiply(depth, count, sums, {1, depth}, is_full ? own : compact, gradients + set * depth * width, true);
+    }
+  }
+};
+
+struct TunedEdgeProducts : torch::autograd::Function<TunedEdgeProducts> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weights,
+                            const EdgeSets& edges) {
+    at::Tensor output = at::empty({edges.receivers(), weights.size(1)}, input.options());
+    Pass{edges.sorted()->by_receiver, input, weights.transpose(1, 2).contiguous(), output}.run();
+    context->save_for_backward({input, weights});
+    keep_for_backward(*context, edges.sorted());
+    return output;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    const variable_list saved = context->get_saved_variables();
+    const Pass pass{kept_for_backward<EdgeSets::Sorted>(*context)->by_sender, grads[0].contiguous(),
+                    saved[1].contiguous(), at::empty_like(saved[0]), saved[0]};
+    return {pass.result, pass.run().view(saved[1].sizes()), {}};
+  }
+};
+
+bool suits_the_kernel(const at::Tensor& input, int64_t outputs) {
+  return is_tuned_for(input) && input.size(-1) % 16 == 0 && outputs % 16 == 0;
+}
+
+}  // namespace
+
+std::shared_ptr<const EdgeSets::Sorted> EdgeSets::sorted() const {
+  if (sorted_) return sorted_;
+  auto made = std::make_shared<Sorted>();
+  for (const at::Tensor& set : sets_) {
+    made->by_receiver.push_back(sort_edges(set, 0, receivers_));
+    made->by_sender.push_back(sort_edges(set, 1, senders_));
+  }
+  return sorted_ = made;
+}
+
+at::Tensor edge_products(const at::Tensor& input, const at::Tensor& weights, const EdgeSets& edges) {
+  if (!suits_the_kernel(input, weights.size(1))) return edge_products_reference(input, weights, edges);
+  return TunedEdgeProducts::apply(input.contiguous(), weights, edges);
+}
+
+at::Tensor edge_products_reference(const at::Tensor& input, const at::Tensor& weights, const EdgeSets& edges) {
+  at::Tensor sum = at::zeros({edges.receivers(), weights.size(1)}, weights.options());
+  const std::vector<at::Tensor> matrices = weights.unbind();
+  for (size_t i = 0; i < matrices.size(); ++i) {
+    const at::Tensor& set = edges.sets().at(i);
+    if (!set.defined()) {
+      sum.add_(at::linear(input, matrices[i]));
+    } else if (set.size(0) > 0) {
+      const at::Tensor messages = at::linear(input.index_select(0, set.select(1, 1)), matrices[i]);
+      sum.index_add_(0, set.select(1, 0), messages.to(sum.scalar_type()));
+    }
+  }
+  return sum;
+}
+
+at::Tensor sequence_convolution(const at::Tensor& input, const at::Tensor& weight, int64_t stride) {
+  if (!is_tuned_for(input) || weight.size(0) % 16 != 0) return sequence_convolution_reference(input, weight, stride);
+  if (const int64_t missing = -input.size(2) & 15; missing > 0)
+    return sequence_convolution(at::pad(input, {0, missing}), at::pad(weight, {0, 0, 0, missing}), stride);
+  const int64_t count = input.size(0);
+  const int64_t steps = input.size(1);
+  const int64_t kept = divide_up(steps, stride);
+  std::vector<at::Tensor> taps;
+  for (int64_t shift = -weight.size(2) / 2; std::ssize(taps) < weight.size(2); ++shift) {
+    const at::Tensor edges = at::empty({count * kept, 2}, at::kLong);
+    auto* end = edges.data_ptr<int64_t>();
+    for (int64_t n = 0; n < count; ++n) {
+      for (int64_t to = 0, from = shift; to < kept && from < steps; ++to, from += stride) {
+        if (from >= 0) end = std::ranges::copy(std::array{n * kept + to, n * steps + from}, end).out;
+      }
+    }
+    taps.push_back(edges.narrow(0, 0, (end - edges.data_ptr<int64_t>()) / 2));
+  }
+  return edge_products(input.flatten(0, 1), weight.permute({2, 0, 1}), {taps, count * kept, count * steps})
+      .view({count, kept, -1});
+}
+
+at::Tensor sequence_convolution_reference(const at::Tensor& input, const at::Tensor& weight, int64_t stride) {
+  return at::conv1d(input.transpose(1, 2), weight, {}, stride, weight.size(2) / 2).transpose(1, 2);
+}
+
+}  // namespace lockstep::ops

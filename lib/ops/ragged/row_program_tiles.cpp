@@ -1,0 +1,349 @@
+// The tuned kernel of row_program.h.
+
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+
+#include <span>
+
+#include "lib/ops/gemm/dense_simd.h"
+#include "lib/ops/gemm/matmul_simd.h"
+#include "lib/ops/ragged/attention.h"
+#include "lib/ops/ragged/rows_simd.h"
+#include "lib/ops/row_program.h"
+#include "lib/ops/support/autograd_support.h"
+#include "lib/ops/tuning.h"
+
+namespace lockstep::ops {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+using Kind = RowProgram::Kind;
+using Step = RowProgram::Step;
+using Value = RowProgram::Value;
+
+constexpr int64_t kTileRows = 128;  // Unless one segment has more.
+
+/// The others are cheaper to compute again than to write to memory and read back.
+bool is_worth_keeping(const Step& step) { return step.kind == Kind::linear || step.kind == Kind::attention; }
+
+/// The steps, and runs of whole segments.
+struct Plan {
+  Plan(std::vector<Step> all_steps, const at::Tensor& segments, int64_t rows) : steps(std::move(all_steps)) {
+    const auto table = segments.accessor<int64_t, 2>();
+    for (int64_t i = 0; i < table.size(0); ++i) starts.push_back(table[i][0]);
+    starts.push_back(rows);
+    for (int64_t i = 0; i < table.size(0); ++i) {
+      if (tiles.empty() || starts[i + 1] - starts[tiles.back()] > kTileRows) tiles.push_back(i);
+      most_rows = std::max(most_rows, starts[i + 1] - starts[tiles.back()]);
+    }
+    tiles.push_back(table.size(0));
+    shares = std::min<int64_t>(std::ssize(tiles) - 1, at::get_num_threads());
+  }
+
+  at::Tensor whole(const Step& step) const {
+    return at::empty({step.is_of_segments ? tiles.back() : starts.back(), step.width}, at::kFloat);
+  }
+
+  /// Calls body(share, its first tile, the end of its tiles), in a way that the threads' timing does not change.
+  template <class Body>
+  void for_each_share(const Body& body) const {
+    const int64_t count = std::ssize(tiles) - 1;
+    at::parallel_for(0, shares, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t share = begin; share < end; ++share)
+        body(share, share * count / shares, (share + 1) * count / shares);
+    });
+  }
+
+  std::vector<Step> steps;
+  std::vector<int64_t> starts;  ///< Each segment's first row, and then the end.
+  std::vector<int64_t> tiles;   ///< Each tile's first segment, and then the end.
+  int64_t most_rows = 0;
+  int64_t shares = 0;
+};
+
+/// One thread's values of one tile.
+class Tile {
+ public:
+  /// `kept` has a tensor of all rows for the input, and for any other step whose result is to last.
+  Tile(const Plan& plan, const variable_list& kept) : plan_(plan), kept_(kept) {
+    for (Value value = 0; value < plan.steps.size(); ++value) {
+      const Step& step = plan.steps[value];
+      const int64_t notes = step.kind == Kind::norm ? 2 : step.kind == Kind::maximum ? step.width : 0;
+      scratch_.push_back(at::empty({kept[value].defined() ? 0 : plan.most_rows, step.width}, at::kFloat));
+      notes_.push_back(at::empty({plan.most_rows, notes}, step.kind == Kind::norm ? at::kFloat : at::kInt));
+    }
+  }
+
+  void move_to(int64_t tile) {
+    first_segment_ = plan_.tiles[tile];
+    starts_ = std::span(plan_.starts).subspan(first_segment_, plan_.tiles[tile + 1] - first_segment_ + 1);
+  }
+
+  int64_t rows(const Step& step) const {
+    return step.is_of_segments ? std::ssize(starts_) - 1 : starts_.back() - starts_.front();
+  }
+  /// The tile's part of a tensor like that step's whole result.
+  float* within(const at::Tensor& whole, const Step& step) const {
+    return floats(whole, (step.is_of_segments ? first_segment_ : starts_.front()) * step.width);
+  }
+  float* operator[](Value value) const {
+    return kept_[value].defined() ? within(kept_[value], plan_.steps[value]) : floats(scratch_[value]);
+  }
+  simd::NormOperands norm_operands(Value value) const {
+    return {(*this)[plan_.steps[value].in], floats(plan_.steps[value].weight), floats(notes_[value])};
+  }
+  int32_t* winners(Value maximum) const { return notes_[maximum].data_ptr<int32_t>(); }
+
+  /// Calls body(segment, its first row, its length), both counted within the tile.
+  template <class Body>
+  void for_each_segment(const Body& body) const {
+    for (int64_t i = 0; i + 1 < std::ssize(starts_); ++i) body(i, starts_[i] - starts_[0], starts_[i + 1] - starts_[i]);
+  }
+
+  /// `turned` is a linear step's weight as [inputs, outputs].
+  void compute(Value value, const at::Tensor& turned = {}) const {
+    const Step& step = plan_.steps[value];
+    const int64_t width = step.width;
+    const int64_t count = rows(step);
+    const float* const in = (*this)[step.in];
+    const float* const added = step.added ? (*this)[*step.added] : nullptr;
+    float* const out = (*this)[value];
+    switch (step.kind) {
+      case Kind::input:
+        return;
+      case Kind::linear: {
+        const size_t depth = turned.size(0);
+        const size_t columns = width;
+        simd::multiply({size_t(count), depth, columns, in, depth, 1, floats(turned), columns, out, columns, false});
+        if (step.bias.defined()) simd::shift_and_activate({count, width, width}, floats(step.bias), 1, out);
+        if (added == nullptr) return;
+        return for_each_segment([&](int64_t i, int64_t first, int64_t length) {
+          simd::shift_and_activate({length, width, width}, added + i * width, 1, out + first * width);
+        });
+      }
+      case Kind::norm:
+        return simd::normalise_rows({count, width, width}, norm_operands(value), floats(step.bias), added, step.relu,
+                                    out);
+      case Kind::maximum:
+        return for_each_segment([&](int64_t i, int64_t first, int64_t length) {
+          simd::max_of_rows(in + first * width, length, width, out + i * width, winners(value) + i * width);
+        });
+      case Kind::attention:
+        return for_each_segment([&](int64_t /*i*/, int64_t first, int64_t length) {
+          attend({in + 3 * first * width, length, width, step.heads}, out + first * width);
+        });
+      case Kind::add_rectified:
+        return simd::add_rectified(added, in, count * width, out);
+    }
+  }
+
+ private:
+  const Plan& plan_;
+  const variable_list& kept_;
+  variable_list scratch_;
+  variable_list notes_;  // What the backward pass needs besides: a norm's moments, or the rows that had the maximum.
+  int64_t first_segment_ = 0;
+  std::span<const int64_t> starts_;
+};
+
+/// Takes one thread's tiles backwards. A gradient holds a buffer only until its step has passed it on.
+class Backward {
+ public:
+  /// For each step, `sums` has [weight's rows and then the bias, width] to add to.
+  Backward(const Plan& plan, const Tile& tile, std::vector<float*> sums)
+      : steps_(plan.steps), tile_(tile), sums_(std::move(sums)), gradients_(steps_.size()) {
+    for (const Step& step : steps_) buffer_floats_ = std::max(buffer_floats_, plan.most_rows * step.width);
+  }
+
+  void run(const at::Tensor& of_result) {
+    const Step& last = steps_.back();
+    gradients_.back() = take_buffer();
+    std::copy_n(tile_.within(of_result, last), tile_.rows(last) * last.width, gradients_.back());
+    for (Value value = steps_.size() - 1; value != RowProgram::kInput; --value) {
+      if (float* const gradient = std::exchange(gradients_[value], nullptr)) pass_on(value, gradient);
+    }
+  }
+
+ private:
+  float* take_buffer() {
+    if (free_.empty()) return floats(buffers_.emplace_back(at::empty({buffer_floats_}, at::kFloat)));
+    float* const buffer = free_.back();
+    free_.pop_back();
+    return buffer;
+  }
+
+  float* take_zeros(const Step& step) {
+    float* const buffer = take_buffer();
+    std::fill_n(buffer, tile_.rows(step) * step.width, 0.0F);
+    return buffer;
+  }
+
+  /// Takes over the buffer.
+  void add_to_gradient(Value value, float* buffer) {
+    if (gradients_[value] == nullptr) {
+      gradients_[value] = buffer;
+      return;
+    }
+    simd::add_to(gradients_[value], buffer, tile_.rows(steps_[value]) * steps_[value].width);
+    free_.push_back(buffer);
+  }
+
+  /// Takes over the buffer too.
+  void pass_on(Value value, float* gradient) {
+    const Step& step = steps_[value];
+    const int64_t width = step.width;
+    const int64_t count = tile_.rows(step);
+    switch (step.kind) {
+      case Kind::input:
+        break;
+      case Kind::linear:
+        pass_through_linear(value, gradient);
+        break;
+      case Kind::norm: {
+        float* const of_input = take_buffer();
+        simd::normalise_rows_backward({count, width, width}, tile_.norm_operands(value),
+                                      {step.relu ? tile_[value] : nullptr, gradient, of_input,
+                                       step.added && step.relu ? gradient : nullptr, sums_[value]});
+        add_to_gradient(step.in, of_input);
+        if (step.added) return add_to_gradient(*step.added, gradient);
+        break;
+      }
+      case Kind::maximum:
+        if (gradients_[step.in] == nullptr) gradients_[step.in] = take_zeros(steps_[step.in]);
+        tile_.for_each_segment([&](int64_t i, int64_t first, int64_t /*length*/) {
+          const int32_t* const rows = tile_.winners(value) + i * width;
+          float* const to = gradients_[step.in] + first * width;
+          for (int64_t c = 0; c < width; ++c) to[rows[c] * width + c] += gradient[i * width + c];
+        });
+        break;
+      case Kind::attention: {
+        float* const of_packed = take_buffer();
+        tile_.for_each_segment([&](int64_t /*i*/, int64_t first, int64_t length) {
+          attend_backward({tile_[step.in] + 3 * first * width, length, width, step.heads}, gradient + first * width,
+                          of_packed + 3 * first * width);
+        });
+        add_to_gradient(step.in, of_packed);
+        break;
+      }
+      case Kind::add_rectified: {
+        float* const passed = take_buffer();
+        simd::pass_where_positive(tile_[step.in], gradient, count * width, passed);
+        add_to_gradient(step.in, passed);
+        return add_to_gradient(step.added.value(), gradient);
+      }
+    }
+    free_.push_back(gradient);
+  }
+
+  void pass_through_linear(Value value, const float* gradient) {
+    const Step& step = steps_[value];
+    const int64_t width = step.width;
+    const size_t count = tile_.rows(step);
+    const size_t inputs = steps_[step.in].width;
+    const size_t outputs = width;
+    if (step.bias.defined()) simd::add_rows(gradient, tile_.rows(step), width, sums_[value] + inputs * outputs);
+    if (step.added) {
+      float* const of_added = take_zeros(steps_[*step.added]);
+      tile_.for_each_segment([&](int64_t i, int64_t first, int64_t length) {
+        simd::add_rows(gradient + first * width, length, width, of_added + i * width);
+      });
+      add_to_gradient(*step.added, of_added);
+    }
+    simd::multiply({inputs, count, outputs, tile_[step.in], 1, inputs, gradient, outputs, sums_[value], outputs, true});
+    if (step.in == RowProgram::kInput) return;
+    float*& of_input = gradients_[step.in];
+    const bool adds = of_input != nullptr;
+    if (!adds) of_input = take_buffer();
+    simd::multiply({count, outputs, inputs, gradient, outputs, 1, floats(step.weight), inputs, of_input, inputs, adds});
+  }
+
+  const std::vector<Step>& steps_;
+  const Tile& tile_;
+  std::vector<float*> sums_;
+  std::vector<float*> gradients_;
+  int64_t buffer_floats_ = 0;
+  variable_list buffers_;
+  std::vector<float*> free_;
+};
+
+struct TiledProgram : torch::autograd::Function<TiledProgram> {
+  /// `parameters` are the plan's weights and biases in their order, as autograd knows them.
+  static at::Tensor forward(AutogradContext* context, at::TensorList /*parameters*/, const at::Tensor& input,
+                            const std::shared_ptr<const Plan>& plan, bool is_training) {
+    const std::vector<Step>& steps = plan->steps;
+    variable_list kept(steps.size());
+    variable_list turned(steps.size());
+    kept[RowProgram::kInput] = input;
+    for (Value value = 0; value < steps.size(); ++value) {
+      if (is_training && is_worth_keeping(steps[value])) kept[value] = plan->whole(steps[value]);
+      if (steps[value].kind == Kind::linear) turned[value] = steps[value].weight.t().contiguous();
+    }
+    const Step& last = steps.back();
+    at::Tensor result = plan->whole(last);
+    plan->for_each_share([&](int64_t /*share*/, int64_t begin, int64_t end) {
+      Tile tile(*plan, kept);
+      for (int64_t i = begin; i < end; ++i) {
+        tile.move_to(i);
+        for (Value value = 0; value < steps.size(); ++value) tile.compute(value, turned[value]);
+        std::copy_n(tile[steps.size() - 1], tile.rows(last) * last.width, tile.within(result, last));
+      }
+    });
+    context->save_for_backward(kept);
+    keep_for_backward(*context, plan);
+    return result;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    const Plan& plan = *kept_for_backward<Plan>(*context);
+    const std::vector<Step>& steps = plan.steps;
+    const variable_list kept = context->get_saved_variables();
+    const at::Tensor of_result = grads[0].contiguous();
+    variable_list sums;
+    for (const Step& step : steps) {
+      const int64_t rows = step.kind == Kind::linear ? steps[step.in].width : 1;
+      sums.push_back(step.weight.defined() ? at::zeros({plan.shares, rows + 1, step.width}, at::kFloat) : at::Tensor());
+    }
+    plan.for_each_share([&](int64_t share, int64_t begin, int64_t end) {
+      std::vector<float*> own_sums;
+      for (const at::Tensor& sum : sums) own_sums.push_back(floats(sum, sum.defined() ? share * sum.stride(0) : 0));
+      Tile tile(plan, kept);
+      Backward backward(plan, tile, std::move(own_sums));
+      for (int64_t i = begin; i < end; ++i) {
+        tile.move_to(i);
+        for (Value value = 0; value < steps.size(); ++value) {
+          if (!kept[value].defined()) tile.compute(value);
+        }
+        backward.run(of_result);
+      }
+    });
+
+    variable_list results;
+    for (Value value = 0; value < steps.size(); ++value) {
+      if (!sums[value].defined()) continue;
+      const at::Tensor total = sums[value].sum(0);
+      results.push_back(steps[value].kind == Kind::linear ? total.slice(0, 0, -1).t() : total[0]);
+      if (steps[value].bias.defined()) results.push_back(total[-1]);
+    }
+    results.resize(results.size() + 3);
+    return results;
+  }
+};
+
+}  // namespace
+
+at::Tensor RowProgram::run_in_tiles(const Inputs& in) const {
+  auto plan = std::make_shared<Plan>(steps_, in.segments, in.rows.size(0));
+  variable_list parameters;
+  for (Step& step : plan->steps) {
+    for (at::Tensor* const parameter : {&step.weight, &step.bias}) {
+      if (!parameter->defined()) continue;
+      parameters.push_back(*parameter);
+      *parameter = parameter->detach().contiguous();
+    }
+  }
+  return TiledProgram::apply(at::TensorList(parameters), in.rows.contiguous(), std::shared_ptr<const Plan>(plan),
+                             at::GradMode::is_enabled());
+}
+
+}  // namespace lockstep::ops

@@ -1,0 +1,279 @@
+#include "lib/ops/ragged/rows_simd.h"
+
+#include <cmath>
+
+#include "lib/core/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "lib/ops/ragged/rows_simd.cpp"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include <hwy/contrib/math/math-inl.h>
+
+#include "lib/core/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::simd::HWY_NAMESPACE {
+
+using Vector = hn::Vec<Wide>;
+constexpr auto kLanes = static_cast<int64_t>(kWideLanes);
+
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(Wide(), from); }
+HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Wide(), to); }
+HWY_INLINE Vector all(float value) { return hn::Set(Wide(), value); }
+HWY_INLINE float total(Vector value) { return hn::GetLane(hn::SumOfLanes(Wide(), value)); }
+
+/// Calls body(index, channel) over the values of sample `n`. A kWidth above 0 is that of the sample's one row.
+template <int64_t kWidth, class Body>
+HWY_INLINE void for_each_of(const NormExtent extent, int64_t n, const Body body) {
+  if constexpr (kWidth > 0) {
+    unrolled<kWidth / kLanes>([&](auto j) HWY_ATTR { body(n * kWidth + j * kLanes, j * kLanes); });
+  } else {
+    for (int64_t row = n * extent.each; row < (n + 1) * extent.each; row += extent.channels) {
+      for (int64_t channel = 0; channel < extent.channels; channel += kLanes) body(row + channel, channel);
+    }
+  }
+}
+
+/// Short loops of unknown length cost more than their arithmetic, so the usual widths get code of their own.
+template <class Body>
+HWY_INLINE void with_width(const NormExtent& extent, const Body& body) {
+  if (extent.each == 64 && extent.channels == 64) return body(std::integral_constant<int64_t, 64>());
+  if (extent.each == 128 && extent.channels == 128) return body(std::integral_constant<int64_t, 128>());
+  body(std::integral_constant<int64_t, 0>());
+}
+
+// Each pass goes over all rows of the block, since one row's sums and root would keep the next waiting.
+template <int64_t kWidth>
+void normalise_block(const NormExtent extent, const NormOperands in, const float* bias, const float* residual,
+                     bool relu, float* output) {
+  const float share = 1 / static_cast<float>(extent.each);
+  for (int64_t n = 0; n < extent.count; ++n) {
+    Vector sum = all(0);
+    for_each_of<kWidth>(extent, n, [&](int64_t i, int64_t) HWY_ATTR { sum = hn::Add(sum, load(in.input + i)); });
+    in.moments[2 * n] = total(sum) * share;
+  }
+  for (int64_t n = 0; n < extent.count; ++n) {
+    const Vector mean = all(in.moments[2 * n]);
+    Vector squares = all(0);
+    for_each_of<kWidth>(extent, n, [&](int64_t i, int64_t) HWY_ATTR {
+      const Vector centred = hn::Sub(load(in.input + i), mean);
+      squares = hn::MulAdd(centred, centred, squares);
+      hwy::Prefetch(output + i);
+      if (residual != nullptr) hwy::Prefetch(residual + i);
+    });
+    in.moments[2 * n + 1] = 1 / std::sqrt(total(squares) * share + 1e-5F);
+  }
+  for (int64_t n = 0; n < extent.count; ++n) {
+    const Vector mean = all(in.moments[2 * n]);
+    const Vector scale = all(in.moments[2 * n + 1]);
+    for_each_of<kWidth>(extent, n, [&](int64_t i, int64_t c) HWY_ATTR {
+      Vector value = hn::MulAdd(hn::Mul(hn::Sub(load(in.input + i), mean), scale), load(in.weight + c), load(bias + c));
+      if (residual != nullptr) value = hn::Add(value, load(residual + i));
+      store(relu ? hn::IfThenZeroElse(hn::Le(value, all(0)), value) : value, output + i);
+      hwy::Prefetch(in.input + i + extent.count * extent.each);
+    });
+  }
+}
+
+template <int64_t kWidth>
+void normalise_block_backward(const NormExtent extent, const NormOperands in, const NormGradients g) {
+  constexpr int64_t kAhead = 512;  // The processor does not follow five streams by itself.
+  float* const of_bias = g.sums + extent.channels;
+  const float share = 1 / static_cast<float>(extent.each);
+  for (int64_t n = 0; n < extent.count; ++n) {
+    const Vector mean = all(in.moments[2 * n]);
+    const Vector scale = all(in.moments[2 * n + 1]);
+    Vector sum = all(0);
+    Vector along = all(0);
+    for_each_of<kWidth>(extent, n, [&](int64_t i, int64_t c) HWY_ATTR {
+      hwy::Prefetch(in.input + i + kAhead);
+      hwy::Prefetch(g.of_output + i + kAhead);
+      hwy::Prefetch(g.of_input + i + kAhead);
+      Vector passed = load(g.of_output + i);
+      if (g.output != nullptr) {
+        hwy::Prefetch(g.output + i + kAhead);
+        passed = hn::IfThenZeroElse(hn::Le(load(g.output + i), all(0)), passed);
+      }
+      if (g.of_residual != nullptr) store(passed, g.of_residual + i);
+      const Vector normal = hn::Mul(hn::Sub(load(in.input + i), mean), scale);
+      store(hn::MulAdd(passed, normal, load(g.sums + c)), g.sums + c);
+      store(hn::Add(passed, load(of_bias + c)), of_bias + c);
+      const Vector weighted = hn::Mul(passed, load(in.weight + c));
+      store(weighted, g.of_input + i);
+      sum = hn::Add(sum, weighted);
+      along = hn::MulAdd(weighted, normal, along);
+    });
+    sum = all(total(sum) * share);
+    along = hn::Mul(all(total(along) * share), scale);
+    for_each_of<kWidth>(extent, n, [&](int64_t i, int64_t) HWY_ATTR {
+      const Vector centred = hn::Sub(load(in.input + i), mean);
+      store(hn::Mul(hn::NegMulAdd(centred, along, hn::Sub(load(g.of_input + i), sum)), scale), g.of_input + i);
+    });
+  }
+}
+
+void normalise_rows(const NormExtent& extent, const NormOperands& operands, const float* bias, const float* residual,
+                    bool relu, float* output) {
+  with_width(extent,
+             [&](auto width) HWY_ATTR { normalise_block<width>(extent, operands, bias, residual, relu, output); });
+}
+
+void normalise_rows_backward(const NormExtent& extent, const NormOperands& operands, const NormGradients& gradients) {
+  with_width(extent, [&](auto width) HWY_ATTR { normalise_block_backward<width>(extent, operands, gradients); });
+}
+
+int64_t sum_sources(const int32_t* starts, int64_t count, const int32_t* sources, const float* values, int64_t width,
+                    float* sums, int32_t* kept) {
+  int64_t found = 0;
+  for (int32_t row = 0; row < count; ++row) {
+    if (starts[row] == starts[row + 1]) continue;
+    const float* source = values + sources[starts[row]] * width;
+    for (int64_t c = 0; c < width; c += kLanes) store(load(source + c), sums + c);
+    for (int32_t edge = starts[row] + 1; edge < starts[row + 1]; ++edge) {
+      source = values + sources[edge] * width;
+      for (int64_t c = 0; c < width; c += kLanes) store(hn::Add(load(sums + c), load(source + c)), sums + c);
+    }
+    kept[found++] = row;
+    sums += width;
+  }
+  return found;
+}
+
+void add_to_rows(const float* values, const int32_t* rows, int64_t count, int64_t width, float* out) {
+  for (int64_t i = 0; i < count; ++i, values += width) {
+    float* const row = out + rows[i] * width;
+    for (int64_t c = 0; c < width; c += kLanes) store(hn::Add(load(row + c), load(values + c)), row + c);
+  }
+}
+
+void add_rows(const float* values, int64_t count, int64_t width, float* sums) {
+  for (int64_t c = 0; c < width; c += kLanes) {
+    std::array<Vector, 2> sum{load(sums + c), count % 2 == 1 ? load(values + c) : all(0)};
+    for (int64_t row = count % 2; row < count; row += 2)
+      unrolled<2>([&](auto i) HWY_ATTR { sum[i] = hn::Add(sum[i], load(values + (row + i) * width + c)); });
+    store(hn::Add(sum[0], sum[1]), sums + c);
+  }
+}
+
+void add_rectified(const float* base, const float* values, int64_t count, float* out) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector value = load(values + i);
+    store(hn::Add(load(base + i), hn::IfThenZeroElse(hn::Le(value, all(0)), value)), out + i);
+  }
+}
+
+void pass_where_positive(const float* values, const float* gradient, int64_t count, float* passed) {
+  for (int64_t i = 0; i < count; i += kLanes)
+    store(hn::IfThenZeroElse(hn::Le(load(values + i), all(0)), load(gradient + i)), passed + i);
+}
+
+void softmax_square(float* values, int64_t count, int64_t stride, float scale) {
+  for (float* row = values; row < values + count * stride; row += stride) {
+    const auto within = [&](int64_t c) HWY_ATTR { return hn::FirstN(Wide(), HWY_MIN(HWY_MAX(count - c, 0), kLanes)); };
+    Vector most = all(row[0]);
+    for (int64_t c = 0; c < stride; c += kLanes) most = hn::IfThenElse(within(c), hn::Max(most, load(row + c)), most);
+    most = hn::MaxOfLanes(Wide(), most);
+    Vector sum = all(0);
+    for (int64_t c = 0; c < stride; c += kLanes) {
+      // Bounded, because denormal weights would slow the products that follow.
+      const Vector exponent = hn::Max(hn::Mul(hn::Sub(load(row + c), most), all(scale)), all(-40));
+      const Vector weight = hn::IfThenElseZero(within(c), hn::Exp(Wide(), exponent));
+      store(weight, row + c);
+      sum = hn::Add(sum, weight);
+    }
+    sum = all(1 / total(sum));
+    for (int64_t c = 0; c < stride; c += kLanes) store(hn::Mul(load(row + c), sum), row + c);
+  }
+}
+
+void softmax_square_backward(const float* softmax, float* gradient, int64_t count, int64_t stride, float scale) {
+  for (int64_t row = 0; row < count * stride; row += stride) {
+    Vector along = all(0);
+    for (int64_t i = row; i < row + stride; i += kLanes)
+      along = hn::MulAdd(load(softmax + i), load(gradient + i), along);
+    along = all(total(along));
+    for (int64_t i = row; i < row + stride; i += kLanes)
+      store(hn::Mul(hn::Mul(hn::Sub(load(gradient + i), along), load(softmax + i)), all(scale)), gradient + i);
+  }
+}
+
+void max_of_rows(const float* values, int64_t count, int64_t width, float* largest, int32_t* where) {
+  const hn::RebindToSigned<Wide> whole;
+  for (int64_t c = 0; c < width; c += kLanes) {
+    Vector most = load(values + c);
+    auto at = hn::Zero(whole);
+    for (int32_t row = 1; row < count; ++row) {
+      const Vector value = load(values + row * width + c);
+      const auto wins = hn::Or(hn::Gt(value, most), hn::IsNaN(value));
+      most = hn::IfThenElse(wins, value, most);
+      at = hn::IfThenElse(hn::RebindMask(whole, wins), hn::Set(whole, row), at);
+    }
+    store(most, largest + c);
+    hn::StoreU(at, whole, where + c);
+  }
+}
+
+}  // namespace lockstep::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep::simd {
+
+HWY_EXPORT(normalise_rows);
+HWY_EXPORT(normalise_rows_backward);
+HWY_EXPORT(sum_sources);
+HWY_EXPORT(add_to_rows);
+HWY_EXPORT(add_rows);
+HWY_EXPORT(add_rectified);
+HWY_EXPORT(pass_where_positive);
+HWY_EXPORT(softmax_square);
+HWY_EXPORT(softmax_square_backward);
+HWY_EXPORT(max_of_rows);
+
+void normalise_rows(const NormExtent& extent, const NormOperands& in, const float* bias, const float* residual,
+                    bool relu, float* output) {
+  HWY_DYNAMIC_DISPATCH(normalise_rows)(extent, in, bias, residual, relu, output);
+}
+
+void normalise_rows_backward(const NormExtent& extent, const NormOperands& in, const NormGradients& gradients) {
+  HWY_DYNAMIC_DISPATCH(normalise_rows_backward)(extent, in, gradients);
+}
+
+int64_t sum_sources(const int32_t* starts, int64_t count, const int32_t* sources, const float* values, int64_t width,
+                    float* sums, int32_t* kept) {
+  return HWY_DYNAMIC_DISPATCH(sum_sources)(starts, count, sources, values, width, sums, kept);
+}
+
+void add_to_rows(const float* values, const int32_t* rows, int64_t count, int64_t width, float* out) {
+  HWY_DYNAMIC_DISPATCH(add_to_rows)(values, rows, count, width, out);
+}
+
+void add_rows(const float* values, int64_t count, int64_t width, float* sums) {
+  HWY_DYNAMIC_DISPATCH(add_rows)(values, count, width, sums);
+}
+
+void add_rectified(const float* base, const float* values, int64_t count, float* out) {
+  HWY_DYNAMIC_DISPATCH(add_rectified)(base, values, count, out);
+}
+
+void pass_where_positive(const float* values, const float* gradient, int64_t count, float* passed) {
+  HWY_DYNAMIC_DISPATCH(pass_where_positive)(values, gradient, count, passed);
+}
+
+void softmax_square(float* values, int64_t count, int64_t stride, float scale) {
+  HWY_DYNAMIC_DISPATCH(softmax_square)(values, count, stride, scale);
+}
+
+void softmax_square_backward(const float* softmax, float* gradient, int64_t count, int64_t stride, float scale) {
+  HWY_DYNAMIC_DISPATCH(softmax_square_backward)(softmax, gradient, count, stride, scale);
+}
+
+void max_of_rows(const float* values, int64_t count, int64_t width, float* largest, int32_t* where) {
+  HWY_DYNAMIC_DISPATCH(max_of_rows)(values, count, width, largest, where);
+}
+
+}  // namespace lockstep::simd
+#endif

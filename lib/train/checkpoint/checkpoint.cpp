@@ -1,0 +1,107 @@
+#include "lib/train/checkpoint/checkpoint.h"
+
+#include "lib/core/error.h"
+#include "lib/core/hash.h"
+#include "lib/core/text.h"
+#include "lib/core/version.h"
+#include "lib/weights/safetensors.h"
+
+namespace lockstep {
+
+namespace {
+
+constexpr const char* kChecksumKey = "checksum";
+
+Json state_to_json(const RunState& state) {
+  return {{"step", state.step},
+          {"train_seconds", state.train_seconds},
+          {"val", state.val},
+          {"best", state.best},
+          {"train_hash", state.train_hash},
+          {"val_hash", state.val_hash},
+          {"data", state.data},
+          {"unlogged_terms", state.unlogged_terms},
+          {"unlogged_steps", state.unlogged_steps},
+          {"owes_validation", state.owes_validation},
+          {"skipped_steps", state.skipped_steps},
+          {"skips_in_a_row", state.skips_in_a_row},
+          {"changes", state.changes},
+          {"hardware", state.hardware},
+          {"validations_cut", state.validations_cut},
+          {"val_details", state.val_details},
+          {"seconds", state.seconds}};
+}
+
+RunState state_from_json(const Json& json) {
+  return {json.at("step"),
+          json.at("train_seconds"),
+          json.at("val"),
+          json.at("best"),
+          json.at("train_hash"),
+          json.at("val_hash"),
+          json.at("data"),
+          json.at("unlogged_terms"),
+          json.at("unlogged_steps"),
+          json.value("owes_validation", false),
+          json.value("skipped_steps", int64_t{0}),
+          json.value("skips_in_a_row", int64_t{0}),
+          json.value("changes", Json::array()),
+          json.value("hardware", ""),
+          json.value("validations_cut", int64_t{0}),
+          json.value("val_details", Json()),
+          json.value("seconds", std::map<std::string, double>())};
+}
+
+std::string checksum_of(const Safetensors& file) {
+  uint64_t hash = 0;
+  for (const auto& [key, value] : file.metadata) {
+    if (key != kChecksumKey) hash = hash_text(value, hash_text(key, hash));
+  }
+  for (const auto& [name, tensor] : file.tensors) {
+    hash = hash_bytes(bytes_of(tensor.sizes()), hash_text(tensor.is_floating_point() ? "real" : "integer", hash));
+  }
+  return to_hex(hash_tensors(file.tensors, hash));
+}
+
+}  // namespace
+
+Checkpoint Checkpoint::parse(std::string bytes, const std::string& where) {
+  Safetensors file = parse_safetensors(std::move(bytes), where);
+  if (!file.metadata.contains(kCheckpointVersionKey))
+    bad_input("{} holds tensors, but is not a Lockstep checkpoint", where);
+  if (parse_integer(file.metadata[kCheckpointVersionKey]).value_or(0) > kCheckpointFormatVersion) {
+    throw NewerCheckpoint(
+        fmt::format("{} has checkpoint format version {}, but this trainer reads up to version {}; update it", where,
+                    file.metadata[kCheckpointVersionKey], kCheckpointFormatVersion));
+  }
+  if (file.metadata[kChecksumKey] != checksum_of(file)) bad_input("{} is damaged: its checksum does not match", where);
+
+  Checkpoint checkpoint{.settings = file.metadata["settings"],
+                        .state = state_from_json(parse_json(file.metadata["state"], where))};
+  for (const auto& [name, tensor] : file.tensors)
+    (name.starts_with("optimizer.") ? checkpoint.optimizer : checkpoint.model)[name] = tensor;
+  return checkpoint;
+}
+
+void Checkpoint::write(const Path& path) const {
+  // "format" is what Python's libraries look for.
+  Safetensors file{model,
+                   {{"format", "pt"},
+                    {kCheckpointVersionKey, std::to_string(kCheckpointFormatVersion)},
+                    {"commit", commit()},
+                    {"settings", settings},
+                    {"state", to_text(state_to_json(state))}}};
+  file.tensors.insert(optimizer.begin(), optimizer.end());
+  file.metadata[kChecksumKey] = checksum_of(file);
+  write_safetensors(path, file);
+}
+
+Checkpoint Checkpoint::read(const Path& path) { return parse(read_file(path), path.string()); }
+
+Checkpoint Checkpoint::read(const Path& path, Communicator& comm) {
+  return parse(broadcast_bytes(comm, comm.is_root() ? read_file(path) : "", {"reading a checkpoint"}), path.string());
+}
+
+std::string weights_hash(const NamedTensors& model) { return to_hex(hash_tensors(model)); }
+
+}  // namespace lockstep

@@ -1,0 +1,94 @@
+#include "lib/train/step/optimizer.h"
+
+#include <ATen/ATen.h>
+
+#include "lib/core/error.h"
+
+namespace lockstep {
+
+void OptimizerSettings::declare(Schema& schema) {
+  schema.add("optimizer.name", name, "The update rule").one_of({"sgd", "adam", "adamw"});
+  schema.add("optimizer.lr", lr, "The peak learning rate").at_least(0).may_change_if_allowed();
+  schema.add("optimizer.lr_reference_batch", lr_reference_batch, "If set, the rate is lr x global_batch / this")
+      .at_least(1)
+      .may_change_if_allowed();
+  schema.add("optimizer.weight_decay", weight_decay, "On all parameters; decoupled in adamw")
+      .at_least(0)
+      .may_change_if_allowed();
+  schema.add("optimizer.momentum", momentum, "Of sgd").within(0, 1);
+  schema.add("optimizer.nesterov", nesterov, "Nesterov's momentum, for sgd").may_change_if_allowed();
+  schema.add("optimizer.betas", betas, "Of adam and adamw").length(2).within(0, 0.999999).may_change_if_allowed();
+  schema.add("optimizer.eps", eps, "Of adam and adamw").at_least(1e-30).may_change_if_allowed();
+}
+
+void OptimizerSettings::check() const {
+  if (name == "sgd" && nesterov && momentum == 0) bad_input("optimizer.nesterov needs an optimizer.momentum above 0");
+  if (betas.empty()) bad_input("optimizer.betas is empty, but must be a list of 2");
+}
+
+double OptimizerSettings::peak_rate(int64_t global_batch) const {
+  return lr_reference_batch ? lr * static_cast<double>(global_batch) / static_cast<double>(*lr_reference_batch) : lr;
+}
+
+Optimizer::Optimizer(OptimizerSettings settings, const FlatParameters& parameters)
+    : settings_(std::move(settings)), parameters_(parameters) {
+  if (settings_.name != "sgd") {
+    buffers_["exp_avg"] = at::zeros_like(parameters.values());
+    buffers_["exp_avg_sq"] = at::zeros_like(parameters.values());
+    steps_ = at::zeros({}, parameters.values().options().dtype(at::kFloat));  // The type that the fused kernels take.
+  } else if (settings_.momentum > 0) {
+    buffers_["momentum_buffer"] = at::zeros_like(parameters.values());
+  }
+}
+
+// The CUDA kernels read a float32, whatever the parameters are.
+at::Tensor Optimizer::make_rate(double rate) const {
+  return at::full({}, rate, parameters_.values().is_cpu() ? at::kDouble : at::kFloat);
+}
+
+void Optimizer::step(const at::Tensor& gradients, const at::Tensor& rate, const std::optional<at::Tensor>& skip,
+                     std::optional<double> momentum) {
+  const at::NoGradGuard no_gradients;
+  const at::Tensor& values = parameters_.values();
+  const OptimizerSettings& s = settings_;
+  if (s.name == "sgd") {
+    // A buffer of zeros makes the first step come out right without being a special case.
+    std::vector<at::Tensor> velocity;
+    if (s.momentum > 0) velocity.push_back(buffers_.at("momentum_buffer"));
+    at::_fused_sgd_(values, gradients, velocity, s.weight_decay, s.momentum > 0 ? momentum.value_or(s.momentum) : 0,
+                    rate, /*dampening=*/0, s.nesterov,
+                    /*maximize=*/false, /*is_first_step=*/false, /*grad_scale=*/std::nullopt, /*found_inf=*/skip);
+    return;
+  }
+  steps_.add_(1);
+  if (skip) steps_.sub_(*skip);
+  const auto update =
+      s.name == "adam" ? &at::_ops::_fused_adam__tensor_lr::call : &at::_ops::_fused_adamw__tensor_lr::call;
+  update(values, gradients, buffers_.at("exp_avg"), buffers_.at("exp_avg_sq"), {}, steps_, rate,
+         momentum.value_or(s.betas[0]), s.betas[1], s.weight_decay, s.eps, /*amsgrad=*/false, /*maximize=*/false,
+         /*grad_scale=*/std::nullopt,
+         /*found_inf=*/skip);
+}
+
+NamedTensors Optimizer::state() const {
+  NamedTensors state;
+  for (const auto& [kind, buffer] : buffers_) {
+    for (const auto& entry : parameters_.entries()) {
+      state[fmt::format("optimizer.{}.{}", entry.name, kind)] = FlatParameters::view(buffer, entry);
+    }
+  }
+  if (steps_.defined()) state["optimizer.step"] = steps_;
+  return state;
+}
+
+void clip_gradients(const FlatParameters& parameters, const at::Tensor& gradients, double limit) {
+  // By parameter first: one float32 sum over millions of squares loses digits.
+  std::vector<at::Tensor> parts;
+  for (const auto& entry : parameters.entries())
+    parts.push_back(gradients.narrow(0, entry.offset, entry.parameter.numel()));
+  const at::Tensor norm = at::stack(at::_foreach_norm(parts)).norm();
+  // An overflow in fp16 must not spoil the padding, which no later step writes.
+  gradients.mul_((limit / (norm + 1e-6)).clamp_max(1).nan_to_num(0));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/core/schema.h"
+#include "lib/train/step/flat_parameters.h"
+
+namespace lockstep {
+
+struct OptimizerSettings {
+  std::string name = "sgd";
+  double lr = 0.1;
+  std::optional<int64_t> lr_reference_batch;
+  double weight_decay = 0;
+  double momentum = 0.9;
+  bool nesterov = false;
+  std::vector<double> betas = {0.9, 0.999};
+  double eps = 1e-8;
+
+  void declare(Schema& schema);
+  void check() const;
+
+  /// The rate that the schedule scales.
+  double peak_rate(int64_t global_batch) const;
+};
+
+/// SGD, Adam and AdamW with PyTorch's mathematics, each one fused pass over the flat buffers.
+class Optimizer {
+ public:
+  /// `parameters` must outlive it.
+  Optimizer(OptimizerSettings settings, const FlatParameters& parameters);
+
+  /// A scalar on the CPU, of the type that step() takes once it is on the parameters' device.
+  at::Tensor make_rate(double rate) const;
+
+  /// `skip` is float32 [], and nothing changes if it is 1. `momentum` replaces SGD's, if it has any, or Adam's first
+  /// beta.
+  void step(const at::Tensor& gradients, const at::Tensor& rate, const std::optional<at::Tensor>& skip,
+            std::optional<double> momentum = {});
+
+  /// Shares the optimiser's memory, so copying into it restores the state. Keys are "optimizer.PARAMETER.KIND",
+  /// with PyTorch's names for the kinds, and Adam's "optimizer.step".
+  NamedTensors state() const;
+
+ private:
+  OptimizerSettings settings_;
+  const FlatParameters& parameters_;
+  NamedTensors buffers_;  // By kind.
+  at::Tensor steps_;
+};
+
+/// Scales `gradients` down to an L2 norm of `limit` if theirs is larger, without reading anything back.
+void clip_gradients(const FlatParameters& parameters, const at::Tensor& gradients, double limit);
+
+}  // namespace lockstep

@@ -1,0 +1,121 @@
+#include "lib/train/step/replica.h"
+
+#include <ATen/ATen.h>
+
+#include "lib/core/error.h"
+#include "lib/core/pulse.h"
+#include "lib/core/timeline.h"
+
+namespace lockstep {
+
+Replica::Replica(torch::nn::Module& model, LossLayout layout, const ReplicaOptions& options, Communicator& comm)
+    : layout_(std::move(layout)),
+      clip_norm_(options.clip_norm),
+      order_(options.order),
+      comm_(comm),
+      for_norms_(options.for_norms),
+      parameters_(model),
+      statistics_(model, parameters_.values().options()),
+      reducer_(parameters_, comm, options.bucket_bytes, statistics_.scratch_size() + std::ssize(layout_.terms), order_),
+      optimizer_(options.optimizer, parameters_),
+      terms_(reducer_.extra().slice(0, statistics_.scratch_size())),
+      health_(at::zeros({1 + kLossesKept}, terms_.options().dtype(at::kFloat))) {
+  statistics_.observe_into(reducer_.extra());
+  if (for_norms_ != nullptr) {
+    peers_->sum = [this](const at::Tensor& values) {
+      for_norms_->all_reduce(values, {"synchronised batch norm", step_}).wait();
+    };
+    statistics_.share_with(peers_);
+  }
+  if (options.loss_scale) loss_scale_.emplace(*options.loss_scale, parameters_.values().device());
+  // The seed is the same everywhere, but LibTorch's normal numbers differ between instruction sets.
+  comm.broadcast(parameters_.values(), {"sharing the first weights"}).wait();
+}
+
+StepInput Replica::make_input(int64_t step, int64_t samples, std::vector<Batch> batches, double rate,
+                              Communicator& host) const {
+  const at::ScalarType type = parameters_.values().scalar_type();
+  StepInput input{
+      step, samples, std::move(batches), {{"samples", at::full({}, samples, type)}}, optimizer_.make_rate(rate)};
+  if (layout_.counts.empty()) return input;
+
+  const at::Tensor totals = at::zeros({std::ssize(layout_.counts)}, at::kLong);
+  for (const Batch& batch : input.batches) {
+    if (batch.counts.size() != layout_.counts.size())
+      fail("a batch has {} counts, not {}", batch.counts.size(), layout_.counts.size());
+    if (!batch.stands_in) totals.add_(at::tensor(batch.counts));
+  }
+  host.all_reduce(totals, {"summing counts", step}).wait();
+  for (int64_t i = 0; i < totals.numel(); ++i) input.counts[layout_.counts[i]] = totals[i].to(type);
+  return input;
+}
+
+void Replica::begin_step(const StepInput& input) {
+  step_ = input.step;
+  samples_ = input.samples;
+  peers_->contributes = input.batches.empty() || !input.batches.front().stands_in;
+  micro_batches_ = input.micro_batches;
+  losses_.clear();
+  reducer_.begin(step_, micro_batches_);
+}
+
+void Replica::reduce(const GlobalSums& sums) {
+  const Label label{"summing the forward pass", step_};
+  if (!is_reproducible()) return comm_.all_reduce(sums.flat(), label).wait();
+  const auto summation = make_summation(order_, sums.flat(), comm_);
+  summation->begin(micro_batches_);
+  for (const at::Tensor& part : sums.parts()) {
+    summation->add(sums.flat(), part);
+    summation->next();
+  }
+  summation->launch(sums.flat(), label);
+  summation->finish();
+}
+
+void Replica::backward(const Terms& terms, const Batch& batch, Turn turn) {
+  const double share = static_cast<double>(batch.samples) / static_cast<double>(samples_);
+  at::Tensor loss = at::zeros({}, terms_.options());
+  for (int64_t i = 0; i < terms_.numel(); ++i) {
+    const LossLayout::Term& term = layout_.terms[i];
+    const auto value = terms.find(term.name);
+    if (value == terms.end()) fail("the family's loss lacks the term '{}'", term.name);
+    if (!batch.stands_in) terms_[i].add_(value->second.detach(), term.of_global_sums ? share : 1.0);
+    if (term.weight != 0) loss = loss.add(value->second, batch.stands_in ? 0 : term.weight);
+  }
+  if (std::ssize(losses_) < kLossesKept) losses_.push_back(loss.detach().reshape({}));
+  // When a bucket fills can differ between ranks. In one queue with the norms' collectives, it must follow them all.
+  if (for_norms_ == &comm_) turn = Turn::more_follow;
+  reducer_.backward(loss_scale_ ? loss_scale_->apply(loss) : loss, turn);
+  pulse::beat();
+}
+
+// A sum is finite only if all its terms are, and takes one pass.
+at::Tensor Replica::examine() {
+  const auto is_spoilt = [](const at::Tensor& values) { return values.sum().mul(0).ne(0).to(at::kFloat); };
+  const at::Tensor in_forward = is_spoilt(reducer_.extra());
+  const at::Tensor in_backward =
+      loss_scale_ ? loss_scale_->remove(reducer_.gradients()) : is_spoilt(reducer_.gradients());
+  // An overflow is routine in fp16.
+  const at::Tensor fault = loss_scale_ ? 2 * in_forward : at::maximum(2 * in_forward, in_backward);
+  health_[0].copy_(fault);
+  if (!losses_.empty()) health_.narrow(0, 1, std::ssize(losses_)).copy_(at::stack(losses_));
+  terms_.masked_fill_(fault > 0, 0);
+  return at::maximum(in_forward, in_backward);
+}
+
+void Replica::finish_step(const StepInput& input) {
+  reducer_.finish();
+  const timeline::Scope scope("optimiser");
+  const at::Tensor skip = examine();
+  if (clip_norm_ > 0) clip_gradients(parameters_, reducer_.gradients(), clip_norm_);
+  optimizer_.step(reducer_.gradients(), input.rate, skip, input.momentum);
+  statistics_.commit(skip);
+}
+
+NamedTensors Replica::optimizer_state() const {
+  NamedTensors state = optimizer_.state();
+  if (loss_scale_) state.merge(loss_scale_->state());
+  return state;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,114 @@
+#include "lib/train/step/schedule.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "lib/core/error.h"
+
+namespace lockstep {
+namespace {
+
+constexpr std::string_view kWithWarmup = "_with_warmup";
+
+/// These warm up from 0, for a share of the run that is not rounded.
+double rate_with_warmup(const ScheduleSettings& settings, double peak, double step, double steps) {
+  const double warmup = settings.warmup_fraction * steps;
+  if (step < warmup) return peak * step / std::max(1.0, warmup);
+  if (settings.name.starts_with("constant")) return peak;
+  if (settings.name.starts_with("cosine"))
+    return peak * (1 + std::cos(std::numbers::pi * std::min(1.0, (step - warmup) / std::max(1.0, steps - warmup)))) / 2;
+  const double last = std::min(peak, 1e-7);
+  return step >= steps ? last : std::lerp(peak, last, (step - warmup) / (steps - warmup));
+}
+
+/// Half cosines from `first` to `top` and on to `last`, as PyTorch's OneCycleLR.
+double one_cycle(const Schedule& schedule, int64_t step, double first, double top, double last) {
+  const auto along = [](double from, double to, double done) {
+    return std::lerp(to, from, (1 + std::cos(std::numbers::pi * std::min(done, 1.0))) / 2);
+  };
+  const auto now = static_cast<double>(step);
+  const auto steps = static_cast<double>(schedule.total_steps);
+  const double turn = schedule.settings.rise_fraction * steps - 1;
+  return now < turn ? along(first, top, now / turn) : along(top, last, (now - turn) / (steps - 1 - turn));
+}
+
+}  // namespace
+
+void ScheduleSettings::declare(Schema& schema) {
+  schema.add("schedule.name", name, "How the rate falls after warm-up")
+      .one_of({"constant", "step", "cosine", "polynomial", "constant_with_warmup", "cosine_with_warmup",
+               "poly_with_warmup", "poly", "one_cycle", "table"})
+      .may_change_if_allowed();
+  schema.add("schedule.warmup_fraction", warmup_fraction, "For the schedules with_warmup: its share of the run")
+      .within(0, 1)
+      .may_change_if_allowed();
+  schema.add("schedule.warmup_epochs", warmup_epochs, "The rate rises linearly for this long; may be a fraction")
+      .within(0, 1e6)
+      .may_change_if_allowed();
+  schema.add("schedule.warmup_steps", warmup_steps, "If set, replaces warmup_epochs")
+      .at_least(0)
+      .may_change_if_allowed();
+  schema.add("schedule.min_lr", min_lr, "Where cosine and polynomial end").at_least(0).may_change_if_allowed();
+  schema.add("schedule.power", power, "Of polynomial and poly").at_least(0).may_change_if_allowed();
+  schema.add("schedule.milestones", milestones, "For step: the rate falls after each of these many epochs")
+      .at_least(0)
+      .may_change_if_allowed();
+  schema.add("schedule.every_epochs", every_epochs, "For step: the rate falls at this interval")
+      .at_least(1)
+      .may_change_if_allowed();
+  schema.add("schedule.gamma", gamma, "For step: the factor of each fall").at_least(0).may_change_if_allowed();
+  schema.add("schedule.factors", factors, "For table: on the rate, in each epoch after warm-up; the last stays")
+      .at_least(0)
+      .may_change_if_allowed();
+  schema.add("schedule.rise_fraction", rise_fraction, "For one_cycle: the share of the run in which the rate rises")
+      .within(0, 0.99)
+      .may_change_if_allowed();
+  schema.add("schedule.cycle_momentum", cycle_momentum, "For one_cycle: momentum goes from 0.95 to 0.85 and back")
+      .may_change_if_allowed();
+}
+
+void ScheduleSettings::check() const {
+  if (name == "step" && milestones.empty() && !every_epochs) {
+    bad_input("schedule.name is step, which needs schedule.milestones or schedule.every_epochs");
+  }
+  if (name == "table" && factors.empty()) bad_input("schedule.name is table, which needs schedule.factors");
+  if (name == "one_cycle" && (warmup_steps || warmup_epochs > 0 || min_lr > 0))
+    bad_input("schedule.name is one_cycle, which takes no warm-up and no schedule.min_lr; see schedule.rise_fraction");
+  if ((name == "poly" || name.ends_with(kWithWarmup)) && (warmup_steps || warmup_epochs > 0 || min_lr > 0)) {
+    bad_input(
+        "schedule.name is {}, which takes no schedule.warmup_steps, warmup_epochs or min_lr; see "
+        "schedule.warmup_fraction",
+        name);
+  }
+}
+
+std::optional<double> Schedule::momentum(int64_t step) const {
+  if (settings.name != "one_cycle" || !settings.cycle_momentum) return std::nullopt;
+  return one_cycle(*this, step, 0.95, 0.85, 0.95);
+}
+
+double Schedule::rate(int64_t step) const {
+  if (settings.name == "one_cycle") return one_cycle(*this, step, peak_rate / 25, peak_rate, peak_rate / 250'000);
+  if (settings.name.ends_with(kWithWarmup))
+    return rate_with_warmup(settings, peak_rate, static_cast<double>(step), static_cast<double>(total_steps));
+  const int64_t warmup =
+      settings.warmup_steps.value_or(std::llround(settings.warmup_epochs * static_cast<double>(steps_per_epoch)));
+  if (step < warmup) return peak_rate * static_cast<double>(step + 1) / static_cast<double>(warmup);
+  if (settings.name == "constant") return peak_rate;
+  if (settings.name == "table")
+    return peak_rate * settings.factors[std::min((step - warmup) / steps_per_epoch, std::ssize(settings.factors) - 1)];
+  if (settings.name == "step") {
+    const int64_t epoch = step / steps_per_epoch;
+    int64_t falls = std::ranges::count_if(settings.milestones, [&](int64_t milestone) { return milestone <= epoch; });
+    if (settings.every_epochs) falls += epoch / *settings.every_epochs;
+    return peak_rate * std::pow(settings.gamma, falls);
+  }
+  const double done = std::min(
+      1.0, static_cast<double>(step - warmup) / static_cast<double>(std::max<int64_t>(1, total_steps - warmup)));
+  const double left =
+      settings.name == "cosine" ? (1 + std::cos(std::numbers::pi * done)) / 2 : std::pow(1 - done, settings.power);
+  return settings.min_lr + (peak_rate - settings.min_lr) * left;
+}
+
+}  // namespace lockstep
