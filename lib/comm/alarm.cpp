@@ -24,7 +24,7 @@ struct Alarm::State {
   MPI_Comm comm = duplicate_world();
   int rank = 0;
   int size = 1;
-  std::mutex mutex;  // Whoever reports keeps it, so there is one report.
+  std::mutex mutex;  // The reporting thread never unlocks it, so there is only one report.
   Witness witness;
   std::function<void()> last_act;
   std::jthread listener;
@@ -45,12 +45,13 @@ struct Alarm::State {
     }
     if (last_act) last_act();
     if (size == 1) MPI_Finalize();
-    // mpirun ends the job when a rank exits, with one notice where MPI_Abort adds two. srun may not.
+    // mpirun ends the job when a rank exits, and prints one notice where MPI_Abort would add two. srun may not end the
+    // job, so MPI_Abort is needed there.
     if (size > 1 && !environment_variable("OMPI_COMM_WORLD_SIZE")) MPI_Abort(MPI_COMM_WORLD, static_cast<int>(status));
     std::_Exit(static_cast<int>(status));
   }
 
-  // The tag is the exit status. Polling, because a blocking receive would spin on a core.
+  // The message tag is the exit status. The thread polls, because a blocking receive would spin on a core.
   void listen(const std::stop_token& stop) {
     while (sleep_unless_stopped(stop, kPollInterval)) {
       int arrived = 0;
@@ -80,7 +81,7 @@ void Alarm::raise(ExitStatus status, const std::string& message) {
   const std::string located =
       state.size > 1 ? fmt::format("{} [rank {} on {}]", message, state.rank, host_name()) : message;
   if (state.rank != 0) {
-    // Not a blocking send: if rank 0 is gone or out of reach, this rank must still speak and end the job.
+    // The send is non-blocking: if rank 0 is dead or unreachable, this rank must still report and end the job.
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Isend(located.data(), static_cast<int>(located.size()), MPI_CHAR, 0, static_cast<int>(status), state.comm,
               &request);

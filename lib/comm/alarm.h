@@ -8,8 +8,8 @@
 
 namespace lockstep {
 
-/// Ends the whole job with one message, whichever and however many ranks fail, and whatever the others are doing.
-/// Errors go to rank 0, where a thread reports the first and aborts the job.
+/// Aborts the whole job with one error message, no matter which or how many ranks fail or what the others are doing.
+/// Errors are sent to rank 0, where a thread reports the first one and aborts the job.
 class Alarm {
  public:
   using Witness = std::function<void(ExitStatus, const std::string& message)>;
@@ -20,17 +20,18 @@ class Alarm {
   Alarm(const Alarm&) = delete;
   Alarm& operator=(const Alarm&) = delete;
 
-  /// Any thread of any rank may call it.
+  /// Sends the error to rank 0 and ends the job. Any thread of any rank may call it.
   [[noreturn]] void raise(ExitStatus status, const std::string& message);
 
-  /// The same without asking rank 0, which is known not to answer.
+  /// Like raise(), but reports from this rank. Use it when rank 0 is known not to respond.
   [[noreturn]] void raise_here(ExitStatus status, const std::string& message);
 
-  /// The rank that ends the job calls its `witness` first, on any thread. It must own all that it uses.
+  /// Sets a callback that receives the error on the rank that ends the job, before it exits. It may run on any thread,
+  /// and must own everything that it uses.
   void set_witness(Witness witness);
 
-  /// The rank that ends the job calls `act` after the witness, on any thread. It must own all that it uses, throw
-  /// nothing and return soon.
+  /// Sets a clean-up callback that the rank that ends the job calls after the witness, on any thread. It must own
+  /// everything that it uses, must not throw, and must return quickly.
   void set_last_act(std::function<void()> act);
 
  private:

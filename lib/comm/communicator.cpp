@@ -14,7 +14,8 @@ at::Tensor tensor_over(std::string& bytes) { return at::from_blob(bytes.data(), 
 std::string Label::text() const { return step ? fmt::format("{} in step {}", phase, *step + 1) : phase; }
 
 Pending Communicator::exchange(const std::vector<Transfer>& sends, const std::vector<Transfer>& receives, Label label) {
-  if (!sends.empty() || !receives.empty()) fail("{}: {} cannot send to a single rank", label.text(), name());
+  if (!sends.empty() || !receives.empty())
+    fail("{}: the transport '{}' does not support point-to-point messages", label.text(), name());
   return {};
 }
 

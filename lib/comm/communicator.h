@@ -11,20 +11,20 @@
 
 namespace lockstep {
 
-/// Says which collective this is when something goes wrong.
+/// Identifies a collective in error messages.
 struct Label {
   const char* phase = "";
-  std::optional<int64_t> step;  ///< The steps taken before the one that it is part of.
+  std::optional<int64_t> step;  ///< The training step that the collective belongs to, counted from 0.
 
-  /// "summing gradients in step 3", counted from 1 as in the log.
+  /// Returns a text such as "summing gradients in step 3", with steps counted from 1 as in the log.
   std::string text() const;
 };
 
-/// A collective in flight. Its tensors must not be touched until wait() has returned. On a GPU, wait() need not block:
-/// it is enough that what the compute stream is given afterwards runs after the collective.
+/// A handle to an asynchronous collective. Its tensors must not be touched until wait() has returned. On a GPU, wait()
+/// need not block the host: it only ensures that later work on the compute stream runs after the collective.
 class [[nodiscard]] Pending {
  public:
-  /// One that is complete.
+  /// Creates a handle that is already complete.
   Pending() = default;
   explicit Pending(std::function<void()> wait) : wait_(std::move(wait)) {}
 
@@ -42,8 +42,9 @@ struct Transfer {
   at::Tensor values;
 };
 
-/// Collectives on contiguous tensors. They return at once and run in the order of their calls, which must be the
-/// same on every rank. Any thread may call, one at a time; for a GPU, the main thread, whose queued work comes first.
+/// Asynchronous collectives on contiguous tensors. They run in the order of their calls, which must be the same on
+/// every rank. For CPU tensors any thread may call, one at a time. For GPU tensors only the main thread may call, and a
+/// collective runs after the work that this thread has already queued.
 class Communicator {
  public:
   virtual ~Communicator() = default;
@@ -51,45 +52,47 @@ class Communicator {
   virtual int rank() const = 0;
   virtual int size() const = 0;
   bool is_root() const { return rank() == 0; }
-  /// For the log.
+  /// The name of the transport, for the log.
   virtual std::string name() const = 0;
 
-  /// Sums in place. Every rank gets the same bits.
+  /// Sums `values` over all ranks, in place. The result is bitwise identical on every rank.
   virtual Pending all_reduce(const at::Tensor& values, Label label) = 0;
-  /// From rank 0.
+  /// Copies rank 0's `values` to all ranks.
   virtual Pending broadcast(const at::Tensor& values, Label label) = 0;
-  /// `all` is [size(), ...shape of mine].
+  /// Gathers `mine` from every rank into `all`, which is [size(), ...shape of mine].
   virtual Pending all_gather(const at::Tensor& mine, const at::Tensor& all, Label label) = 0;
 
-  /// Sends and receives all these at once; ranks that take no part call it too. Between two ranks, sends meet receives
-  /// in their order, and the sizes must match.
+  /// Starts all these point-to-point sends and receives together. Collective: ranks with nothing to transfer call it
+  /// too. Between two ranks, sends are matched with receives in order, and their sizes must be equal.
   virtual Pending exchange(const std::vector<Transfer>& sends, const std::vector<Transfer>& receives, Label label);
 
-  /// Whether its collectives may be part of a CUDA graph.
+  /// Whether the collectives can be captured in a CUDA graph.
   virtual bool can_be_captured() const { return false; }
-  /// Such a graph has just been queued, and is held to the same deadline as a collective.
+  /// Reports that a CUDA graph with collectives has just been queued, so that it gets the same timeout as a collective.
   virtual void note_replay(Label /*label*/) {}
 
-  /// Collective, and the last call, unless the job has failed. Destructors never communicate.
+  /// Shuts the communicator down. Collective. It must be the last call, and is skipped if the job has failed.
+  /// Destructors never communicate.
   virtual void close() {}
 };
 
-// These are collective, block, and need a communicator for CPU tensors.
+// The functions below are collective and blocking, and need a communicator for CPU tensors.
 
 void barrier(Communicator& comm, Label label);
 
 bool on_any_rank(Communicator& comm, bool holds, Label label);
 
-/// Rank 0's bytes.
+/// Returns rank 0's bytes on every rank.
 std::string broadcast_bytes(Communicator& comm, std::string bytes, Label label);
 
-/// Every rank's bytes, by rank; their lengths may differ.
+/// Returns every rank's bytes, indexed by rank. Their lengths may differ.
 std::vector<std::string> gather_bytes(Communicator& comm, const std::string& mine, Label label);
 
-/// Every rank's value, by rank.
+/// Returns every rank's value, indexed by rank.
 std::vector<Json> gather_json(Communicator& comm, const Json& mine, Label label);
 
-/// Throws an InputError, on a rank whose `facts` are not those of rank 0, before any rank returns.
+/// Checks that `facts` are equal on all ranks. A rank that differs from rank 0 throws an InputError that ends with
+/// `advice`, before any rank returns.
 void require_agreement(Communicator& comm, const Json& facts, std::string_view advice);
 
 }  // namespace lockstep

@@ -13,14 +13,14 @@
 namespace lockstep {
 namespace {
 
-/// What one rank found.
+/// The GPUs that one rank can see.
 struct RankGpus {
   std::string host;
   int visible = 0;
-  std::string uuid;  ///< Of the card that it would take.
+  std::string uuid;  ///< The UUID of the GPU that the rank would use.
   std::string description;
   std::string why_none;
-  std::string allocation;  ///< The variable that says it was given GPUs.
+  std::string allocation;  ///< The environment variable that shows that the rank was allocated GPUs.
 
   std::string serialize() const {
     return to_text(Json::array({host, visible, uuid, description, why_none, allocation}));
@@ -32,7 +32,7 @@ struct RankGpus {
 };
 
 std::string find_allocation() {
-  // The first that is set decides, so that a user can hide the scheduler's GPUs.
+  // The first variable that is set decides, so that a user can hide the scheduler's GPUs.
   for (const std::string name : {"CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS"}) {
     const auto value = environment_variable(name.c_str());
     if (!value) continue;
@@ -56,7 +56,7 @@ bool should_use_gpus(const DeviceRequest& request, const std::vector<RankGpus>& 
     bad_input("{}, but rank {} on {} can use no GPU: {}{}", reason, lacking - ranks.begin(), lacking->host,
               lacking->why_none, advice);
   };
-  constexpr const char* kOrCpus = "; to train on CPUs all the same, set train.device=cpu";
+  constexpr const char* kOrCpus = "; to train on CPUs anyway, set train.device=cpu";
   if (request.device == "cuda") refuse("train.device is cuda", "");
   if (request.transport == "nccl") refuse("train.transport is nccl", "");
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
@@ -66,7 +66,7 @@ bool should_use_gpus(const DeviceRequest& request, const std::vector<RankGpus>& 
   return false;
 }
 
-// By UUID, because every rank may call its card number 0.
+// GPUs are compared by UUID, because every rank may see its own GPU as number 0.
 void refuse_shared_cards(const std::vector<RankGpus>& ranks) {
   std::map<std::string, size_t> owners;
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
@@ -74,7 +74,7 @@ void refuse_shared_cards(const std::vector<RankGpus>& ranks) {
     if (const auto [owner, is_first] = owners.emplace(gpus.uuid, rank); !is_first) {
       bad_input(
           "ranks {} and {} would share {} on {}, which has {} and shows them {}. NCCL needs a GPU for each rank: start "
-          "that many, or set train.transport=mpi to share",
+          "one rank per GPU, or set train.transport=mpi to share GPUs",
           owner->second, rank, gpus.uuid, gpus.host,
           format_count(std::ranges::count(ranks, gpus.host, &RankGpus::host), "rank"),
           format_count(gpus.visible, "GPU"));

@@ -11,14 +11,14 @@
 
 namespace lockstep {
 
-/// The settings of these names under `train`.
+/// The settings train.device, train.transport and train.timeout_seconds.
 struct DeviceRequest {
   std::string device = "auto";
   std::string transport = "auto";
   double timeout_seconds = 600;
 };
 
-/// The device of this rank, and the communicator between the tensors on those of all ranks. Until open(), the CPU.
+/// This rank's device, and the communicator for tensors on that device. The device is the CPU until open() is called.
 class DeviceGroup {
  public:
   /// `host` must outlive it.
@@ -26,21 +26,23 @@ class DeviceGroup {
   DeviceGroup(const DeviceGroup&) = delete;  // The communicator refers to the device.
   DeviceGroup& operator=(const DeviceGroup&) = delete;
 
-  /// Collective. Throws an InputError if the request cannot be met, or would leave allocated GPUs idle unasked.
-  /// A process keeps the GPU that it has opened, whatever is requested later.
+  /// Chooses this rank's device and creates its communicator. Collective. Throws an InputError if the request cannot be
+  /// met, or if GPUs allocated to the job would stay idle although the CPU was not requested. Once a process has opened
+  /// a GPU, later calls change nothing.
   void open(const DeviceRequest& request, const Topology& topology, Alarm& alarm);
 
-  /// Collective. All graphs must be gone, or NCCL waits for them.
+  /// Collective. All CUDA graphs must be destroyed first, or NCCL waits for them.
   void close() { comm().close(); }
 
   const Device& device() const { return device_; }
   Communicator& comm() const { return gpu_comm_ ? *gpu_comm_ : host_; }
 
-  /// For small sums of CPU tensors that must not queue behind those of comm(), and have no order with them. The first
-  /// call is collective. GPUs have none: NCCL can hang if two communicators are used in differing orders.
+  /// A second communicator, for small all-reduces of CPU tensors that must not queue behind the collectives of comm().
+  /// The two communicators are not ordered with each other. The first call is collective. There is no equivalent for
+  /// GPU tensors, because NCCL can hang if ranks use two communicators in different orders.
   Communicator& express();
 
-  /// Each rank's card, by rank; empty on CPUs.
+  /// A description of each rank's GPU, indexed by rank; empty on CPUs.
   const std::vector<std::string>& cards() const { return cards_; }
 
  private:

@@ -88,7 +88,7 @@ class MpiCommunicator : public Communicator {
     check_tensor(mine);
     check_tensor(all);
     if (all.nbytes() != mine.nbytes() * size_ || mine.nbytes() > kMaxCount) {
-      fail("cannot gather {} bytes a rank into {}", mine.nbytes(), all.nbytes());
+      fail("all_gather cannot gather {} bytes from each rank into a tensor of {} bytes", mine.nbytes(), all.nbytes());
     }
     return submit(label, [this, mine, all] {
       const auto count = static_cast<int>(mine.nbytes());

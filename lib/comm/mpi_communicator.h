@@ -6,11 +6,12 @@
 
 namespace lockstep {
 
-/// Over all ranks, for CPU tensors. A thread of its own makes the MPI calls, because MPI's non-blocking collectives
-/// advance only while someone is inside MPI. Collective; MPI must be running.
+/// Creates a communicator over all ranks, for CPU tensors. A dedicated thread makes the MPI calls, because MPI's
+/// non-blocking collectives progress only while some thread is inside MPI. Collective; MPI must be running.
 std::unique_ptr<Communicator> make_mpi_communicator();
 
-/// The same, but each call blocks its caller: for small sums that are needed at once, it saves two changes of thread.
+/// Like make_mpi_communicator(), but each collective blocks and runs on the calling thread. That saves two thread
+/// switches for small all-reduces whose result is needed immediately.
 std::unique_ptr<Communicator> make_blocking_mpi_communicator();
 
 }  // namespace lockstep

@@ -1,6 +1,6 @@
 #pragma once
 
-// For the files of this folder alone.
+// MPI helpers that are private to lib/comm.
 
 #define OMPI_SKIP_MPICXX
 #define MPICH_SKIP_MPICXX
@@ -23,7 +23,8 @@ inline void check_mpi(int status, std::string_view doing) {
   fail("MPI failed in {}: {}", doing, text.data());
 }
 
-/// A communicator of all ranks that returns errors, and keeps its messages apart from every other's. Collective.
+/// Duplicates MPI_COMM_WORLD, so that its messages stay separate from all others, and makes the duplicate return errors
+/// instead of aborting. Collective.
 inline MPI_Comm duplicate_world() {
   MPI_Comm comm = MPI_COMM_NULL;
   check_mpi(MPI_Comm_dup(MPI_COMM_WORLD, &comm), "start-up");

@@ -7,9 +7,10 @@
 namespace lockstep {
 namespace {
 
-constexpr size_t kLeastBytes = size_t{256} << 10;  // Below it latency counts, and the library has fewer rounds.
-constexpr size_t kMostBytes = size_t{256} << 20;   // At a time, which bounds the memory for what arrives.
-constexpr int kMostPeers = 32;                     // In one round.
+// Below this size latency dominates, and MPI_Allreduce needs fewer rounds.
+constexpr size_t kLeastBytes = size_t{256} << 10;
+constexpr size_t kMostBytes = size_t{256} << 20;  // Summed at a time, which bounds the size of the receive buffer.
+constexpr int kMostPeers = 32;                    // The most ranks that exchange with each other in one round.
 
 std::string choice() { return environment_variable("LOCKSTEP_ALL_REDUCE").value_or("halving"); }
 
@@ -36,8 +37,8 @@ void exchange_messages(MPI_Comm comm, const std::vector<Message>& sends, const s
       }
     }
   };
-  // Sends first. A large one asks the peer for leave, and once a receive has given a waiting peer its own, the answer
-  // would queue behind the megabytes that the peer then pours into the link.
+  // Post the sends first. A large message starts with a rendezvous handshake. If a receive answered a waiting peer's
+  // handshake first, the reply to our own handshake would queue behind the megabytes that the peer then sends.
   start_all(sends, MPI_Isend);
   start_all(receives, MPI_Irecv);
   check_mpi(MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE), "an exchange");

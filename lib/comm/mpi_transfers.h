@@ -1,6 +1,6 @@
 #pragma once
 
-// What the MPI communicator builds from single messages. For the files of this folder alone.
+// Operations that the MPI communicator builds from point-to-point messages. Private to lib/comm.
 
 #include <span>
 #include <vector>
@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-/// MPI counts are int.
+/// The largest count passed to one MPI call, because MPI counts are of type int.
 constexpr size_t kMostMpiCount = size_t{1} << 30;
 
 struct Message {
@@ -17,26 +17,27 @@ struct Message {
   std::span<std::byte> bytes;
 };
 
-/// Blocks until all have left or arrived.
+/// Starts all sends and receives, and blocks until they are complete.
 void exchange_messages(MPI_Comm comm, const std::vector<Message>& sends, const std::vector<Message>& receives);
 
-/// An all-reduce for large buffers, by recursive halving and doubling; in thirds, fifths and so on where the number of
-/// ranks has such factors. It moves the bytes that the library's would, but keeps both directions of a link busy when
-/// the ranks arrive at different times, and allocates nothing.
+/// An all-reduce for large buffers, by recursive halving and doubling (or in thirds, fifths and so on, if the number of
+/// ranks has such factors). It moves as many bytes as MPI_Allreduce, but keeps both directions of a link busy when
+/// ranks arrive at different times, and reuses its receive buffer.
 class HalvingSum {
  public:
-  /// Collective: rank 0's LOCKSTEP_ALL_REDUCE decides whether it serves at all.
+  /// Collective. The value of LOCKSTEP_ALL_REDUCE on rank 0 decides whether this algorithm is used at all.
   explicit HalvingSum(MPI_Comm comm);
 
-  /// Throws an InputError if that variable has no meaning.
+  /// Throws an InputError if LOCKSTEP_ALL_REDUCE has an invalid value.
   static void check_choice();
 
   bool serves(size_t bytes) const;
-  /// Collective; in place, and blocks. Every rank gets the same bits, since one alone finishes each element.
+  /// Sums `values` in place. Collective and blocking. The result is bitwise identical on every rank, because only one
+  /// rank computes the final sum of each element.
   void operator()(std::span<std::byte> values, MPI_Datatype type);
 
  private:
-  /// Among the ranks that differ from this one by a multiple of `stride`.
+  /// Sums over the ranks whose numbers differ from this rank's by a multiple of `stride`.
   void sum(std::span<std::byte> values, MPI_Datatype type, int stride);
 
   MPI_Comm comm_;

@@ -21,7 +21,8 @@ ncclDataType_t nccl_type(const at::Tensor& values) {
     case at::kLong:
       return ncclInt64;
     default:
-      fail("NCCL is not asked to sum tensors of {}", c10::toString(values.scalar_type()));
+      fail("the NCCL all-reduce supports float32, float64 and int64, but got a tensor of {}",
+           c10::toString(values.scalar_type()));
   }
 }
 
@@ -40,7 +41,7 @@ ncclUniqueId share_unique_id(Communicator& host, Label label) {
   return id;
 }
 
-/// The NCCL communicator. The alarm shares it, because it aborts after the job's objects are gone.
+/// The NCCL communicator. The Alarm shares ownership, because it aborts NCCL after the job's objects are destroyed.
 struct Handle {
   // Held for every call, since no thread may be inside NCCL during an abort. The calls do not block.
   std::timed_mutex mutex;
@@ -59,12 +60,12 @@ struct Handle {
   }
 };
 
-// Frees the kernels that wait for a peer. It can itself hang, while a graph holds collectives, so it gets a moment
-// only.
+// Aborts NCCL, which releases kernels that wait for a peer. The abort can itself hang while a CUDA graph holds
+// collectives, so it is given only two seconds.
 void abort_briefly(const std::shared_ptr<Handle>& handle, const Device& device) {
   std::packaged_task<void()> abort([handle, device] {
     device.enter_on_this_thread();
-    handle->mutex.lock();  // For good.
+    handle->mutex.lock();  // Never unlocked.
     if (handle->comm != nullptr) ncclCommAbort(handle->comm);
   });
   const std::future<void> done = abort.get_future();
@@ -80,7 +81,7 @@ class NcclCommunicator : public Communicator {
     alarm.set_last_act([handle = handle_, device] { abort_briefly(handle, device); });
     const ncclUniqueId id = share_unique_id(host, kStart);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0;  // Or a missing rank would hold us inside NCCL, where no deadline and no abort can reach.
+    config.blocking = 0;  // Otherwise a missing rank would block us inside NCCL, beyond any timeout or abort.
     complete(kStart, [&] { return ncclCommInitRankConfig(&handle_->comm, size_, id, rank_, &config); });
     watch_.emplace(device, timeout_seconds, [handle = handle_] { return handle->error(); }, alarm);
   }
@@ -110,7 +111,7 @@ class NcclCommunicator : public Communicator {
 
   Pending all_gather(const at::Tensor& mine, const at::Tensor& all, Label label) override {
     if (all.nbytes() != mine.nbytes() * size_)
-      fail("cannot gather {} bytes a rank into {}", mine.nbytes(), all.nbytes());
+      fail("all_gather cannot gather {} bytes from each rank into a tensor of {} bytes", mine.nbytes(), all.nbytes());
     return enqueue(label, {mine, all}, [&](cudaStream_t stream) {
       return ncclAllGather(mine.data_ptr(), all.data_ptr(), mine.nbytes(), ncclUint8, handle_->comm, stream);
     });
@@ -156,12 +157,13 @@ class NcclCommunicator : public Communicator {
     Event(device_.compute_stream()).precede(stream);
     complete(label, [&] { return call(static_cast<cudaStream_t>(gpu::native_handle(stream))); });
     const Event done(stream);
-    if (!gpu::is_capturing()) watch_.value().expect(done, label);  // Asking after a captured event is an error.
+    // Querying an event that was recorded during graph capture is an error.
+    if (!gpu::is_capturing()) watch_.value().expect(done, label);
     // Holding the tensors keeps the allocator from reusing them before the compute stream is ordered after `done`.
     return Pending([done, compute = device_.compute_stream(), tensors = std::move(tensors)] { done.precede(compute); });
   }
 
-  /// A call may return before it has taken effect: until then its kernel is not on the stream.
+  /// Makes a non-blocking NCCL call and polls until it has taken effect. Only then is its kernel on the stream.
   void complete(Label label, const std::function<ncclResult_t()>& call) {
     const Stopwatch stopwatch;
     std::unique_lock lock(handle_->mutex);
@@ -170,8 +172,8 @@ class NcclCommunicator : public Communicator {
       lock.unlock();
       if (stopwatch.seconds() > timeout_seconds_) {
         fail(
-            "{}: NCCL did not reach all ranks within train.timeout_seconds={}. NCCL_DEBUG=INFO shows how it tries, and "
-            "NCCL_SOCKET_IFNAME chooses the network",
+            "{}: NCCL did not reach all ranks within train.timeout_seconds={}. Set NCCL_DEBUG=INFO to see how it tries "
+            "to connect, and NCCL_SOCKET_IFNAME to choose the network interface",
             label.text(), timeout_seconds_);
       }
       // Queueing a collective takes microseconds, and connecting takes seconds.
@@ -181,8 +183,8 @@ class NcclCommunicator : public Communicator {
     }
     if (status != ncclSuccess) {
       fail(
-          "{}: {}. If each task is confined to its own GPU, ask for GPUs by the node instead; train.transport=mpi "
-          "does without NCCL",
+          "{}: {}. If each task is confined to its own GPU, request GPUs per node instead; or set train.transport=mpi "
+          "to run without NCCL",
           label.text(), describe(status));
     }
   }

@@ -10,9 +10,9 @@
 
 namespace lockstep {
 
-/// Over the ranks of `host`, each with a GPU of its own. Collectives run on the device's collective stream, and the
-/// host never waits for them. If one fails or takes longer than `timeout_seconds`, a thread raises the alarm.
-/// Collective; `device` and `alarm` must outlive it.
+/// Creates an NCCL communicator over the ranks of `host`, each of which needs its own GPU. Collectives run on the
+/// device's collective stream, and the host never waits for them. If one fails or takes longer than `timeout_seconds`,
+/// a monitoring thread aborts the job through `alarm`. Collective; `device` and `alarm` must outlive the result.
 std::unique_ptr<Communicator> make_nccl_communicator(Communicator& host, const Device& device, double timeout_seconds,
                                                      Alarm& alarm);
 

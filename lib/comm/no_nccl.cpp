@@ -1,4 +1,4 @@
-// Stands in for nccl_communicator.cpp in a build for CPUs.
+// Replaces nccl_communicator.cpp in a CPU-only build.
 
 #include "lib/comm/nccl_communicator.h"
 

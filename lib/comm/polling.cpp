@@ -16,10 +16,10 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using std::chrono::microseconds;
 
-constexpr microseconds kIdleLook{10};      // One that moves data takes longer.
-constexpr microseconds kLongestRun{3000};  // With many sockets, so may every look.
+constexpr microseconds kIdleLook{10};      // A poll that moves data takes longer than this.
+constexpr microseconds kLongestRun{3000};  // Sleep at least this often: with many sockets, even idle polls are slow.
 constexpr microseconds kLostSlice{500};    // A yield that takes this long has let another thread compute.
-constexpr microseconds kNap{1000};         // Socket buffers bridge it.
+constexpr microseconds kNap{1000};         // The socket buffers keep the link busy during a sleep this short.
 
 struct Waiters {
   std::mutex mutex;

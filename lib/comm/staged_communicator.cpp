@@ -8,7 +8,7 @@
 namespace lockstep {
 namespace {
 
-// LibTorch keeps freed pinned memory, so only the first step pins any.
+// LibTorch caches freed pinned memory, so only the first step pays for pinning.
 at::Tensor pinned_like(const at::Tensor& values) {
   return gpu::pinned_bytes(static_cast<int64_t>(values.nbytes())).view(values.scalar_type()).view(values.sizes());
 }
@@ -57,7 +57,8 @@ class StagedCommunicator : public Communicator {
     at::Tensor on_device;
   };
 
-  /// Runs `collective` once the downloads are through, while the caller queues more work.
+  /// Runs `collective` on the worker thread once the copies to the host are complete, while the caller queues more
+  /// work.
   Pending relay(std::function<Pending()> collective, const std::vector<Result>& results) {
     const auto done =
         worker_.submit([downloaded = Event(device_.compute_stream()), collective = std::move(collective)] {
@@ -71,7 +72,8 @@ class StagedCommunicator : public Communicator {
   }
 
   const Device& device_;
-  // Of its own: the job's other collectives come from another thread, in no fixed order with these.
+  // A separate communicator, because the job's other collectives come from another thread, in no fixed order with
+  // these.
   std::unique_ptr<Communicator> host_ = make_mpi_communicator();
   Worker worker_;
 };

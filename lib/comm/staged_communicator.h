@@ -7,11 +7,12 @@
 
 namespace lockstep {
 
-/// For GPU tensors, over MPI by way of pinned memory. Slower than NCCL, and wait() blocks the host, but ranks may
-/// share a card and MPI need know nothing of CUDA. Collective; `device` must outlive it.
+/// Creates a communicator for GPU tensors that copies them to pinned memory and uses MPI. It is slower than NCCL, and
+/// wait() blocks the host, but ranks may share a GPU and MPI need not be CUDA-aware. Collective; `device` must outlive
+/// the result.
 std::unique_ptr<Communicator> make_staged_communicator(const Device& device);
 
-/// For the only rank of a job, on any device: there is nothing to send.
+/// Creates the communicator for a job with a single rank, on any device. It sends nothing.
 std::unique_ptr<Communicator> make_lone_communicator();
 
 }  // namespace lockstep

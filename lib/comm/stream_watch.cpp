@@ -43,11 +43,11 @@ void StreamWatch::check() {
       expected_.empty() ? std::nullopt
                         : std::optional(pulse::Activity{expected_.front().label.phase, expected_.front().label.step}));
   if (error) fail("{}{}", expected_.empty() ? "" : expected_.front().label.text() + ": ", *error);
-  // A watchdog knows whether the others are merely slow, and can name a rank.
+  // If a watchdog is running, leave the timeout to it: it knows whether other ranks are merely slow, and can name one.
   if (!expected_.empty() && since_progress_.seconds() > timeout_seconds_ && !pulse::read().is_watched) {
     fail(
-        "{} has not ended within train.timeout_seconds={}: a rank is stalled or cut off. NCCL_DEBUG=INFO shows how the "
-        "ranks connect; if it is always the graph, try train.graph=false",
+        "{} has not ended within train.timeout_seconds={}: a rank is stalled or unreachable. NCCL_DEBUG=INFO shows how "
+        "the ranks connect; if the hang is always in the CUDA graph, try train.graph=false",
         expected_.front().label.text(), timeout_seconds_);
   }
 }

@@ -14,17 +14,17 @@
 
 namespace lockstep {
 
-/// A collective on a GPU whose peer or network has failed usually never ends, and the host hangs in whatever it next
-/// asks of the card. This thread follows the collectives in flight, and raises the alarm instead.
+/// A thread that monitors the collectives queued on the GPU, and aborts the job if one fails or times out. Without it,
+/// a collective whose peer or network has failed usually never ends, and the host hangs when it next waits for the GPU.
 class StreamWatch {
  public:
-  /// Gives the transport's error, if it has one. Called on the watch's thread; it must not block.
+  /// Returns the transport's error, if there is one. It is called on the monitoring thread and must not block.
   using Probe = std::function<std::optional<std::string>()>;
 
   /// `device` and `alarm` must outlive it.
   StreamWatch(const Device& device, double timeout_seconds, Probe probe, Alarm& alarm);
 
-  /// `done` must pass within the timeout, counted from when all that were expected before it have passed.
+  /// Requires the event `done` to complete within the timeout, counted from when all earlier events have completed.
   void expect(Event done, Label label);
 
  private:
@@ -43,7 +43,7 @@ class StreamWatch {
   std::mutex mutex_;
   std::deque<Expected> expected_;
   Stopwatch since_progress_;
-  std::jthread thread_;  // Last, so that it stops before the rest is destroyed.
+  std::jthread thread_;  // Declared last, so that the thread stops before the other members are destroyed.
 };
 
 }  // namespace lockstep

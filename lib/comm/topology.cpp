@@ -79,7 +79,7 @@ double Topology::core_share(int rank) const {
     for (const int core : std::set(placement->cores.begin(), placement->cores.end())) ++users[core];
   }
   const Placement& own = ranks_[rank];
-  double share = 1e-9;  // So that three thirds make one.
+  double share = 1e-9;  // The small offset keeps three thirds from rounding down to zero cores.
   for (const int core : std::set(own.cores.begin(), own.cores.end())) share += 1.0 / users[core];
   return own.quota_cpus > 0 ? std::min(share, own.quota_cpus / static_cast<double>(on_host.size())) : share;
 }

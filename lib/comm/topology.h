@@ -8,10 +8,10 @@ namespace lockstep {
 /// Where one rank runs.
 struct Placement {
   std::string host;
-  std::vector<int> cpus;   ///< Its affinity mask.
-  std::vector<int> cores;  ///< For each of those, the lowest CPU number of its physical core.
-  int host_cpus = 0;       ///< Online on the host.
-  double quota_cpus = 0;   ///< The limit of its control group; 0 for none.
+  std::vector<int> cpus;   ///< The CPUs in the rank's affinity mask.
+  std::vector<int> cores;  ///< For each of `cpus`, the lowest CPU number on the same physical core.
+  int host_cpus = 0;       ///< The number of CPUs that are online on the host.
+  double quota_cpus = 0;   ///< The CPU quota of the rank's cgroup; 0 if there is none.
 
   static Placement of_this_process();
   std::string serialize() const;
@@ -25,16 +25,16 @@ class Topology {
 
   const Placement& placement(int rank) const { return ranks_.at(rank); }
   int hosts() const;
-  /// Among the ranks of its host.
+  /// Returns the index of `rank` among the ranks on its host.
   int local_rank(int rank) const;
 
-  /// How many threads the rank can keep busy: its physical cores, each divided among the ranks whose masks hold
-  /// it. At least 1.
+  /// Returns how many threads the rank can keep busy, at least 1. A physical core that is in the affinity masks of
+  /// several ranks is divided equally among them.
   int cores_for(int rank) const;
 
-  /// A line for each of the first ranks, with its entry of `cards` if there are any.
+  /// Returns a log line for each of the first eight ranks, with its GPU from `cards` unless that is empty.
   std::vector<std::string> describe(const std::vector<std::string>& cards = {}) const;
-  /// Bindings that waste or overload a host.
+  /// Returns warnings about CPU bindings that leave cores idle or oversubscribe them.
   std::vector<std::string> warnings() const;
 
  private:
@@ -44,7 +44,7 @@ class Topology {
   std::vector<Placement> ranks_;
 };
 
-/// Sorted numbers as "0-3,8".
+/// Formats sorted CPU numbers as "0-3,8".
 std::string format_cpus(const std::vector<int>& cpus);
 
 }  // namespace lockstep

@@ -53,7 +53,7 @@ std::optional<std::string> find_hang(std::span<const RankReport> ranks, const De
   const std::string overrun = fmt::format("{} has not ended within train.timeout_seconds={}",
                                           waiter->last.value().awaited.data(), deadlines.timeout_seconds);
   if (!silent.empty())
-    return fmt::format("{}: {}. It is stopped, or its host or link is down", overrun, list_of(silent));
+    return fmt::format("{}: {}. The process is stopped, or its host or network link is down", overrun, list_of(silent));
   if (!stalled.empty()) return fmt::format("{}: {}", overrun, list_of(stalled));
   if (!std::ranges::all_of(ranks, is_overdue)) return std::nullopt;
 
@@ -61,7 +61,7 @@ std::optional<std::string> find_hang(std::span<const RankReport> ranks, const De
       ranks, [&](const RankReport& rank) { return rank.last.value().awaited != waiter->last.value().awaited; });
   return fmt::format(
       "{}, though all ranks answer and wait{}. The network or a GPU is stalled or very slow; trainer doctor measures "
-      "both. With GPUs, NCCL_DEBUG=INFO shows how the ranks connect, and train.graph=false does without graphs",
+      "both. With GPUs, NCCL_DEBUG=INFO shows how the ranks connect, and train.graph=false turns CUDA graphs off",
       overrun,
       elsewhere == ranks.end() ? ""
                                : fmt::format(" (rank {} on {} in {})", elsewhere - ranks.begin(), elsewhere->host,

@@ -1,6 +1,6 @@
 #pragma once
 
-// Tells a hang from slow work, given what each rank last said.
+// Distinguishes a hang from slow work, using the last heartbeat of each rank.
 
 #include <array>
 #include <cstdint>
@@ -10,21 +10,21 @@
 
 namespace lockstep {
 
-/// The settings of these names under `train`.
+/// The settings train.timeout_seconds and train.slow_timeout_seconds.
 struct Deadlines {
   double timeout_seconds = 600;
   double slow_timeout_seconds = 3600;
 };
 
-/// Sent as it is.
+/// One rank's status. It is sent between ranks as raw bytes.
 struct Heartbeat {
   using Text = std::array<char, 72>;
 
   Text activity{};
-  Text awaited{};           ///< Empty unless the rank waits in a collective.
-  double idle_seconds = 0;  ///< Since it last got something done.
+  Text awaited{};           ///< The collective that the rank waits in; empty if there is none.
+  double idle_seconds = 0;  ///< Time since the rank last made progress.
   bool may_be_slow = false;
-  bool is_signalled = false;  ///< From rank 0: any rank is.
+  bool is_signalled = false;  ///< The sender knows of a stop signal. Rank 0 passes on those of all ranks.
 
   bool is_overdue(const Deadlines& deadlines) const {
     return awaited[0] != 0 && idle_seconds > deadlines.timeout_seconds;
@@ -37,10 +37,10 @@ struct RankReport {
   double silent_seconds = 0;
 };
 
-/// Below this, silence may only mean a busy host.
+/// A silence of fewer seconds than this may only mean that the host is busy.
 constexpr double kShortestSilence = 3;
 
-/// What is wrong, if the job hangs. `ranks` are by rank.
+/// Returns an error message if the job hangs. `ranks` is indexed by rank.
 std::optional<std::string> find_hang(std::span<const RankReport> ranks, const Deadlines& deadlines);
 
 }  // namespace lockstep

@@ -43,7 +43,7 @@ class Watchdog::Watch {
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
   }
 
-  // MPI wants every message received before it shuts down.
+  // MPI requires every message to be received before it shuts down.
   void close() {
     thread_ = {};
     int64_t expected = 0;
@@ -63,7 +63,7 @@ class Watchdog::Watch {
   void run(const std::stop_token& stop) {
     double since_sent = kBetweenBeats;
     for (Stopwatch clock; sleep_unless_stopped(stop, kPollInterval);) {
-      // A job that was suspended as a whole has not hung, so a leap of the clock does not count.
+      // A job that was suspended as a whole has not hung, so a jump of the clock does not count.
       const double seconds = std::min(clock.seconds(), 0.5);
       clock.restart();
       for (RankReport& report : reports_) report.silent_seconds += seconds;
@@ -99,7 +99,7 @@ class Watchdog::Watch {
                           std::all_of(reports_.begin(), reports_.begin() + rank_, is_silent));
   }
 
-  // Nothing here blocks, and errors are left for the silence to tell.
+  // Never blocks. Errors are ignored, because the peer notices the missing heartbeats.
   void send(const Heartbeat& heartbeat, int peer) {
     Outbox& outbox = outboxes_[peer];
     int is_free = 0;
@@ -112,7 +112,7 @@ class Watchdog::Watch {
 
   void receive() {
     MPI_Status envelope;
-    // A probe that finds nothing may only just have fetched something.
+    // Probe twice: a probe that finds nothing may itself have just fetched a message from the network.
     for (int misses = 0, arrived = 0; size_ > 1 && misses < 2;) {
       if (MPI_Iprobe(MPI_ANY_SOURCE, /*tag=*/0, comm_, &arrived, &envelope) != MPI_SUCCESS || arrived == 0) {
         ++misses;
@@ -123,7 +123,7 @@ class Watchdog::Watch {
       MPI_Recv(&heartbeat, sizeof heartbeat, MPI_BYTE, peer, /*tag=*/0, comm_, MPI_STATUS_IGNORE);
       ++received_;
       reports_[peer].silent_seconds = 0;
-      // While rank 0 answers, the others write to it alone, so their silence means nothing here.
+      // While rank 0 responds, the other ranks send only to rank 0, so their silence means nothing here.
       for (int other = 1; peer == 0 && other < size_; ++other) {
         reports_[other].last.reset();
         reports_[other].silent_seconds = 0;
@@ -146,7 +146,7 @@ class Watchdog::Watch {
   double idle_seconds_ = 0;
   double since_called_ = kShortestSilence;
   double roll_call_seconds_ = 0;
-  std::jthread thread_;  // Last, so that it stops before the rest is destroyed.
+  std::jthread thread_;  // Declared last, so that the thread stops before the other members are destroyed.
 };
 
 Watchdog::Watchdog(Alarm& alarm) : watch_(std::make_unique<Watch>(alarm)) {}

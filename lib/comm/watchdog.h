@@ -8,9 +8,9 @@
 
 namespace lockstep {
 
-/// Ends a job that hangs, and names the rank at fault. A thread on each rank sends the process's pulse to rank 0, on
-/// a communicator of its own, and rank 0 judges. If that falls silent while others wait, they call to each other, and
-/// the lowest that answers judges.
+/// Ends a job that hangs, and names the rank at fault. A thread on each rank sends heartbeats to rank 0 over a separate
+/// communicator, and rank 0 decides whether the job hangs. If rank 0 goes silent while other ranks wait, they send
+/// heartbeats to each other, and the lowest rank that responds decides.
 class Watchdog {
  public:
   /// Collective; MPI must be running. `alarm` must outlive it.
@@ -22,10 +22,10 @@ class Watchdog {
   /// Starts watching, or changes the deadlines. All ranks call it, on the main thread.
   void watch(const Deadlines& deadlines, const Topology& topology);
 
-  /// Whether any rank has caught a stop signal. It may be a second late, and so differ between ranks.
+  /// Whether any rank has received a stop signal. The answer may be a second late, and so may differ between ranks.
   bool has_heard_of_signal() const;
 
-  /// Collective, and the last call, unless the job has failed.
+  /// Stops the watchdog. Collective. It must be the last call, and is skipped if the job has failed.
   void close();
 
  private:

@@ -28,20 +28,21 @@ bool is_on_one_host() {
 }
 
 void start_mpi() {
-  // Shared memory serves one host. Probing the network transports takes over a second, and warns if there is none.
+  // Shared memory is enough on one host. Probing the network transports takes over a second, and warns if there is
+  // none.
   if (is_on_one_host() && !environment_variable("OMPI_MCA_pml") && !environment_variable("OMPI_MCA_btl")) {
     setenv("OMPI_MCA_pml", "ob1", /*replace=*/0);
     setenv("OMPI_MCA_btl", "^tcp,ofi,uct,usnic,openib", /*replace=*/0);
   }
-  // Over TCP, a large message would go in one piece, and the answer that lets the peer start its own would queue behind
-  // it. In fragments both directions run at once, which halves an all-reduce.
+  // Over TCP, a large message would be sent in one piece, and the handshake reply that lets the peer start sending
+  // would queue behind it. With fragments both directions run at once, which halves the time of an all-reduce.
   setenv("OMPI_MCA_btl_tcp_flags", "send,inplace", /*replace=*/0);
   // The communication thread shares its cores with compute threads; waiting for a peer, it must let them run.
   setenv("OMPI_MCA_mpi_yield_when_idle", "1", /*replace=*/0);
   // MPI gets host memory only, and its CUDA support is not safe beside NCCL.
   setenv("OMPI_MCA_accelerator", "null", /*replace=*/0);
-  // Or a replayed step would take a path through the network that no eager step took, and that is known to hang.
-  // Here, because the environment must not change once there are threads.
+  // With buffer registration, a step replayed as a CUDA graph would use a network path that no eager step has used,
+  // which is known to hang. It is set here because the environment must not change once there are threads.
   setenv("NCCL_GRAPH_REGISTER", "0", /*replace=*/0);
   int granted = 0;
   check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &granted), "start-up");
@@ -50,7 +51,7 @@ void start_mpi() {
   if (size > 1 && granted < MPI_THREAD_MULTIPLE) {
     int rank = 0;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    if (rank == 0) std::fputs("error: this MPI does not grant MPI_THREAD_MULTIPLE; use a build that does\n", stderr);
+    if (rank == 0) std::fputs("error: this MPI does not grant MPI_THREAD_MULTIPLE; use an MPI that does\n", stderr);
     MPI_Finalize();
     std::exit(static_cast<int>(ExitStatus::failed));
   }
@@ -66,7 +67,7 @@ void refuse_separate_worlds(const Communicator& comm) {
   };
   constexpr const char* kOtherMpi =
       "use the mpirun of the MPI that the trainer was built with, as jobs/env.sh finds it";
-  // Under mpirun, SLURM's tasks are its daemons, so the first that is set decides.
+  // Under mpirun, SLURM's tasks are mpirun's daemons, so the first variable that is set decides.
   for (const auto& [size, rank, advice] :
        {Launcher{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", kOtherMpi},
         Launcher{"SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "use srun --mpi=pmix, or mpirun"},
@@ -75,13 +76,14 @@ void refuse_separate_worlds(const Communicator& comm) {
     if (!tasks) continue;
     if (*tasks == 1) return;
     if (environment_variable(rank).value_or("0") != "0") {
-      std::this_thread::sleep_for(std::chrono::seconds(2));  // The first says it for all, before any exit ends it.
+      // Give task 0 time to print the error: the launcher kills it as soon as another task exits.
+      std::this_thread::sleep_for(std::chrono::seconds(2));
       MPI_Finalize();
       std::_Exit(static_cast<int>(ExitStatus::bad_input));
     }
     bad_input(
-        "{} tasks were started ({}), but MPI has not joined them, so each would run alone; {}. If that is meant, set "
-        "LOCKSTEP_SEPARATE_TASKS=1",
+        "{} tasks were started ({}), but MPI has not joined them, so each would run alone; {}. If that is intended, "
+        "set LOCKSTEP_SEPARATE_TASKS=1",
         *tasks, size, advice);
   }
 }
@@ -108,7 +110,7 @@ ExitStatus run_guarded(const std::function<ExitStatus(World&)>& job) {
     World world{.comm = *comm, .alarm = alarm, .topology = gather_topology(*comm), .watchdog = &watchdog};
     const ExitStatus status = job(world);
     pulse::enter({"shutting down"}, pulse::Pace::slow);
-    // Launchers kill the others at the first exit with a status, so no rank leaves before all outputs are durable.
+    // Launchers kill all ranks once one exits with a non-zero status, so no rank exits before all outputs are on disk.
     barrier(*comm, {"shutting down"});
     if (comm->is_root()) record_outcome(name_of(status));
     watchdog.close();
@@ -121,9 +123,9 @@ ExitStatus run_guarded(const std::function<ExitStatus(World&)>& job) {
     alarm.raise(is_users_fault(error.code().value()) ? ExitStatus::bad_input : ExitStatus::failed, message);
   } catch (const c10::OutOfMemoryError& error) {
     alarm.raise(ExitStatus::failed,
-                fmt::format("out of GPU memory; lower train.micro_batch (a step keeps its train.global_batch, in more "
-                            "pieces), or validate.batch if this was a validation; train.graph=false also saves a "
-                            "little. LibTorch says: {}",
+                fmt::format("out of GPU memory; lower train.micro_batch (gradient accumulation keeps "
+                            "train.global_batch the same), or validate.batch if this happened during validation; "
+                            "train.graph=false also saves a little. LibTorch says: {}",
                             error.what_without_backtrace()));
   } catch (const c10::Error& error) {
     alarm.raise(ExitStatus::failed, error.what_without_backtrace());

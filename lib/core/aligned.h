@@ -19,7 +19,8 @@ struct LineAllocator {
   bool operator==(const LineAllocator&) const = default;
 };
 
-/// Begins at a cache line, or each wide load would straddle two. Older releases of Highway have no such vector.
+/// A vector of floats aligned to a cache line, so that no wide SIMD load straddles two lines. Older releases of Highway
+/// have no aligned vector of their own.
 using AlignedFloats = std::vector<float, LineAllocator<float>>;
 
 }  // namespace lockstep

@@ -7,11 +7,12 @@
 
 namespace lockstep {
 
-static_assert(std::endian::native == std::endian::little, "the stored formats are read and written as memory");
+static_assert(std::endian::native == std::endian::little,
+              "the file formats are read and written as raw memory, which needs a little-endian CPU");
 
 using ByteView = std::span<const uint8_t>;
 
-/// The memory of a contiguous container.
+/// Returns the memory of a contiguous container as bytes.
 template <class Container>
 ByteView bytes_of(const Container& values) {
   return {reinterpret_cast<const uint8_t*>(std::data(values)), std::size(values) * sizeof(*std::data(values))};

@@ -12,7 +12,7 @@ namespace lockstep {
 namespace {
 
 constexpr int kMaxDepth = 8;
-constexpr size_t kMaxKeys = 4096;  // Aliases can make a small file unfold without end.
+constexpr size_t kMaxKeys = 4096;  // YAML aliases can make a small file expand without limit.
 
 ConfigValue to_value(const YAML::Node& node, const std::string& key, const std::string& origin) {
   ConfigValue value{.is_list = node.IsSequence(), .origin = origin};
@@ -29,8 +29,9 @@ void flatten(const YAML::Node& section, const std::string& prefix, int depth, co
   for (const auto& entry : section) {
     const std::string origin = fmt::format("{}:{}", file, entry.first.Mark().line + 1);
     const std::string key = prefix + entry.first.Scalar();
-    if (depth > kMaxDepth) bad_input("{}: '{}' is nested more than {} deep", origin, key, kMaxDepth);
-    if (out.size() >= kMaxKeys) bad_input("{}: more than {} settings", origin, kMaxKeys);
+    if (depth > kMaxDepth) bad_input("{}: '{}' is nested more than {} levels deep", origin, key, kMaxDepth);
+    if (out.size() >= kMaxKeys)
+      bad_input("{}: the file has more than {} settings, which is the limit", origin, kMaxKeys);
     if (entry.second.IsMap() && entry.second.size() > 0) {
       flatten(entry.second, key + ".", depth + 1, file, out);
     } else if (const auto [earlier, added] = out.emplace(key, to_value(entry.second, key, origin)); !added) {
@@ -39,7 +40,7 @@ void flatten(const YAML::Node& section, const std::string& prefix, int depth, co
   }
 }
 
-/// At a stray comma, yaml-cpp finds empty documents in one place without end.
+/// Detects an endless loop of yaml-cpp: at a stray comma, it keeps finding empty documents at the same position.
 class ProgressCheck : public YAML::EventHandler {
  public:
   void OnDocumentStart(const YAML::Mark& mark) override {

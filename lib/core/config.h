@@ -10,22 +10,22 @@
 namespace lockstep {
 
 struct ConfigValue {
-  std::vector<std::string> items;  ///< None for an empty value, one for a scalar.
+  std::vector<std::string> items;  ///< Empty for an empty value; one item for a scalar.
   bool is_list = false;
   std::string origin;  ///< "FILE:LINE" or "command line", for messages.
 
   bool is_null() const { return items.empty() && !is_list; }
 };
 
-/// By dotted key.
+/// The values by dotted key, such as "train.epochs".
 using Config = std::map<std::string, ConfigValue>;
 
 Config parse_config(const std::string& yaml, const std::string& origin);
 
-/// From KEY=VALUE arguments, where a value is plain text or a YAML list.
+/// Parses KEY=VALUE arguments, where a value is plain text or a YAML list.
 Config parse_overrides(const std::vector<std::string>& assignments);
 
-/// `base` with the values of `changes` put in.
+/// Returns `base` with the values of `changes` added or replaced.
 Config overlay(Config base, const Config& changes);
 
 }  // namespace lockstep

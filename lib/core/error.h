@@ -27,13 +27,14 @@ class OutOfDiskSpace : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// The message says where (file or key), what was found, what was expected, and what to try.
+/// Throws an InputError. The message should say where (file or key), what was found, what was expected, and what to
+/// try.
 template <class... Args>
 [[noreturn]] void bad_input(fmt::format_string<Args...> format, Args&&... args) {
   throw InputError(fmt::format(format, std::forward<Args>(args)...));
 }
 
-/// For faults of the system or of the program.
+/// Throws a std::runtime_error, for faults of the system or of the program rather than of the user's input.
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
   throw std::runtime_error(fmt::format(format, std::forward<Args>(args)...));

@@ -169,7 +169,7 @@ void link_or_copy(const Path& from, const Path& to) {
   const Path temporary = temporary_name(to);
   if (::link(from.c_str(), temporary.c_str()) != 0) return write_atomically(to, read_file(from));
   rename_durably(temporary, to);
-  ::unlink(temporary.c_str());  // Renaming keeps both names if `to` already was this file.
+  ::unlink(temporary.c_str());  // rename() keeps both names if `to` was already a link to this file.
 }
 
 void make_folders(const Path& path) {

@@ -12,7 +12,7 @@ namespace lockstep {
 
 using Path = std::filesystem::path;
 
-/// Whether an errno comes of the path that the user gave, rather than of a failing or full disk.
+/// Whether an errno is caused by the path that the user gave, rather than by a failing or full disk.
 bool is_users_fault(int code);
 
 /// An open file. Any number of threads may read or write at offsets. Every error names the file; those that
@@ -32,16 +32,17 @@ class File {
 
   /// Fills `out`, or throws an InputError if the file ends first.
   void read_at(int64_t offset, std::span<uint8_t> out) const;
-  /// Reads on from the last such call, also in a pipe. Returns 0 at the end.
+  /// Reads sequentially from where the previous read_some() stopped; this also works on a pipe. Returns the number of
+  /// bytes read, which is 0 at the end of the file.
   size_t read_some(std::span<uint8_t> out);
   void write_at(int64_t offset, ByteView bytes);
   void write(ByteView bytes);
   void sync();
 
-  /// Claims the file until it is closed or the process dies. False if another process has it; true where the
-  /// file system cannot lock.
+  /// Locks the file until it is closed or the process dies. Returns false if another process holds the lock, and true
+  /// if the file system does not support locks.
   bool try_lock();
-  /// The same, but it waits for its turn.
+  /// Like try_lock(), but blocks until the lock is free.
   void lock();
 
  private:
@@ -49,7 +50,8 @@ class File {
   int descriptor_;
 };
 
-/// A file that appears under its name whole and synced, or not at all.
+/// A file that is written under a temporary name. It appears under its real name, complete and synced, only on
+/// commit().
 class AtomicFile {
  public:
   explicit AtomicFile(const Path& path);
@@ -66,13 +68,13 @@ class AtomicFile {
   bool committed_ = false;
 };
 
-/// Removes what killed AtomicFiles left in `folder`. Nothing may be writing there.
+/// Removes the temporary files that AtomicFiles of killed processes left in `folder`. No process may be writing there.
 void remove_temporaries(const Path& folder);
 
 std::string read_file(const Path& path, int64_t max_bytes = int64_t{1} << 40);
 void write_atomically(const Path& path, std::string_view text);
 
-/// Gives the contents of `from` a second name, atomically: a hard link where there are such, else a copy.
+/// Atomically makes `to` a hard link to `from`, or a copy if a hard link cannot be made.
 void link_or_copy(const Path& from, const Path& to);
 
 void make_folders(const Path& path);

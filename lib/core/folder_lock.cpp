@@ -19,7 +19,7 @@ constexpr auto kBetweenSignatures = 1s;
 constexpr auto kDeadAfter = 5s;
 constexpr auto kBetweenLooks = 100ms;
 
-/// "process 12 on HOST", perhaps more, and in a second line a count.
+/// The text of the lock file: "process 12 on HOST", the SLURM job if there is one, and a counter on a second line.
 struct Signature {
   std::string text;
 
@@ -33,7 +33,7 @@ struct Signature {
   }
 };
 
-// Opened anew each time, which makes NFS ask its server.
+// The file is reopened for each read, which makes NFS ask its server instead of using its cache.
 Signature read_signature(const Path& path) {
   std::string text(1024, '\0');
   text.resize(File(path, File::Mode::update).read_some(writable_bytes_of(text)));
@@ -59,7 +59,7 @@ FolderLock::FolderLock(const Path& file) : path_(file), file_(std::in_place, fil
     std::this_thread::sleep_for(kBetweenLooks);
   }
   if (file_->try_lock()) return;
-  if (first.text.empty() || first.is_of_this_host()) refuse(first);  // It is there, though it may be stopped.
+  if (first.text.empty() || first.is_of_this_host()) refuse(first);  // The holder exists, though it may be suspended.
   std::filesystem::remove(path_);
   if (!file_.emplace(path_, File::Mode::update).try_lock()) refuse(read_signature(path_));
 }
@@ -96,13 +96,13 @@ bool FolderLock::is_held() const {
   try {
     return read_file(path_).starts_with(holder_ + "\n");
   } catch (const std::exception&) {
-    return true;  // Nobody else can be seen to have it.
+    return true;  // There is no evidence that another job holds the lock.
   }
 }
 
 void FolderLock::check_held() const {
   if (is_held()) return;
-  bad_input("another job has taken over {}, so this one writes no more there", path_.parent_path().string());
+  bad_input("another job has taken over {}, so this job stops writing there", path_.parent_path().string());
 }
 
 void FolderLock::release() {

@@ -10,32 +10,34 @@
 
 namespace lockstep {
 
-/// The sole right to write in a folder, by way of one file. A lock alone will not do on a cluster: some file systems
-/// lock only within a host, and others keep the lock of a dead one. So the holder also signs the file anew every
-/// second, and a signature that has stopped changing counts for nothing.
+/// The exclusive right to write in a folder, held through one lock file. flock() alone is not enough on a cluster: some
+/// file systems lock only within a host, and others keep the lock of a dead host. So the holder also rewrites a
+/// heartbeat (its "signature") in the file every second, and a signature that has stopped changing is ignored.
 class FolderLock {
  public:
   struct InUse : InputError {
     using InputError::InputError;
   };
 
-  /// Throws InUse, which names the holder, if the folder is in use. It may take a few seconds to tell.
+  /// Throws InUse, which names the holder, if another job is using the folder. The check may take a few seconds.
   explicit FolderLock(const Path& file);
   ~FolderLock();
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;
 
-  /// Who has signed that file; empty if nobody has.
+  /// Returns the process and host that signed the lock file, or an empty string if it is not signed.
   static std::string holder_of(const Path& file);
   const std::string& holder() const { return holder_; }
 
-  /// Call it at once, or others take the claim for that of a dead job.
+  /// Starts the thread that writes the heartbeat. Call it right after construction, or other jobs will conclude that
+  /// the lock belongs to a dead job.
   void sign();
-  /// Signs, and waits for any job that has claimed the folder in the same moment to sign too. True for one of them.
+  /// Calls sign(), then waits until any job that locked the folder at the same moment has signed too. Returns true for
+  /// only one of those jobs.
   bool sign_and_win();
-  /// Throws if another job has taken this one for dead. Any thread may call.
+  /// Throws an InputError if another job concluded that this one was dead and took the lock. Any thread may call it.
   void check_held() const;
-  /// The last call.
+  /// Stops the heartbeat and unlocks the folder. It must be the last call.
   void release();
 
  private:

@@ -13,10 +13,10 @@ uint64_t hash_bytes(ByteView bytes, uint64_t seed = 0);
 
 inline uint64_t hash_text(std::string_view text, uint64_t seed = 0) { return hash_bytes(bytes_of(text), seed); }
 
-/// 16 lower-case digits.
+/// Formats a hash as 16 lower-case hexadecimal digits.
 std::string to_hex(uint64_t value);
 
-/// Throws an InputError for anything but hexadecimal digits.
+/// Parses a hash. Throws an InputError if the text has anything but hexadecimal digits.
 uint64_t from_hex(std::string_view text);
 
 }  // namespace lockstep

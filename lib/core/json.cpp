@@ -43,7 +43,7 @@ Json read_json(const Path& path) { return parse_json(read_file(path), path.strin
 void check_json_output(const Path& path) {
   check_writable(path);
   if (is_regular_file(path) && file_size(path) > 0 && parse_json_or_null(read_file(path)).is_null()) {
-    bad_input("{} exists and is not JSON, so it is kept; choose another file", path.string());
+    bad_input("{} exists and is not JSON, so it will not be overwritten; choose another file", path.string());
   }
 }
 

@@ -10,18 +10,20 @@ namespace lockstep {
 
 using Json = nlohmann::ordered_json;
 
-// Print and parse through these: the library's own templates take seconds to compile in each file that uses them.
+// Print and parse JSON through these functions: the library's own templates take seconds to compile in each file that
+// uses them.
 
-/// One line, or indented. Bytes that are not UTF-8, as in some file names, become U+FFFD.
+/// Returns JSON text: one line by default, or indented by `indent` spaces. Bytes that are not UTF-8, as in some file
+/// names, become U+FFFD.
 std::string to_text(const Json& json, int indent = -1);
 
-/// Throws an InputError that begins with `where`.
+/// Parses JSON. If the text is invalid, throws an InputError whose message begins with `where`.
 Json parse_json(std::string_view text, const std::string& where);
 
-/// Null if the text is not JSON.
+/// Parses JSON, and returns null if the text is invalid.
 Json parse_json_or_null(std::string_view text);
 
-/// Independent of the order of keys, which JSON tools do not keep.
+/// Returns a hash that does not depend on the order of keys, because JSON tools do not preserve that order.
 uint64_t hash_json(const Json& json, uint64_t seed = 0);
 
 Json read_json(const Path& path);
@@ -29,7 +31,7 @@ Json read_json(const Path& path);
 /// Throws an InputError now if a result could not be written there, or would replace a file that is not JSON.
 void check_json_output(const Path& path);
 
-/// Atomic and durable.
+/// Writes the file atomically and syncs it to disk.
 void write_json(const Path& path, const Json& json);
 
 }  // namespace lockstep

@@ -4,8 +4,8 @@
 
 namespace lockstep {
 
-/// A file's bytes for a decoder that wants them in one piece. The system reads them as they are used, and may drop them
-/// again, so the file can be larger than memory.
+/// A read-only memory map of a file, for decoders that need all bytes in one piece. The system reads pages as they are
+/// used and may drop them again, so the file can be larger than memory.
 class MappedFile {
  public:
   explicit MappedFile(const Path& path);

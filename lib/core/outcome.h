@@ -6,11 +6,11 @@
 
 namespace lockstep {
 
-/// "finished", "failed", "bad_input" or "paused".
+/// Returns "finished", "failed", "bad_input" or "paused".
 const char* name_of(ExitStatus status);
 
-/// Launchers mask exit statuses, so a job script names a file in LOCKSTEP_STATUS_FILE, and this writes one word there.
-/// The first word stays. It throws nothing.
+/// Writes `word` to the file named by LOCKSTEP_STATUS_FILE, if that is set. Job scripts read the file because MPI
+/// launchers hide exit statuses. Only the first word written is kept. Never throws.
 void record_outcome(std::string_view word);
 
 }  // namespace lockstep

@@ -22,7 +22,7 @@ std::string host_name() {
 }
 
 double process_age_seconds() {
-  constexpr int kFieldsAfterName = 20;  // The last of them is the start, in ticks since boot.
+  constexpr int kFieldsAfterName = 20;  // The last of these fields is the start time, in ticks since boot.
   const std::string status = read_file("/proc/self/stat");
   std::istringstream fields(status.substr(status.rfind(')') + 1));
   std::string start;
@@ -33,7 +33,7 @@ double process_age_seconds() {
   return std::max(0.0, since_boot - std::stod(start) / static_cast<double>(sysconf(_SC_CLK_TCK)));
 }
 
-// Not getrusage(), whose figure starts at that of the process that launched us.
+// getrusage() is not used, because its peak starts at the peak of the parent process.
 int64_t peak_memory_bytes() {
   constexpr std::string_view kField = "VmHWM:";
   const std::string status = read_file("/proc/self/status");

@@ -9,10 +9,10 @@ namespace lockstep {
 std::optional<std::string> environment_variable(const char* name);
 std::string host_name();
 
-/// Since the kernel started this process, so with the time that it took to load.
+/// Seconds since the kernel started this process, which includes the time to load its libraries.
 double process_age_seconds();
 
-/// The most that this process has had resident.
+/// The peak resident memory of this process.
 int64_t peak_memory_bytes();
 
 }  // namespace lockstep

@@ -50,7 +50,7 @@ void set_watched() {
 Reading read() {
   const std::scoped_lock lock(mutex);
   Reading reading = now;
-  if (on_gpu) reading.awaited = on_gpu;  // The host is ahead, so this is the older.
+  if (on_gpu) reading.awaited = on_gpu;  // The host runs ahead of the GPU, so the GPU's collective is the older one.
   reading.beats = beats.load(std::memory_order_relaxed);
   return reading;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-// What this process is doing, for the watchdog to read. Any thread may call these.
+// Records what this process is doing and whether it makes progress, for the watchdog to read. Any thread may call these
+// functions.
 
 #include <cstdint>
 #include <optional>
@@ -9,21 +10,21 @@
 
 namespace lockstep::pulse {
 
-/// `what` must be a literal.
+/// A phase of work, such as "validating". `what` must be a string literal.
 struct Activity {
   const char* what = "";
-  std::optional<int64_t> step;  ///< The steps taken before the one that it is part of.
+  std::optional<int64_t> step;  ///< The training step that the work belongs to, counted from 0.
 };
 
-/// Work that is slow by nature has a deadline of its own.
+/// Selects the watchdog's deadline: work that is expected to be slow gets the longer one.
 enum class Pace { brisk, slow };
 
 void enter(Activity activity, Pace pace);
 
-/// Something has got done. Cheap.
+/// Tells the watchdog that the process has made progress. It costs one atomic increment.
 void beat();
 
-/// While it lives, the process waits for other ranks.
+/// Marks the process as waiting for other ranks, for the lifetime of this object.
 class Waiting {
  public:
   explicit Waiting(Activity collective);
@@ -35,10 +36,10 @@ class Waiting {
   Stopwatch stopwatch_;
 };
 
-/// The oldest collective that the GPU has yet to finish, if any.
+/// Records the oldest collective that the GPU has not finished yet, if there is one.
 void set_awaited_on_gpu(std::optional<Activity> collective);
 
-/// A watchdog reads the pulse from now on.
+/// Records that a watchdog is monitoring this process.
 void set_watched();
 
 struct Reading {
@@ -47,7 +48,7 @@ struct Reading {
   std::optional<Activity> awaited;
   uint64_t beats = 0;
   bool is_watched = false;
-  double seconds_waited = 0;  ///< By the host, in all.
+  double seconds_waited = 0;  ///< Total time that the host has waited in collectives.
 };
 
 Reading read();

@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-// At least 3 bits a half: a narrower network shuffles visibly unevenly.
+// Each half has at least 3 bits, because a narrower Feistel network shuffles visibly unevenly.
 Permutation::Permutation(int64_t size, Key key)
     : size_(size),
       key_(key),

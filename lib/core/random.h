@@ -17,7 +17,7 @@ constexpr uint64_t scramble(uint64_t value) {
   return value ^ (value >> 31);
 }
 
-/// An independent key for each sequence of integers, such as (seed, epoch, position).
+/// Derives an independent key from each sequence of integers, such as (seed, epoch, position).
 template <class... Parts>
 constexpr Key make_key(Parts... parts) {
   Key key = 0;
@@ -31,10 +31,10 @@ class Random {
   explicit Random(Key key) : key_(key) {}
 
   uint64_t bits() { return scramble(key_ + 0x9e3779b97f4a7c15 * counter_++); }
-  /// In [0, 1).
+  /// Returns a uniform number in [0, 1).
   double uniform() { return static_cast<double>(bits() >> 11) * 0x1p-53; }
   double uniform(double low, double high) { return low + (high - low) * uniform(); }
-  /// In [0, count).
+  /// Returns a uniform integer in [0, count).
   int64_t below(int64_t count) { return static_cast<int64_t>(bits() % static_cast<uint64_t>(count)); }
   bool chance(double probability) { return uniform() < probability; }
 

@@ -7,13 +7,14 @@
 
 namespace lockstep {
 
-/// Keeps the values that were used last. Thread-safe. A value that is dropped lives on while someone holds it.
+/// A thread-safe LRU cache. An evicted value stays alive while a caller holds its pointer.
 template <class Key, class Value>
 class RecentCache {
  public:
   explicit RecentCache(size_t capacity) : capacity_(capacity) {}
 
-  /// `make` returns a shared_ptr. It runs without the lock, so two threads may both make a missing value.
+  /// Returns the cached value, or caches the shared_ptr that `make` returns. `make` runs without the lock, so two
+  /// threads may both create a missing value.
   template <class Make>
   std::shared_ptr<const Value> get(const Key& key, const Make& make) {
     if (auto found = find(key)) return found;

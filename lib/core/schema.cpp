@@ -15,7 +15,7 @@ namespace {
 template <class Value>
 constexpr bool kIsList = std::is_same_v<Value, std::vector<int64_t>> || std::is_same_v<Value, std::vector<double>>;
 
-// JSON's scalars and lists are YAML too.
+// JSON's scalars and lists are also valid YAML.
 void write_section(const Json& section, int indent, std::string& out) {
   for (const auto& [name, value] : section.items()) {
     out += fmt::format("{:{}}{}:", "", indent, name);
@@ -131,7 +131,8 @@ void Schema::apply(const Config& config) const {
         std::ranges::find_if(known, [&](const std::string& name) { return name.starts_with(key + "."); });
     if (member == known.end()) bad_input("{}: unknown setting '{}'{}", value.origin, key, suggestion(key, known));
     if (!value.is_null())
-      bad_input("{}: '{}' is a section, not a setting; it holds '{}', for one", value.origin, key, *member);
+      bad_input("{}: '{}' is a section, not a setting; set one of the settings in it, such as '{}'", value.origin, key,
+                *member);
   }
 }
 

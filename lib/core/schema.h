@@ -23,15 +23,16 @@ class Setting {
 
   Setting(std::string key, Target target, std::string meaning);
 
-  /// Limits, ends included; for a list, of each item.
+  /// Sets the allowed range, both ends included. For a list, the range applies to each item.
   Setting& within(double low, double high);
   Setting& at_least(double low) { return within(low, high_); }
   Setting& one_of(std::vector<std::string> choices);
-  /// How many items a list has, unless it is empty.
+  /// Requires a list to have this many items, unless it is empty.
   Setting& length(size_t items);
-  /// It leaves the mathematics of a run alone, so a resumed run may have another value.
+  /// Marks a setting that does not affect the results, so a resumed run may use another value.
   Setting& may_change_on_resume();
-  /// It changes the run, but a checkpoint still fits, so the user may allow that.
+  /// Marks a setting that affects the results but leaves checkpoints loadable, so the user may allow it to change on
+  /// resume.
   Setting& may_change_if_allowed();
 
   const std::string& key() const { return key_; }
@@ -60,13 +61,14 @@ class Setting {
 
 class Schema {
  public:
-  /// `target` must outlive the schema.
+  /// Declares a setting that is stored in `target`, with `meaning` as its help text. `target` must outlive the schema.
   template <class Value>
   Setting& add(std::string key, Value& target, std::string meaning) {
     return settings_.emplace_back(std::move(key), &target, std::move(meaning));
   }
 
-  /// Throws an InputError for an unknown key or a bad value. An empty value keeps the default.
+  /// Assigns the values of `config` to the settings. Throws an InputError for an unknown key or an invalid value. An
+  /// empty value keeps the default.
   void apply(const Config& config) const;
 
   const std::deque<Setting>& settings() const { return settings_; }

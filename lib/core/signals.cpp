@@ -9,7 +9,7 @@ namespace lockstep {
 namespace {
 
 std::atomic<int> caught = 0;
-static_assert(std::atomic<int>::is_always_lock_free, "or a handler could not use it");
+static_assert(std::atomic<int>::is_always_lock_free, "a signal handler may only use lock-free atomics");
 
 }  // namespace
 
@@ -23,7 +23,7 @@ void catch_stop_signals() {
     sigaction(signal, &action, nullptr);
     sigaddset(&signals, signal);
   }
-  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);  // A launcher may have passed its own mask on.
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);  // The process may have inherited the launcher's signal mask.
 }
 
 void release_stop_signals() {

@@ -5,13 +5,14 @@
 
 namespace lockstep {
 
-/// From now on USR1, USR2 and TERM are only noted. Call it again after a library may have taken them over.
+/// Installs handlers that only record SIGUSR1, SIGUSR2 and SIGTERM. Call it again after initialising a library that may
+/// have replaced the handlers.
 void catch_stop_signals();
 
-/// Gives them their usual effect again, also one that has come meanwhile.
+/// Restores the default action of those signals, and raises the recorded signal again if there is one.
 void release_stop_signals();
 
-/// The name of the last that came, such as "SIGUSR1". Any thread may call.
+/// Returns the name of the last stop signal received, such as "SIGUSR1". Any thread may call it.
 std::optional<std::string> caught_stop_signal();
 
 }  // namespace lockstep

@@ -70,7 +70,7 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& kn
   const std::string* nearest = nullptr;
   size_t least = std::max<size_t>(2, word.size() * 2 / 5) + 1;
   for (const std::string& candidate : known) {
-    // The right name in the wrong section is as likely as a slip of two letters.
+    // The right name in the wrong section counts as much as a typo of two letters.
     const size_t distance =
         std::min(edit_distance(lower, candidate), last_part(lower) == last_part(candidate) ? 2 : least);
     if (distance < least) {

@@ -11,25 +11,25 @@ namespace lockstep {
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
 
-/// The whole text must be the number. A whole number may also be written as 1e3 or 3.0.
+/// Parses an integer, which may also be written as 1e3 or 3.0. Returns nullopt unless the whole text is the number.
 std::optional<int64_t> parse_integer(std::string_view text);
-/// The whole text must be a finite number.
+/// Parses a real number. Returns nullopt unless the whole text is a finite number.
 std::optional<double> parse_real(std::string_view text);
-/// The same, but it may be nan or inf.
+/// Like parse_real(), but also accepts nan and inf.
 std::optional<double> parse_any_real(std::string_view text);
 
-/// "; did you mean 'x'?" if one of `known` is close to `word`, else nothing.
+/// Returns "; did you mean 'x'?" if one of `known` is close to `word`, and otherwise an empty string.
 std::string suggestion(std::string_view word, const std::vector<std::string>& known);
 
-/// 1234567 as "1,234,567".
+/// Formats 1234567 as "1,234,567".
 std::string format_count(int64_t count);
-/// With a singular or plural noun: "1 rank", "2 ranks", "3 micro-batches".
+/// Formats a count with a singular or plural noun: "1 rank", "2 ranks", "3 micro-batches".
 std::string format_count(int64_t count, std::string_view noun);
-/// "512 B", "1.5 MiB".
+/// Formats a size: "512 B", "1.5 MiB".
 std::string format_bytes(int64_t bytes);
-/// "7.25 samples/s", "1,540 samples/s".
+/// Formats a throughput: "7.25 samples/s", "1,540 samples/s".
 std::string format_rate(double samples_per_second);
-/// "4.2 s", "3 min 05 s", "2 h 10 min".
+/// Formats a duration: "4.2 s", "3 min 05 s", "2 h 10 min".
 std::string format_duration(double seconds);
 
 }  // namespace lockstep

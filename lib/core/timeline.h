@@ -1,6 +1,7 @@
 #pragma once
 
-// What each thread did when, while a benchmark asks for it. At other times a scope costs one load.
+// A small profiler that records named intervals on each thread while a benchmark is running. When it is not recording,
+// a Scope costs one atomic load.
 
 #include <cstdint>
 #include <functional>
@@ -16,13 +17,14 @@ struct Interval {
   bool is_on_main_thread = true;
 };
 
-/// On the main thread. There, each scope calls `settle` before it ends, if that is set: it may wait for a GPU.
+/// Starts recording. Call it on the main thread. If `settle` is set, each Scope on that thread calls it before it ends,
+/// for example to wait for the GPU.
 void start_recording(std::function<void()> settle = {});
 std::vector<Interval> stop_recording();
 
 class Scope {
  public:
-  /// `name` must be a literal.
+  /// Records the interval from construction to destruction. `name` must be a string literal.
   explicit Scope(const char* name, int64_t bytes = 0);
   ~Scope();
   Scope(const Scope&) = delete;
@@ -33,7 +35,7 @@ class Scope {
   bool is_recorded_;
 };
 
-/// A moment.
+/// Records an event without a duration.
 void mark(const char* name, int64_t bytes);
 
 }  // namespace lockstep::timeline

@@ -16,7 +16,7 @@ namespace lockstep::simd::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// A vector of a fixed length that divides 16, which unlike a scalable one may stand in an array.
+/// A SIMD vector whose fixed length divides 16. Unlike a scalable vector, it can be an element of an array.
 using Wide = hn::CappedTag<float, 16>;
 constexpr size_t kWideLanes = hn::MaxLanes(Wide());
 

@@ -15,7 +15,7 @@ class Worker {
  public:
   Worker();
 
-  /// Any thread may call. The future throws what the task threw.
+  /// Queues a task. Any thread may call it. The future rethrows any exception of the task.
   std::shared_future<void> submit(std::function<void()> task);
 
  private:
@@ -24,10 +24,10 @@ class Worker {
   std::mutex mutex_;
   std::condition_variable_any queued_;
   std::deque<std::packaged_task<void()>> queue_;
-  std::jthread thread_;  // Last, so that it stops before the rest is destroyed.
+  std::jthread thread_;  // Declared last, so that the thread stops before the other members are destroyed.
 };
 
-/// For threads that poll. Returns false, at once, when a stop is requested.
+/// Sleeps for `time`, for threads that poll. Returns false immediately when a stop is requested.
 bool sleep_unless_stopped(const std::stop_token& stop, std::chrono::milliseconds time);
 
 }  // namespace lockstep

@@ -8,9 +8,9 @@
 
 namespace lockstep {
 
-/// Memory for large tensors. glibc returns such blocks to the system when they are freed, and the next step faults
-/// every page in again. This keeps them, on huge pages. It takes the best fit and merges free neighbours, so memory
-/// freed by one layer serves another of any size. Thread-safe.
+/// A thread-safe allocator for large CPU tensors. glibc returns large blocks to the system when they are freed, so the
+/// next step has a page fault on every page again. The arena keeps freed blocks, on huge pages. It uses best fit and
+/// merges adjacent free blocks, so memory freed by one layer can be reused by another of any size.
 class Arena {
  public:
   static constexpr size_t kAlignment = 64;
@@ -20,9 +20,9 @@ class Arena {
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
 
-  /// Throws if the system has no more.
+  /// Throws OutOfHostMemory if the system has no more memory.
   void* allocate(size_t bytes);
-  /// False if the block is not from this arena.
+  /// Frees a block. Returns false if the block is not from this arena.
   bool release(void* block);
 
  private:

@@ -44,7 +44,7 @@ void prepare_cpu(int threads) {
 }
 
 void compute_serially_on_this_thread() {
-  at::get_num_threads();  // ATen sets a thread's count at its first use, and would then undo ours.
+  at::get_num_threads();  // ATen sets a thread's OpenMP count on first use, which would otherwise undo the next line.
   omp_set_num_threads(1);
 }
 

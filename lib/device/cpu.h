@@ -2,11 +2,11 @@
 
 namespace lockstep {
 
-/// Sets how many threads compute, and has LibTorch take large tensors from an Arena. Call it on the main thread
-/// before the model is made.
+/// Sets the number of compute threads, and makes LibTorch allocate large tensors from an Arena. Call it on the main
+/// thread before the model is created.
 void prepare_cpu(int threads);
 
-/// Keeps the tensor operations of the calling thread on that thread, so that a loader starts no team of its own.
+/// Makes the calling thread's tensor operations single-threaded, so that a data loader starts no OpenMP threads.
 void compute_serially_on_this_thread();
 
 }  // namespace lockstep

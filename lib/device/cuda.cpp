@@ -16,7 +16,7 @@ namespace {
 
 std::string format_version(int version) { return fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10); }
 
-/// As nvidia-smi prints it.
+/// Formats a GPU's UUID as nvidia-smi prints it.
 std::string format_uuid(const cudaUUID_t& uuid) {
   const auto part = [&](size_t first, size_t count) {
     const std::span bytes(reinterpret_cast<const uint8_t*>(uuid.bytes) + first, count);
@@ -30,8 +30,8 @@ std::string explain(cudaError_t status) {
   if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) return "no NVIDIA driver was found";
   if (status == cudaErrorInsufficientDriver) {
     return fmt::format(
-        "the driver serves up to {}, and this trainer needs {} (LOCKSTEP_CUDA=12 jobs/setup.sh builds "
-        "for older drivers)",
+        "the driver supports up to {}, but this trainer needs {} (LOCKSTEP_CUDA=12 jobs/setup.sh builds for older "
+        "drivers)",
         format_version(driver), format_version(CUDART_VERSION));
   }
   const auto visible = environment_variable("CUDA_VISIBLE_DEVICES");
@@ -46,7 +46,7 @@ std::optional<std::string> toolkit() { return format_version(CUDART_VERSION); }
 Survey survey() {
   int count = 0;
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess || count == 0) {
-    static_cast<void>(cudaGetLastError());  // Or LibTorch would find it later and take it for its own.
+    static_cast<void>(cudaGetLastError());  // Clears the error, which LibTorch would otherwise report later.
     return {.why_none = explain(status == cudaSuccess ? cudaErrorNoDevice : status)};
   }
   Survey found;
@@ -63,7 +63,7 @@ at::Device select(int index) {
   const at::Device device(at::kCUDA, static_cast<c10::DeviceIndex>(index));
   c10::cuda::set_device(device.index());
   at::globalContext().lazyInitDevice(at::kCUDA);
-  c10::cuda::device_synchronize();  // Creates the context, so that a card that is taken or broken shows here.
+  c10::cuda::device_synchronize();  // Creates the context, so that a busy or broken GPU fails here.
   return device;
 }
 

@@ -29,10 +29,11 @@ Device::Device(int index, gpu::Card card) {
   const c10::impl::VirtualGuardImpl streams(device.type());
   gpu_ = {std::move(card), streams.getStreamFromGlobalPool(device), streams.getStreamFromGlobalPool(device),
           streams.getStreamFromGlobalPool(device, /*isHighPriority=*/true)};
-  // For good, and before any parameter exists: the default stream cannot be captured, and autograd accumulates a
-  // gradient on the stream where it first met the parameter.
+  // The stream is switched permanently, and before any parameter exists: the default stream cannot be captured, and
+  // autograd accumulates a gradient on the stream where it first saw the parameter.
   streams.exchangeStream(gpu_->compute);
-  // With one card, autograd's own thread would only add a hand-over, and call the reducer from elsewhere.
+  // With one GPU per process, autograd's own thread would only add a thread switch, and call the reducer off the main
+  // thread.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
 }
 

@@ -10,18 +10,18 @@
 
 namespace lockstep {
 
-/// A point in the work of a stream. Any thread that has entered the device may use it.
+/// A CUDA event: a point in the work of a stream. Any thread that has called Device::enter_on_this_thread() may use it.
 class Event {
  public:
-  /// One that has passed.
+  /// Creates an event that is already complete.
   Event() = default;
-  /// After all that is queued on `stream` now.
+  /// Records an event after all work that is currently queued on `stream`.
   explicit Event(c10::Stream stream);
 
-  /// What is queued on `stream` from now on runs after this point. The host does not wait.
+  /// Makes later work on `stream` wait for this event. The host does not wait.
   void precede(c10::Stream stream) const;
   bool has_passed() const;
-  /// Sleeps, where CUDA would spin on a core that the loaders need.
+  /// Blocks until the event is complete. It sleeps, because CUDA's own wait would spin on a core that the loaders need.
   void wait() const;
 
  private:
@@ -33,27 +33,27 @@ class Device {
  public:
   /// The CPU.
   Device() = default;
-  /// From now on the calling thread queues its work, the backward pass too, on compute_stream().
+  /// Opens GPU `index`. The calling thread then queues all its work, including the backward pass, on compute_stream().
   Device(int index, gpu::Card card);
 
   at::Device id() const { return gpu_ ? gpu_->compute.device() : at::Device(at::kCPU); }
   bool is_gpu() const { return gpu_.has_value(); }
 
-  /// Blocks until all work on compute_stream() is done. On the CPU it is done already.
+  /// Blocks until all work on compute_stream() is done. Returns immediately on the CPU.
   void wait_until_idle() const;
 
-  /// The most that tensors have held on the GPU; 0 for the CPU.
+  /// The peak GPU memory allocated to tensors; 0 for the CPU.
   int64_t peak_memory_bytes() const { return gpu_ ? gpu::memory_use().peak_bytes : 0; }
 
-  // The rest are for a GPU.
+  // The remaining members may only be called for a GPU.
 
   const gpu::Card& card() const { return gpu_.value().card; }
   c10::Stream compute_stream() const { return gpu_.value().compute; }
   c10::Stream copy_stream() const { return gpu_.value().copy; }
-  /// Of high priority, so that a collective does not queue behind the backward pass that it should overlap.
+  /// A high-priority stream, so that a collective does not queue behind the backward pass that it should overlap.
   c10::Stream collective_stream() const { return gpu_.value().collective; }
 
-  /// Another thread calls this first, or CUDA would give it a context on card 0.
+  /// Selects this GPU on the calling thread. Other threads must call it first, or CUDA creates a context on GPU 0.
   void enter_on_this_thread() const;
 
  private:
@@ -66,7 +66,7 @@ class Device {
   std::optional<Gpu> gpu_;
 };
 
-/// What decides how results are rounded: the card's model, or the CPU's maker and instruction set.
+/// Names the hardware that determines how results are rounded: the GPU model, or the CPU vendor and instruction set.
 std::string hardware_kind(const Device& device);
 
 }  // namespace lockstep

@@ -1,7 +1,7 @@
 #pragma once
 
-// All that is asked of CUDA beyond LibTorch's generic tensors, streams and events. The build picks cuda.cpp or
-// no_cuda.cpp, and the tests link a simulation instead. Main thread only.
+// Everything that Lockstep needs from CUDA beyond LibTorch's generic tensors, streams and events. The build picks
+// cuda.cpp or no_cuda.cpp, and the tests link a simulated GPU instead. Main thread only.
 
 #include <ATen/core/Tensor.h>
 #include <c10/core/Stream.h>
@@ -21,36 +21,36 @@ struct Card {
 };
 
 struct Survey {
-  std::vector<Card> cards;  ///< Those that this process sees.
-  std::string why_none;     ///< A clause, such as "this trainer was built for CPUs only".
+  std::vector<Card> cards;  ///< The GPUs that are visible to this process.
+  std::string why_none;     ///< Why there is no GPU, such as "this trainer was built for CPUs only".
 };
 
 struct MemoryUse {
-  int64_t peak_bytes = 0;      ///< The most that tensors have held at once.
-  int64_t reserved_bytes = 0;  ///< What the allocator holds now.
+  int64_t peak_bytes = 0;      ///< The peak memory allocated to tensors.
+  int64_t reserved_bytes = 0;  ///< The memory that the caching allocator currently holds.
 };
 
-/// Such as "CUDA 13.0"; nothing in a build for CPUs.
+/// Returns the CUDA version of the build, such as "CUDA 13.0", or nullopt in a CPU-only build.
 std::optional<std::string> toolkit();
 
-/// Creates no context on any card.
+/// Lists the visible GPUs without creating a CUDA context on any of them.
 Survey survey();
 
-// The rest need a card.
+// The remaining functions need a GPU.
 
-/// Makes it this thread's card.
+/// Makes GPU `index` the current device of this thread.
 at::Device select(int index);
 
 MemoryUse memory_use();
 
-/// uint8 [bytes] in host memory that the card can copy without the host waiting.
+/// Allocates a uint8 [bytes] tensor in pinned host memory, for asynchronous copies to and from the GPU.
 at::Tensor pinned_bytes(int64_t bytes);
 
-/// Its cudaStream_t.
+/// Returns the cudaStream_t behind `stream`.
 void* native_handle(c10::Stream stream);
 
-/// Records, without running it, what `work` queues on the current stream and on streams that it forks and joins.
-/// Returns a function that queues all that again, on the same addresses. `work` must not wait for the card.
+/// Captures a CUDA graph of what `work` queues on the current stream and on streams that it forks and joins, without
+/// running it. Returns a function that replays the graph, on the same addresses. `work` must not wait for the GPU.
 std::function<void()> capture(const std::function<void()>& work);
 bool is_capturing();
 

@@ -1,4 +1,4 @@
-// Stands in for cuda.cpp in a build for CPUs.
+// Replaces cuda.cpp in a CPU-only build.
 
 #include "lib/core/error.h"
 #include "lib/device/gpu.h"

@@ -9,15 +9,16 @@
 namespace lockstep {
 
 struct Precision {
-  c10::ScalarType stored = c10::kFloat;    ///< Of weights, gradients and optimiser state.
-  std::optional<c10::ScalarType> lowered;  ///< Of convolutions and matrix products, if that is another.
+  c10::ScalarType stored = c10::kFloat;    ///< The type of weights, gradients and optimiser state.
+  std::optional<c10::ScalarType> lowered;  ///< The autocast type of convolutions and matrix multiplications, if any.
   c10::DeviceType device = c10::kCPU;
 
-  /// "fp32", "fp64", "bf16" or "fp16".
+  /// `name` is "fp32", "fp64", "bf16" or "fp16".
   static Precision named(std::string_view name, c10::DeviceType device);
 };
 
-/// While it lives, this thread's operations are lowered as by torch.autocast. For forward passes; do not nest it.
+/// Enables mixed precision on this thread for its lifetime, like torch.autocast. Use it around forward passes, and do
+/// not nest it.
 class Autocast {
  public:
   explicit Autocast(const Precision& precision);

@@ -9,14 +9,14 @@ void Readback::send(int64_t step, const at::Tensor& values) {
     on_the_way_.push_back({{}, {step, values.clone()}});
     return;
   }
-  // LibTorch keeps freed pinned memory, so only the first steps pin any.
+  // LibTorch caches freed pinned memory, so only the first steps pay for pinning.
   const at::Tensor pinned = gpu::pinned_bytes(static_cast<int64_t>(values.nbytes())).view(values.scalar_type());
   pinned.copy_(values, /*non_blocking=*/true);
   on_the_way_.push_back({Event(device_.compute_stream()), {step, pinned}});
 }
 
 std::optional<Readback::Arrival> Readback::take(bool at_once) {
-  constexpr size_t kStepsAhead = 3;  // The uploader has waited for the step before those.
+  constexpr size_t kStepsAhead = 3;  // The Uploader has already waited for any step older than this.
   if (on_the_way_.size() <= (at_once || !device_.is_gpu() ? 0 : kStepsAhead)) return std::nullopt;
   const auto [arrived, arrival] = on_the_way_.front();
   on_the_way_.pop_front();

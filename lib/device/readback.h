@@ -7,8 +7,8 @@
 
 namespace lockstep {
 
-/// Brings a small tensor of each step to the host without making that wait for the GPU, by handing it out some steps
-/// late. The delay is fixed, so all ranks see a step's values at the same time. Main thread only.
+/// Copies a small tensor from each step to the host without making the host wait for the GPU, by returning it a few
+/// steps late. The delay is fixed, so all ranks see a step's values during the same later step. Main thread only.
 class Readback {
  public:
   struct Arrival {
@@ -21,7 +21,7 @@ class Readback {
 
   void send(int64_t step, const at::Tensor& values);
 
-  /// The oldest, if it is due, or with `at_once` if there is any.
+  /// Returns the oldest values once their delay has passed. With `at_once`, waits for them regardless of the delay.
   std::optional<Arrival> take(bool at_once);
 
  private:

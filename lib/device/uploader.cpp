@@ -8,7 +8,7 @@
 namespace lockstep {
 namespace {
 
-constexpr int64_t kAlignment = 256;  // That of CUDA's own allocations, which vectorised kernels look for.
+constexpr int64_t kAlignment = 256;  // The alignment of CUDA's own allocations, which vectorised kernels check for.
 
 int64_t padded_bytes(const at::Tensor& tensor) { return round_up(static_cast<int64_t>(tensor.nbytes()), kAlignment); }
 
@@ -29,7 +29,7 @@ void Uploader::send(std::span<at::Tensor* const> tensors) {
 
   int64_t bytes = 0;
   for (const at::Tensor* tensor : tensors) bytes += padded_bytes(*tensor);
-  // Pinning is slow and stalls the card, so it is done at the start, and later only for a ragged batch's new record.
+  // Pinning is slow and stalls the GPU, so it is done at the start, and later only if a batch outgrows its buffer.
   if (!slot.pinned.defined()) {
     for (Slot& each : slots_) allocate(each, bytes);
   } else if (slot.pinned.numel() < bytes) {

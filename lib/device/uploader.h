@@ -7,15 +7,15 @@
 
 namespace lockstep {
 
-/// Brings batches to the GPU while it computes on earlier ones: through a ring of pinned buffers, in one copy on the
-/// copy stream, and in the number types that they have. On the CPU it does nothing. Main thread only.
+/// Copies batches to the GPU while it computes on earlier ones. Each batch goes through a ring of pinned buffers, as
+/// one copy on the copy stream, and keeps its data types. On the CPU it does nothing. Main thread only.
 class Uploader {
  public:
   /// `device` must outlive it.
   explicit Uploader(const Device& device) : device_(device) {}
 
-  /// Replaces each tensor by a contiguous one on the device, for the work that is queued before the next call.
-  /// Blocks only while the GPU is a whole ring behind.
+  /// Replaces each tensor by a contiguous copy on the device, which is valid for the work queued before the next call.
+  /// Blocks only if the GPU is still using every buffer of the ring.
   void send(std::span<at::Tensor* const> tensors);
 
  private:

@@ -6,10 +6,10 @@
 
 namespace lockstep {
 
-/// For the text and the attributes of HTML and SVG.
+/// Escapes text for use in the content and attributes of HTML and SVG.
 std::string escape_markup(std::string_view text);
 
-/// That of the nth line of a chart. Those who see few colours can tell them apart too.
+/// Returns the colour of a chart's nth line, from a palette that colour-blind readers can tell apart.
 const char* series_colour(size_t number);
 
 struct LineChart {
@@ -23,10 +23,10 @@ struct LineChart {
   std::string title;
   std::string x_label;
   std::vector<Series> series;
-  bool x_doubles = false;  ///< Powers of two stand evenly apart.
+  bool x_doubles = false;  ///< Use a base-2 logarithmic x axis.
   bool y_from_zero = false;
 
-  /// Points that are not finite are left out, and long series are thinned by taking means.
+  /// Draws the chart. Points that are not finite are left out, and long series are downsampled by averaging.
   std::string to_svg() const;
 };
 

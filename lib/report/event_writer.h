@@ -7,10 +7,11 @@
 
 namespace lockstep {
 
-/// Writes scalars for TensorBoard: Event messages in a TFRecord file, a new one for each attempt of a run.
+/// Writes scalars for TensorBoard, as Event messages in a TFRecord file. Each start or resume of a run writes a new
+/// file.
 class EventWriter {
  public:
-  /// TensorBoard forgets what earlier files hold from `first_step` on.
+  /// Opens a new file, which tells TensorBoard to discard the events of earlier files from `first_step` on.
   EventWriter(const Path& folder, int64_t first_step);
 
   void add_scalar(const std::string& tag, double value, int64_t step);

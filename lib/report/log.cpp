@@ -50,7 +50,7 @@ void Log::record(const std::string& line) {
   }
 }
 
-// mpirun forwards only whole lines, so the status is one, and is replaced by moving up rather than back.
+// mpirun forwards only whole lines, so the status ends with a newline, and is replaced by moving the cursor up.
 void Log::print(const std::string& lines, const std::string& status) {
   constexpr const char* kEraseLineAbove = "\x1b[1A\x1b[2K";
   const std::string text = (status_.empty() ? "" : kEraseLineAbove) + lines + (status.empty() ? "" : status + "\n");

@@ -10,13 +10,13 @@
 
 namespace lockstep {
 
-/// What the user reads: standard output and, once attached, a file. Main thread only.
+/// The log that the user reads. It goes to standard output and, after attach(), also to a file. Main thread only.
 class Log {
  public:
-  /// Every rank has a log, and all but one are silent, so callers need not ask which rank they are.
+  /// Every rank has a Log, but only the one with `speaks` prints, so callers need not check their rank.
   explicit Log(bool speaks);
 
-  /// Appends to `path` from now on, beginning with what was said so far.
+  /// Appends the log to `path`, starting with the lines logged so far.
   void attach(const Path& path);
 
   template <class... Args>
@@ -29,13 +29,13 @@ class Log {
     say("warning: " + fmt::format(format, std::forward<Args>(args)...));
   }
 
-  /// A line that a progress bar makes needless on a terminal. The file gets it in any case.
+  /// Logs a progress line. A terminal shows the progress bar instead of it, but the file always gets the line.
   void routine(const std::string& line);
 
-  /// 0 unless a person is watching.
+  /// The width of the terminal, or 0 if the output is not a terminal.
   int columns() const { return columns_; }
 
-  /// Replaces the last line of the terminal; an empty text removes it.
+  /// Replaces the status line at the bottom of the terminal. An empty text removes it.
   void set_status(const std::string& text);
 
  private:
@@ -50,7 +50,7 @@ class Log {
   std::optional<File> file_;
 };
 
-/// A line of the log file: the local time, then the text.
+/// Returns a line for the log file: the local time, then the text.
 std::string timestamped(std::string_view text);
 
 }  // namespace lockstep

@@ -5,14 +5,16 @@
 
 namespace lockstep {
 
-/// A run's curves, as JSON lines and as TensorBoard events.
+/// Records a run's metrics over time, as JSON lines and as TensorBoard events.
 class MetricsLog {
  public:
-  /// Drops the lines after `step` that an attempt wrote beyond its last checkpoint, so that each step stands once.
-  /// With `owes_validation`, the scores of `step` are yet to come too.
+  /// Opens the log to continue after `step`. Lines for later steps, which an interrupted run wrote after its last
+  /// checkpoint, are dropped so that each step appears once. With `owes_validation`, the validation of `step` itself
+  /// will be repeated, so its line is dropped too.
   MetricsLog(const Path& lines, const Path& tensorboard, int64_t step, bool owes_validation = false);
 
-  /// `line` has "split" and "step". Its other numbers become the scalars SPLIT/NAME.
+  /// Appends `line`, which must have "split" and "step". Its floating-point values become the TensorBoard scalars
+  /// SPLIT/NAME.
   void add(const Json& line);
 
   void sync() { lines_.sync(); }
@@ -22,10 +24,11 @@ class MetricsLog {
   EventWriter events_;
 };
 
-/// The fractional numbers in `scores`, as "loss 0.3120  top1 0.9050".
+/// Formats the floating-point metrics in `scores`, as in "loss 0.3120  top1 0.9050".
 std::string format_scores(const Json& scores);
 
-/// A line for each list and text in `scores`. Lists by class take the "class_names" of `attributes`, if it has any.
+/// Returns a line for each list and string in `scores`. Per-class lists are labelled with the "class_names" of `scores`
+/// or `attributes`, if there are any.
 std::vector<std::string> format_details(const Json& scores, const Json& attributes);
 
 }  // namespace lockstep

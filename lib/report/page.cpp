@@ -10,7 +10,7 @@ namespace lockstep {
 namespace {
 
 using Runs = std::vector<RunRecord>;
-using Row = std::vector<std::string>;  // Of markup.
+using Row = std::vector<std::string>;  // The HTML of each cell.
 
 constexpr const char* kHead = R"(<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>Lockstep report</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -78,7 +78,7 @@ Row row_over(const std::string& title, const Runs& runs, const Cell& of_run) {
   return row;
 }
 
-/// In the order in which they first come.
+/// Appends the wanted keys of `object` that `keys` lacks, in order of first appearance.
 template <class Filter>
 void add_keys(std::vector<std::string>& keys, const Json& object, const Filter& is_wanted) {
   for (const auto& [key, value] : object.items()) {
@@ -136,7 +136,7 @@ std::string curves(const Runs& runs) {
   return charts;
 }
 
-// By name, since the runs may have different classes.
+// Classes are matched by name, since the runs may have different classes.
 std::string by_class(const Runs& runs) {
   std::vector<std::string> scores;
   for (const RunRecord& run : runs) {

@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-/// One HTML page that needs no other file and has no scripts. Names are only ever text in it.
+/// Returns the report as one self-contained HTML page without scripts. Names are escaped, so they cannot inject markup.
 std::string make_page(const std::vector<RunRecord>& runs, const std::vector<Scaling>& scalings);
 
 }  // namespace lockstep

@@ -8,10 +8,11 @@
 
 namespace lockstep {
 
-/// Work counted in samples: a bar with rate and time left on a terminal, and an occasional plain line elsewhere.
+/// Shows the progress of work that is counted in samples: on a terminal as a bar with throughput and time left, and
+/// otherwise as an occasional log line.
 class Progress {
  public:
-  /// `done` is what earlier attempts did; it does not count towards the rate.
+  /// `done` is the work finished before a resume; it does not count towards the throughput.
   Progress(Log& log, std::string label, int64_t total, int64_t done = 0);
   ~Progress();
   Progress(const Progress&) = delete;
@@ -20,7 +21,7 @@ class Progress {
   /// Cheap enough to call for every batch.
   void update(int64_t done);
 
-  /// Logs `line` with the time left as routine, and shows `label` on the bar from now on.
+  /// Logs `line` and the time left through Log::routine(), and changes the bar's label to `label`.
   void report(const std::string& line, std::string label);
 
  private:

@@ -9,7 +9,7 @@
 namespace lockstep {
 namespace {
 
-/// Null where no fold has a number.
+/// Averages one metric over the folds, weighted by sample count. Returns null if no fold has the metric.
 Json pooled(const std::vector<const RunRecord*>& folds, const Json::json_pointer& place) {
   double sum = 0;
   double samples = 0;
@@ -34,7 +34,7 @@ RunRecord RunRecord::read(const Path& folder) {
   std::ifstream lines(folder / "metrics.jsonl");
   for (std::string text; std::getline(lines, text);) {
     if (Json line = parse_json_or_null(text); line.is_object())
-      run.metrics.push_back(std::move(line));  // The last may be half written.
+      run.metrics.push_back(std::move(line));  // The last line may be incomplete.
   }
   return run;
 }

@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-/// What a run has left in its folder.
+/// The results of a run, as read from its folder.
 struct RunRecord {
   struct Picture {
     std::vector<std::string> pngs;
@@ -17,7 +17,7 @@ struct RunRecord {
 
   std::string name;
   Json summary;
-  Json scores;  ///< Those of the last validation, with their details.
+  Json scores;  ///< The metrics of the last validation, with their details.
   Config settings;
   std::vector<Json> metrics;
   std::vector<Picture> pictures;
@@ -26,8 +26,8 @@ struct RunRecord {
   /// Throws an InputError if the folder holds no run.
   static RunRecord read(const Path& folder);
 
-  /// The scores of runs that differ in their fold and nothing else, weighted by their samples; a record for each such
-  /// set.
+  /// Combines cross-validation runs. Returns one record for each group of runs that differ only in data.fold, with
+  /// their metrics averaged and weighted by sample count.
   static std::vector<RunRecord> pool_folds(const std::vector<RunRecord>& runs);
 };
 

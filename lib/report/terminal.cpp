@@ -20,7 +20,7 @@ int columns_of(int descriptor) {
   return size.ws_col > 0 ? size.ws_col : 80;
 }
 
-/// The mpirun among our ancestors; 0 if there is none, as on a host other than its own.
+/// Returns the process ID of the mpirun among our ancestors, or 0 if there is none, as on a remote host.
 int find_mpirun() {
   for (int process = getppid(); process > 1;) {
     std::ifstream status(fmt::format("/proc/{}/status", process));
@@ -42,7 +42,7 @@ int terminal_columns() {
   if (isatty(STDOUT_FILENO) == 0 || environment_variable("TERM").value_or("dumb") == "dumb") return 0;
   if (!environment_variable("OMPI_COMM_WORLD_SIZE")) return columns_of(STDOUT_FILENO);
 
-  // mpirun gives every rank a pseudo-terminal, also in a batch job. What counts is where its own output goes.
+  // mpirun gives every rank a pseudo-terminal, even in a batch job, so check where mpirun's own output goes.
   const Path output = fmt::format("/proc/{}/fd/1", find_mpirun());
   std::error_code ignored;
   if (!is_character_file(output, ignored)) return 0;
