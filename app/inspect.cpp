@@ -23,7 +23,7 @@ std::string shortened(const Json& value) {
   return fmt::format("{} and {} more", to_text(Json(value.begin(), value.begin() + kShown)), value.size() - kShown);
 }
 
-/// Collective if it verifies.
+/// Collective: the ranks divide the shards among them.
 Json inspect_split(const Path& data, const std::string& split, bool verify, const Context& context) {
   const Path folder = data / split;
   const ShardReader reader(folder, Manifest::parse(read_manifest_text(data, split), folder / kManifestName));
@@ -36,7 +36,7 @@ Json inspect_split(const Path& data, const std::string& split, bool verify, cons
 
   context.log.info("{}: {} data, {} in {}, {}, content hash {}{}", folder.string(), manifest.description.family,
                    format_count(reader.size(), "sample"), format_count(std::ssize(manifest.shards), "shard"),
-                   format_bytes(manifest.bytes()), manifest.content_hash(), verify ? "; every checksum holds" : "");
+                   format_bytes(manifest.bytes()), manifest.content_hash(), verify ? "; all checksums are valid" : "");
   const auto first = reader.open(0);
   for (const Field& field : manifest.description.fields) {
     context.log.info("  field {}: {}{}", field.name, name_of(field.type),
@@ -71,9 +71,9 @@ Json inspect_checkpoint(const Path& path, Log& log) {
   const Checkpoint checkpoint = Checkpoint::read(path);
   const RunState& state = checkpoint.state;
   const std::string hash = weights_hash(checkpoint.model);
-  log.info("{}: {} checkpoint after step {}; its checksum holds", path.string(), state.data.value("family", ""),
+  log.info("{}: {} checkpoint after step {}; its checksum is valid", path.string(), state.data.value("family", ""),
            state.step);
-  log.info("  {} of the model, weights hash {}; {} of the optimiser",
+  log.info("  {} in the model, weights hash {}; {} in the optimiser state",
            format_count(std::ssize(checkpoint.model), "tensor"), hash, checkpoint.optimizer.size());
   log.info("  trained on data with the content hash {}", state.train_hash);
   if (!state.val.is_null()) log.info("  last validation: {}", format_scores(state.val));
@@ -104,10 +104,10 @@ Json inspect_image(const Path& path, Log& log) {
     raster->read_row(row.data());
     checksum = crc32_z(checksum, row.data(), row.size());
   }
-  log.info("{}: an image of {}x{} pixels that decodes whole; {} of {}{}{}; its samples have the CRC-32 {:08x}",
-           path.string(), info.size.width, info.size.height, format_count(info.bands, "band"), name_of(info.type),
-           info.palette.empty() ? "" : ", with a palette", info.georeferencing.empty() ? "" : ", georeferenced",
-           checksum);
+  log.info(
+      "{}: an image of {}x{} pixels that decodes without errors; {} of {}{}{}; its pixel values have the CRC-32 {:08x}",
+      path.string(), info.size.width, info.size.height, format_count(info.bands, "band"), name_of(info.type),
+      info.palette.empty() ? "" : ", with a palette", info.georeferencing.empty() ? "" : ", georeferenced", checksum);
   return {{"kind", "image"},
           {"width", info.size.width},
           {"height", info.size.height},
@@ -126,9 +126,9 @@ Json inspect_geometry(const Path& path, Log& log) {
     return std::vector(values.const_data_ptr<double>(), values.const_data_ptr<double>() + 3);
   };
   const auto [low, high, mean] = std::tuple(listed(points.amin(0)), listed(points.amax(0)), listed(points.mean(0)));
-  log.info("{}: {} and {}, from {::.7g} to {::.7g}; {} not finite and dropped", path.string(),
-           format_count(count, "point"), format_count(std::ssize(geometry.triangles), "triangle"), low, high,
-           format_count(geometry.dropped));
+  log.info("{}: {} and {}, with coordinates from {::.7g} to {::.7g}; dropped {} with non-finite coordinates",
+           path.string(), format_count(count, "point"), format_count(std::ssize(geometry.triangles), "triangle"), low,
+           high, format_count(geometry.dropped));
   return {{"kind", geometry.triangles.empty() ? "cloud" : "mesh"},
           {"points", count},
           {"triangles", geometry.triangles.size()},
@@ -188,8 +188,8 @@ Command inspect_command() {
           "Describe a data set, a checkpoint, weights, an image, a volume, a point cloud or a mesh",
           "PATH [--json FILE] [--verify]",
           "Example: trainer inspect data/fashion --verify",
-          {{"json", "FILE", "Also write the description there"},
-           {"verify", "", "Read all of a data set and check it, on all ranks and cores"}},
+          {{"json", "FILE", "Also write the description to this JSON file"},
+           {"verify", "", "Read the whole data set and verify its checksums, using all ranks and cores"}},
           run_inspect};
 }
 

@@ -16,13 +16,13 @@ namespace {
 constexpr const char* kGenerated = "generated";
 
 std::vector<Flag> own_flags() {
-  return {{"output-dir", "DATA", "Where the splits' folders go", 'o'},
-          {"split", "NAME", "Pack all that is found as this one split"},
-          {"shard-samples", "N", "Samples a shard (default: about 256 MiB, at most 4096)"},
+  return {{"output-dir", "DATA", "Folder of the packed data set, which gets one subfolder for each split", 'o'},
+          {"split", "NAME", "Pack all samples of the source into one split with this name"},
+          {"shard-samples", "N", "Number of samples in each shard (default: about 256 MiB of them, at most 4096)"},
           {"skip-bad", "", "Leave out samples whose files cannot be read, and list them"}};
 }
 
-/// Of two families that pack one kind, the first that knows all the flags.
+/// Finds the importer for KIND. If two families import the same kind, picks the first that accepts all given flags.
 const Importer& find_importer(const Arguments& arguments, Families families) {
   const std::string& kind = arguments.words[0];
   const auto knows_flags = [&](const Importer& importer) {
@@ -43,7 +43,7 @@ const Importer& find_importer(const Arguments& arguments, Families families) {
   bad_input("cannot pack '{}'; the kinds are {}{}", kind, fmt::join(kinds, ", "), suggestion(kind, kinds));
 }
 
-/// The flags that were given and are not the driver's; all must be among `accepted`.
+/// Returns the given flags other than those of `trainer pack` itself. All of them must be in `accepted`.
 std::map<std::string, std::string> importer_options(const Arguments& arguments,
                                                     const std::map<std::string, std::string>& accepted) {
   std::map<std::string, std::string> options = arguments.flags;
@@ -143,7 +143,7 @@ Command pack_command(Families families) {
   }
   kinds += fmt::format("  {:12} a family's name, followed by any data.generated.KEY=VALUE\n", kGenerated);
   return {"pack",
-          "Turn files into HDF5 shards, or continue doing so",
+          "Pack source files into HDF5 shards, or resume an interrupted packing",
           "KIND SOURCE -o DATA [--split NAME]",
           kinds + "\nExample: mpirun -np 4 trainer pack imagefolder photos -o data/photos",
           flags,

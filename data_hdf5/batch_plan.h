@@ -13,13 +13,13 @@ enum class Purpose { train, validate };
 
 /// A request for one sample.
 struct Draw {
-  int64_t index = 0;         ///< In the split.
-  int64_t slot = 0;          ///< In the global batch.
-  int64_t global_batch = 0;  ///< The slots of this step.
-  Key key = 0;               ///< The source of all its randomness.
+  int64_t index = 0;         ///< The sample's index in the split.
+  int64_t slot = 0;          ///< The sample's position in the global batch.
+  int64_t global_batch = 0;  ///< The number of samples in this step.
+  Key key = 0;               ///< The seed of all random choices for this sample.
   Purpose purpose = Purpose::train;
-  bool stands_in = false;  ///< For an empty share: it is computed on, but counts for nothing.
-  bool interim = false;    ///< Of a validation before the run's last, where a cheaper estimate may do.
+  bool stands_in = false;  ///< A placeholder in an empty share: it is computed, but has zero weight.
+  bool interim = false;    ///< Part of a validation before the run's final one, where a cheaper estimate is enough.
 };
 
 using Draws = std::vector<Draw>;
@@ -29,9 +29,9 @@ struct BatchRules {
   int64_t micro_batch = 0;
   bool drop_last = false;
   bool replacement = false;
-  int64_t steps_per_epoch = 0;  ///< With replacement; 0 for as many draws as there are samples.
-  /// If set, a step has this many micro-batches, as equal as can be, whatever `micro_batch`. An empty one has a
-  /// stand-in.
+  int64_t steps_per_epoch = 0;  ///< Only for sampling with replacement; 0 draws as many samples as the split has.
+  /// If positive, each step is divided into this many micro-batches (shares) of nearly equal size, and `micro_batch` is
+  /// ignored. An empty share gets a placeholder sample.
   int shares = 0;
 };
 
@@ -41,24 +41,26 @@ struct Span {
   int64_t size() const { return end - begin; }
 };
 
-/// The run of `count` things that falls to one of `ranks`. Runs differ by at most one, and may be empty.
+/// Divides `count` items into consecutive ranges, and returns the range of `rank`. The sizes of the ranges differ by at
+/// most one, and may be zero.
 Span share_of(int64_t count, int rank, int ranks);
 
-/// Steps are counted from 0 through all epochs.
+/// Decides which samples make up each step and micro-batch. Steps are counted from 0 across all epochs.
 class BatchPlan {
  public:
   BatchPlan(int64_t samples, int64_t seed, const BatchRules& rules);
 
   int64_t global_batch() const { return rules_.global_batch; }
   int64_t steps_per_epoch() const { return steps_per_epoch_; }
-  /// What each epoch leaves out: a short last batch under drop_last, or a last batch of one sample.
+  /// The number of samples that each epoch drops: a short last batch under drop_last, or a last batch of one sample.
   int64_t dropped_samples() const;
 
   int64_t samples_in(int64_t step) const;
-  /// The samples in all the steps before this one.
+  /// The total number of samples in all steps before `step`.
   int64_t samples_before(int64_t step) const;
 
-  /// A single sample left over joins the micro-batch before it, because batch norm cannot train on one.
+  /// The number of micro-batches in `step`. A single leftover sample joins the previous micro-batch, because batch norm
+  /// cannot train on one sample.
   int64_t micro_batches_in(int64_t step) const;
   Draws draws(int64_t step, int64_t micro_batch) const;
 
@@ -70,7 +72,8 @@ class BatchPlan {
   int64_t steps_per_epoch_;
 };
 
-/// Batch `number` of a validation: consecutive samples, with keys that are the same in every epoch and run.
+/// Returns batch `number` of a validation: consecutive samples, with random keys that are the same in every epoch and
+/// run.
 Draws validation_draws(int64_t samples, int64_t batch, int64_t number);
 
 }  // namespace lockstep

@@ -93,7 +93,7 @@ std::string read_attribute(hid_t file) {
 
 int64_t offset_of(hid_t file, const std::string& name) {
   const haddr_t offset = H5Dget_offset(Handle(H5Dopen2(file, name.c_str(), H5P_DEFAULT)));
-  return offset == HADDR_UNDEF ? 0 : static_cast<int64_t>(offset);  // An empty data set has no place.
+  return offset == HADDR_UNDEF ? 0 : static_cast<int64_t>(offset);  // An empty data set has no offset.
 }
 
 }  // namespace
@@ -137,7 +137,7 @@ ShardInfo describe_container(const Path& path, const std::vector<Field>& fields)
   }
   return info;
 } catch (const Hdf5Error& error) {
-  bad_input("{} is not a whole HDF5 shard: {}", path.string(), error.what());
+  bad_input("{} is not a complete HDF5 shard: {}", path.string(), error.what());
 }
 
 }  // namespace lockstep

@@ -9,8 +9,8 @@ namespace lockstep {
 
 struct ShardExtents {
   int64_t samples = 0;
-  std::vector<int64_t> elements;  ///< By field.
-  std::vector<int64_t> chunks;    ///< By field.
+  std::vector<int64_t> elements;  ///< The total number of elements of each field.
+  std::vector<int64_t> chunks;    ///< The total number of chunks of each field.
 };
 
 /// Makes the file at its full size, with its data sets allocated but not filled.

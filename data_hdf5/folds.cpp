@@ -34,7 +34,8 @@ std::unique_ptr<Reader> select_fold(std::unique_ptr<Reader> whole, const char* f
   for (int64_t i = 0; i < whole->size(); ++i) {
     if ((whole->open(i)->read(field).integer() >> fold & 1) != 0) indices.push_back(i);
   }
-  if (indices.empty()) bad_input("data.fold is {}, which no sample of {} has among its {}", fold, whole->name(), field);
+  if (indices.empty())
+    bad_input("data.fold is {}, but no sample of {} lists that fold in its field {}", fold, whole->name(), field);
   return std::make_unique<Selection>(std::move(whole), std::move(indices), fold);
 }
 

@@ -93,7 +93,7 @@ Manifest Manifest::parse(std::string_view text, const std::string& where) {
   Json json = parse_json(text, where);
   if (!json.is_object() || json["format"] != kFormatName) bad_input("{} is not a Lockstep manifest", where);
   if (json["version"] > kDataFormatVersion) {
-    bad_input("{} has data format version {}, but this trainer reads up to version {}; update it", where,
+    bad_input("{} has data format version {}, but this trainer reads up to version {}; update the trainer", where,
               lockstep::to_text(json["version"]), kDataFormatVersion);
   }
   const Json checksum = json["checksum"];
@@ -128,7 +128,8 @@ std::string read_manifest_text(const Path& data, const std::string& split) {
   if (const auto splits = list_splits(data); !splits.empty()) {
     bad_input("{} has no split '{}', only: {}", data.string(), split, fmt::join(splits, ", "));
   }
-  if (exists(data / kManifestName)) bad_input("{} is one split of a data set; name the folder above it", data.string());
+  if (exists(data / kManifestName))
+    bad_input("{} is one split of a data set; name the folder above it instead", data.string());
   bad_input("{} is not a packed data set: there is no {}; `trainer pack` makes one", data.string(),
             (folder / kManifestName).string());
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the files that call HDF5 share.
+// Helpers shared by the files that call the HDF5 library.
 
 #include <hdf5.h>
 
@@ -38,7 +38,7 @@ class Handle {
   hid_t id_;
 };
 
-/// Held while calling HDF5, because not every site's build is thread-safe.
+/// Returns the lock that must be held during every HDF5 call, because not every site's HDF5 build is thread-safe.
 inline std::unique_lock<std::mutex> enter_library() {
   static std::mutex mutex;
   std::unique_lock lock(mutex);

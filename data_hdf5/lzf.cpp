@@ -11,7 +11,7 @@ namespace {
 
 constexpr H5Z_filter_t kLzf = 32000;
 
-/// h5py notes a chunk's size as the third value. Returns 0 for a failure.
+/// Decompresses one chunk, whose size h5py stores as the third filter parameter. Returns 0 on failure.
 size_t filter(unsigned flags, size_t count, const unsigned* values, size_t bytes, size_t* capacity, void** buffer) {
   if ((flags & H5Z_FLAG_REVERSE) == 0 || count < 3) return 0;
   try {

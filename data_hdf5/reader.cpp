@@ -12,7 +12,8 @@ void StoredSample::check_box(std::string_view field, const Shape& corner, const 
   for (size_t axis = 0; inside && axis < whole.size(); ++axis) {
     inside = corner[axis] >= 0 && size[axis] >= 0 && corner[axis] + size[axis] <= whole[axis];
   }
-  if (!inside) fail("{}: the box {} at {} is outside '{}', which is {}", where(), size, corner, field, whole);
+  if (!inside)
+    fail("{}: the box {} at {} is outside '{}', which has the shape {}", where(), size, corner, field, whole);
 }
 
 Array StoredSample::read_box(std::string_view field, const Shape& corner, const Shape& size) const {

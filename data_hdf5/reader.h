@@ -15,10 +15,10 @@ class StoredSample {
 
   virtual Shape shape(std::string_view field) const = 0;
   virtual Array read(std::string_view field) const = 0;
-  /// The box must lie inside the array. Of a chunked field, only the chunks that it meets are read.
+  /// Reads a box, which must lie inside the array. For a chunked field, only the chunks that overlap the box are read.
   virtual Array read_box(std::string_view field, const Shape& corner, const Shape& size) const;
 
-  /// Such as "FILE, sample 12", for messages.
+  /// Returns a text such as "FILE, sample 12", for messages.
   virtual std::string where() const = 0;
 
  protected:
@@ -33,7 +33,7 @@ class Reader {
   virtual int64_t size() const = 0;
   virtual const Description& description() const = 0;
   virtual std::string content_hash() const = 0;
-  /// Its folder, for messages.
+  /// The split's folder, for messages.
   virtual std::string name() const = 0;
 
   /// The sample must not outlive the reader.

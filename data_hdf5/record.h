@@ -1,6 +1,6 @@
 #pragma once
 
-// What a data set holds, whatever stores it.
+// The in-memory form of a data set's samples, independent of how they are stored.
 
 #include <cstdint>
 #include <string>
@@ -28,9 +28,9 @@ struct Array {
   std::vector<uint8_t> bytes;
 
   static Array zeros(DType type, Shape shape);
-  /// A scalar int64.
+  /// Creates a scalar int64.
   static Array of_integer(int64_t value);
-  /// A list of uint8.
+  /// Creates a one-dimensional uint8 array from the bytes of `text`.
   static Array of_text(std::string_view text);
 
   int64_t integer() const;
@@ -43,8 +43,8 @@ void copy_box(const Array& from, const Shape& from_corner, Array& to, const Shap
 struct Field {
   std::string name;
   DType type = DType::uint8;
-  int dimensions = 0;  ///< Fixed; the extents may vary by sample. A scalar (0) is int64 or float64.
-  Shape chunk;         ///< If given, arrays are stored in chunks of this shape, so that a box costs only its chunks.
+  int dimensions = 0;  ///< The number of axes; their sizes may vary by sample. A scalar (0) is int64 or float64.
+  Shape chunk;         ///< If set, arrays are stored in chunks of this shape, so that a box can be read on its own.
 };
 
 /// One sample: an array for each field, in the fields' order.
@@ -53,7 +53,7 @@ using Record = std::vector<Array>;
 struct Description {
   std::string family;
   std::vector<Field> fields;
-  Json attributes = Json::object();  ///< The family's own, such as class names.
+  Json attributes = Json::object();  ///< Metadata defined by the model family, such as class names.
 
   /// Throws an InputError if there is no such field.
   size_t field_index(std::string_view name) const;

@@ -6,9 +6,9 @@
 
 namespace lockstep {
 
-/// Which sample stands at each position of an epoch: a pure function that knows nothing of ranks, workers or
-/// shards, and needs no memory. Blocks of consecutive samples are shuffled, and then the samples within each window
-/// of blocks. Reads thus stay near each other, and since packing shuffles too, every batch is mixed.
+/// Maps each position of an epoch to a sample. It is a pure function that needs no memory and does not depend on ranks,
+/// workers or shards. Blocks of consecutive samples are shuffled, and then the samples within each window of blocks.
+/// This keeps reads close together on disk, and batches are still well mixed because packing also shuffles.
 class SampleOrder {
  public:
   static constexpr int64_t kBlockSamples = 256;
@@ -16,13 +16,13 @@ class SampleOrder {
 
   SampleOrder(int64_t samples, int64_t seed) : samples_(samples), seed_(seed) {}
 
-  /// Positions 0 to samples - 1 give every sample once.
+  /// Samples without replacement: positions 0 to samples - 1 give every sample once.
   int64_t shuffled(int64_t epoch, int64_t position) const;
 
-  /// An independent uniform draw for any position.
+  /// Samples with replacement: every position gets an independent uniform draw.
   int64_t with_replacement(int64_t epoch, int64_t position) const;
 
-  /// For all that is random about the sample drawn there.
+  /// Returns the key that seeds all random choices, such as augmentation, for the sample at this position.
   Key key(int64_t epoch, int64_t position) const;
 
  private:

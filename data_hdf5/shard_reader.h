@@ -19,7 +19,7 @@ class ShardReader : public Reader {
     int64_t bytes = 0;
   };
 
-  /// Touches no file.
+  /// The constructor opens no files.
   ShardReader(Path folder, Manifest manifest);
 
   int64_t size() const override { return first_index_.back(); }
@@ -33,10 +33,10 @@ class ShardReader : public Reader {
   /// Throws an InputError if the shard is missing or has the wrong size.
   void check_size(size_t shard) const;
 
-  /// Reads all of a shard, and checks that HDF5 sees in it what the manifest says.
+  /// Reads a whole shard and checks its checksums, and that its HDF5 structure matches the manifest.
   void verify(size_t shard) const;
 
-  /// The system calls made so far.
+  /// Counts the system calls made so far.
   Counts counts() const { return {opens_, reads_, bytes_}; }
 
  private:
@@ -49,7 +49,7 @@ class ShardReader : public Reader {
   Path folder_;
   Manifest manifest_;
   RowLayout layout_;
-  std::vector<int64_t> first_index_;  // By shard, and then the total.
+  std::vector<int64_t> first_index_;  // The index of each shard's first sample, followed by the total.
   mutable RecentCache<size_t, File> files_;
   mutable RecentCache<std::pair<size_t, int64_t>, Page> pages_;
   mutable std::atomic<int64_t> opens_ = 0;

@@ -34,7 +34,8 @@ UserHdf5File::UserHdf5File(const Path& path) : path_(path) {
     register_lzf_filter();
     const Handle access(H5Pcreate(H5P_FILE_ACCESS));
     check(H5Pset_file_locking(access, false, true));
-    // Packing reads in random order, and a compressed chunk may span thousands of samples. It fills only as needed.
+    // A large chunk cache, because packing reads in random order and a compressed chunk may span thousands of samples.
+    // The cache uses memory only as it fills.
     check(H5Pset_cache(access, 0, 32'749, size_t{1} << 30, 0));
     auto opened = std::make_unique<Opened>(path, access);
     const auto add = [](hid_t file, const char* name, const H5L_info_t* /*link*/, void* found) -> herr_t {
@@ -75,7 +76,8 @@ std::vector<double> UserHdf5File::read(const std::string& name, int64_t first, i
   double elements = 1;
   for (const int64_t extent : size) elements *= static_cast<double>(extent);
   if (elements < 0 || elements > 0x1p30)
-    bad_input("{}: {} of '{}' is too much to read at once", path_.string(), size, name);
+    bad_input("{}: a slice of shape {} of '{}' is too much to read at once; the limit is 2^30 values", path_.string(),
+              size, name);
   std::vector<double> values(static_cast<size_t>(elements));
   if (values.empty()) return values;
   call([&] {

@@ -6,8 +6,8 @@
 
 namespace lockstep {
 
-/// The numeric arrays of an HDF5 file that another program wrote, by their paths without the first slash. Thread-safe,
-/// but HDF5 reads one at a time. Errors are InputErrors that name the file.
+/// Reads the numeric arrays of an HDF5 file that another program wrote. Arrays are named by their paths without the
+/// leading slash. Thread-safe, but reads are serialised. Errors are InputErrors that name the file.
 class UserHdf5File {
  public:
   explicit UserHdf5File(const Path& path);
@@ -15,11 +15,11 @@ class UserHdf5File {
   UserHdf5File(const UserHdf5File&) = delete;
   UserHdf5File& operator=(const UserHdf5File&) = delete;
 
-  /// Sorted.
+  /// Returns the sorted names of the arrays.
   std::vector<std::string> names() const;
   Shape shape(const std::string& name) const;
 
-  /// `count` entries along the first axis.
+  /// Reads `count` entries along the first axis, starting at `first`.
   std::vector<double> read(const std::string& name, int64_t first, int64_t count) const;
 
  private:

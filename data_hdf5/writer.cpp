@@ -16,7 +16,7 @@ void check_record(const Record& record, const std::vector<Field>& fields) {
     const Array& array = record[i];
     if (array.type != fields[i].type || std::ssize(array.shape) != fields[i].dimensions ||
         std::ssize(array.bytes) != count_elements(array.shape) * size_of(array.type)) {
-      fail("an array does not fit the field '{}'", fields[i].name);
+      fail("an array does not fit the field '{}': its type, dimensions or byte count differ", fields[i].name);
     }
   }
 }
@@ -40,7 +40,7 @@ std::vector<uint64_t> arrange_in_chunks(Array& array, const Shape& chunk_shape) 
 struct ShardIndex {
   ShardExtents extents;
   std::vector<uint64_t> table;
-  std::vector<std::vector<uint64_t>> chunk_checksums;  // By field.
+  std::vector<std::vector<uint64_t>> chunk_checksums;  // Indexed by field.
   uint64_t content = 0;
 };
 
@@ -89,7 +89,7 @@ ShardIndex build_index(const std::vector<Field>& fields, std::vector<Record>& re
   return index;
 }
 
-// Cluster file systems want few large writes.
+// Writes are batched, because cluster file systems are faster with a few large writes.
 void write_field(File& file, int64_t offset, const std::vector<Record>& records, size_t field) {
   constexpr size_t kWriteBytes = 4 << 20;
   std::vector<uint8_t> pending;

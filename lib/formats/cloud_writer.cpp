@@ -21,7 +21,7 @@ bool fits_float32(std::span<const Point> points) {
   return farthest <= 16 * extent;
 }
 
-/// Empty for text.
+/// Returns the file header, which is empty for the text formats.
 std::string make_header(const std::string& extension, size_t points, size_t size) {
   if (extension == ".ply") {
     return fmt::format(
@@ -62,7 +62,8 @@ void write_as(const Path& path, std::span<const Point> points) {
 }  // namespace
 
 void write_cloud(const Path& path, std::span<const Point> points) {
-  if (!is_named_like_a_cloud(path)) fail("{} is not named like a point cloud", path.string());
+  if (!is_named_like_a_cloud(path))
+    fail("{} does not have the extension of a point cloud (.xyz, .txt, .pcd, .ply or .npy)", path.string());
   (fits_float32(points) ? write_as<float> : write_as<double>)(path, points);
 }
 

@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-/// Who decodes the Huffman codes. The pixels are the same.
+/// Selects the Huffman decoder: ours where it applies, or always libjpeg's. Both give the same pixels.
 enum class JpegEntropy { fastest, libjpeg };
 
 Size jpeg_size(ByteView file);

@@ -4,18 +4,20 @@
 
 namespace lockstep {
 
-/// A table whose first line names its columns, in any order and letter case. Commas, semicolons or tabs separate.
+/// Reads a table whose first line names its columns, in any order and letter case. The separator may be a comma, a
+/// semicolon or a tab.
 class CsvReader {
  public:
-  /// Fields are then asked for by their place in `wanted`. A missing column is an InputError, as is all that follows.
+  /// The `column` arguments below are indices into `wanted`. A missing column, like every other fault of the file, is
+  /// an InputError.
   CsvReader(const Path& path, std::vector<std::string> wanted);
 
   /// Moves to the next row; false at the end.
   bool next();
 
-  /// Valid until the next row.
+  /// Returns a field of the current row. The view is valid until the next row is read.
   std::string_view text(size_t column) const { return fields_[places_[column]]; }
-  /// Finite. Where commas do not separate, one may stand for the decimal point.
+  /// Parses a field as a finite number. A decimal comma is accepted unless the separator is a comma.
   double number(size_t column) const;
 
   std::string where() const { return lines_.where(); }
@@ -33,7 +35,7 @@ class CsvReader {
   std::vector<std::string_view> fields_;
 };
 
-/// In quotes if it must be.
+/// Returns `text` as a CSV field, quoted if necessary.
 std::string csv_field(std::string_view text);
 
 }  // namespace lockstep

@@ -37,7 +37,9 @@ bool is_named_like_a_mesh(const Path& path) { return format_of(path).has_meshes;
 
 Geometry read_geometry(const Path& path) {
   const Format format = format_of(path);
-  if (format.read == nullptr) bad_input("{} is not named like a point cloud or a mesh", path.string());
+  if (format.read == nullptr)
+    bad_input("{} is not named like a point cloud or a mesh; expected .xyz, .txt, .pcd, .ply, .npy, .off or .obj",
+              path.string());
   return keep_finite(format.read(path), path);
 }
 
@@ -88,7 +90,7 @@ Point point_in(const LineReader& lines, const std::vector<std::string>& fields, 
 void add_polygon(Geometry& geometry, const std::vector<double>& corners, int64_t vertices, const std::string& where) {
   for (const double corner : corners) {
     if (corner < 0 || corner >= static_cast<double>(vertices) || corner != std::floor(corner))
-      bad_input("{}: a face has the vertex {}, counting from 0, but there are {}", where, corner, vertices);
+      bad_input("{}: a face has the vertex {}, counting from 0, but there are {} vertices", where, corner, vertices);
   }
   for (size_t i = 2; i < corners.size(); ++i)
     geometry.triangles.push_back({std::llround(corners[0]), std::llround(corners[i - 1]), std::llround(corners[i])});
@@ -100,7 +102,8 @@ void fail_as_cut_short(const Path& path, int64_t found, int64_t claimed, std::st
 }
 
 void expect_end(LineReader& lines) {
-  if (!next_fields(lines).empty()) bad_input("{}: there is more than the header claims", lines.where());
+  if (!next_fields(lines).empty())
+    bad_input("{}: there is more than the header claims; expected the end of the file", lines.where());
 }
 
 }  // namespace lockstep

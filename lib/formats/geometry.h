@@ -1,6 +1,7 @@
 #pragma once
 
-// Point clouds and meshes, by their files' extensions. Thread-safe. A fault of a file is an InputError that names it.
+// Reads and writes point clouds and meshes, in the format that the file's extension names. Thread-safe. An invalid file
+// causes an InputError that names it.
 
 #include <array>
 #include <vector>
@@ -9,28 +10,28 @@
 
 namespace lockstep {
 
-/// In float64, since a survey's coordinates have more digits than float32.
+/// Coordinates are float64, because surveyed coordinates have more digits than float32 holds.
 using Point = std::array<double, 3>;
 
 struct Geometry {
   std::vector<Point> points;
-  std::vector<std::array<int64_t, 3>> triangles;  ///< A polygon is cut into a fan.
-  int64_t dropped = 0;                            ///< Points that were not finite, and went with their triangles.
+  std::vector<std::array<int64_t, 3>> triangles;  ///< Polygons are split into triangle fans.
+  int64_t dropped = 0;                            ///< Non-finite points that were removed with their triangles.
 };
 
-/// .xyz, .txt, .pcd, .ply or .npy
+/// Whether the extension is .xyz, .txt, .pcd, .ply or .npy.
 bool is_named_like_a_cloud(const Path& path);
-/// .off, .obj or .ply
+/// Whether the extension is .off, .obj or .ply.
 bool is_named_like_a_mesh(const Path& path);
 
-/// Any of those. Colours, normals and all other fields are passed over.
+/// Reads a point cloud or a mesh in any of those formats. Colours, normals and all other fields are ignored.
 Geometry read_geometry(const Path& path);
 
-/// Drops the points that are not finite, and refuses a geometry that has no others.
+/// Drops the points that are not finite. Throws an InputError if no point is left.
 Geometry keep_finite(Geometry geometry, const std::string& where);
 
-/// Atomically, in any of the clouds' formats. Binary ones hold float32, or float64 if the cloud is so far from the
-/// origin that it would lose detail.
+/// Writes atomically, in any of the point cloud formats. Binary formats use float32, or float64 if the cloud is so far
+/// from the origin that float32 would lose detail.
 void write_cloud(const Path& path, std::span<const Point> points);
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #pragma once
 
-// The readers behind geometry.h and what they share. None reserves memory on a header's word, which may be wrong.
+// The readers behind geometry.h, and their shared helpers. No reader allocates memory based on a count in a header,
+// which may be wrong.
 
 #include <optional>
 
@@ -11,7 +12,7 @@
 
 namespace lockstep {
 
-/// Of points, and of faces.
+/// The limit on the number of points, and on the number of faces.
 constexpr int64_t kCountLimit = int64_t{1} << 31;
 
 Geometry read_xyz(const Path& path);
@@ -21,15 +22,15 @@ Geometry read_ply(const Path& path);
 Geometry read_off(const Path& path);
 Geometry read_obj(const Path& path);
 
-/// The fields of the next line that has any, up to a comment. Empty at the end of the file.
+/// Returns the fields of the next non-empty line, without any comment. Returns nothing at the end of the file.
 std::vector<std::string> next_fields(LineReader& lines);
 
-/// Field `index` of the current line. A coordinate may be NaN or infinite.
+/// These parse field `index` of the current line. A coordinate may be NaN or infinite.
 double coordinate_in(const LineReader& lines, const std::vector<std::string>& fields, size_t index);
 int64_t count_in(const LineReader& lines, const std::vector<std::string>& fields, size_t index);
 Point point_in(const LineReader& lines, const std::vector<std::string>& fields, const std::array<size_t, 3>& columns);
 
-/// Corners are counted from 0, and must be below `vertices`.
+/// Adds a polygon as triangles. Its corners are vertex indices counted from 0, and must be below `vertices`.
 void add_polygon(Geometry& geometry, const std::vector<double>& corners, int64_t vertices, const std::string& where);
 
 [[noreturn]] void fail_as_cut_short(const Path& path, int64_t found, int64_t claimed, std::string_view things);

@@ -35,7 +35,7 @@ IdxArray read_idx(const Path& path) {
     bad_input("{} claims the shape {}, which is empty or over 64 GiB", path.string(), array.shape);
   }
 
-  // Growing with what arrives, so that a false header cannot claim the memory.
+  // Grow the buffer as data arrives, so that a false header cannot force a huge allocation.
   const auto expected = static_cast<size_t>(claimed);
   for (size_t done = 0; done < expected;) {
     array.values.resize(std::min(expected, 2 * done + (size_t{1} << 20)));

@@ -13,7 +13,7 @@ struct IdxArray {
   std::vector<uint8_t> values;
 };
 
-/// Plain or gzipped.
+/// Reads an IDX file, which may be gzipped.
 IdxArray read_idx(const Path& path);
 
 }  // namespace lockstep

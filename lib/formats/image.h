@@ -1,7 +1,7 @@
 #pragma once
 
-// JPEG and PNG, told apart by content. All functions are thread-safe, and throw an InputError without a file
-// name, which the caller adds. EXIF orientation is ignored, as torchvision ignores it.
+// Decodes JPEG and PNG, which are recognised by content. All functions are thread-safe. They throw an InputError
+// without a file name, which the caller adds. EXIF orientation is ignored, as in torchvision.
 
 #include <cstdint>
 #include <vector>
@@ -36,26 +36,26 @@ struct Image {
   const uint8_t* row(int y) const { return pixels.data() + y * row_bytes(); }
 };
 
-/// A rectangle of a picture that was shrunk by a whole factor.
+/// A rectangle cut from an image that was downscaled by the integer factor `shrink`.
 struct ImagePart {
   Image image;
-  int x = 0;  ///< Of its corner, in shrunk pixels.
+  int x = 0;  ///< The position of the top left corner, in downscaled pixels.
   int y = 0;
   int shrink = 1;
 };
 
 constexpr int64_t kMaxImagePixels = int64_t{1} << 28;
 
-/// Reads the header alone.
+/// Returns the image's size, reading only the header.
 Size image_size(ByteView file);
 
-/// As 1 (grey) or 3 (RGB) channels, whatever the file holds. Alpha is dropped.
+/// Decodes to 1 (grey) or 3 (RGB) channels, whatever the file holds. Alpha is dropped.
 Image decode_image(ByteView file, int channels);
 
-/// Decodes at least `box`, shrunk by at most `max_shrink`, and as little more as the format allows.
+/// Decodes a region that covers `box` and is as small as the format allows, downscaled by at most `max_shrink`.
 ImagePart decode_image_part(ByteView file, int channels, const Box& box, int max_shrink);
 
-/// Throws unless the whole file decodes. Cheaper than decoding it.
+/// Throws unless the whole file can be decoded. It is cheaper than decode_image().
 Size verify_image(ByteView file);
 
 }  // namespace lockstep

@@ -8,7 +8,7 @@ struct gzFile_s;
 
 namespace lockstep {
 
-/// Reads a file from front to back, unpacking it if it is gzipped.
+/// Reads a file sequentially, decompressing it if it is gzipped.
 class InputStream {
  public:
   explicit InputStream(Path path);
@@ -16,7 +16,8 @@ class InputStream {
   InputStream(const InputStream&) = delete;
   InputStream& operator=(const InputStream&) = delete;
 
-  /// Fills `out` unless the file ends, and returns the count. A damaged or cut-off gzip is an InputError.
+  /// Fills `out` unless the file ends first, and returns the number of bytes read. A damaged or truncated gzip stream
+  /// is an InputError.
   size_t read(std::span<uint8_t> out);
 
   const Path& path() const { return path_; }

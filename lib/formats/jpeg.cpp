@@ -15,8 +15,8 @@
 namespace lockstep {
 namespace {
 
-// How libjpeg-turbo's entropy decoder begins. Not every package ships the header that says so, so later major versions
-// keep their own decoder.
+// The first members of libjpeg-turbo's private entropy decoder struct. Not every package ships the header that defines
+// it, so with later major versions we keep libjpeg's own decoder.
 struct EntropyStage {
   void (*start_pass)(j_decompress_ptr);
   boolean (*decode_unit)(j_decompress_ptr, JBLOCKROW*);
@@ -44,7 +44,8 @@ class Decompressor {
     return info_;
   }
 
-  /// If it can, for the output columns given. Call it before any line is read or skipped.
+  /// Switches to our Huffman decoder for the given output columns, if it supports this file. Call it before any line is
+  /// read or skipped.
   void use_own_huffman_decoder(JDIMENSION left, JDIMENSION width) {
     if (kKnowsEntropyStage) huffman_ = HuffmanDecoder::for_scan(info_);
     if (!huffman_) return;
@@ -170,7 +171,7 @@ ImagePart decode_jpeg(ByteView file, int channels, const Box& box, int max_shrin
   jpeg.call([&] {
     for (JDIMENSION done = 0; done < rows.size();) done += jpeg_read_scanlines(&info, &rows[done], height - done);
   });
-  // What becomes of a damaged file is for libjpeg to say.
+  // Decode a damaged file again with libjpeg, which decides whether that is an error.
   if (jpeg.own_decoder_has_failed()) return decode_jpeg(file, channels, box, max_shrink, JpegEntropy::libjpeg);
   return {cmyk ? from_cmyk(image, channels) : std::move(image), static_cast<int>(left), top, shrink};
 }

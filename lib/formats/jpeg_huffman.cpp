@@ -8,7 +8,8 @@ namespace {
 
 constexpr int kPlaces = DCTSIZE2;
 
-/// From the zigzag order to rows. Places past the end, which only zeros or bad data reach, go to the last.
+/// Maps zigzag order to row-major order. Positions past the end, which only zeros or bad data reach, map to the last
+/// one.
 constexpr auto kNatural = [] {
   std::array<uint8_t, 2 * kPlaces> natural{};
   natural.fill(kPlaces - 1);
@@ -25,7 +26,7 @@ constexpr auto kNatural = [] {
 
 // libjpeg has checked the table: its codes fit their lengths, and a DC value has at most 15 bits.
 HuffmanDecoder::Table::Table(const JHUFF_TBL& given, bool is_dc) {
-  uint32_t code = 0;  // In 16 bits, from the top.
+  uint32_t code = 0;  // Left-aligned in 16 bits.
   for (int length = 1, index = 0; length <= 16; ++length) {
     for (int i = 0; i < given.bits[length]; ++i, code += 1 << (16 - length)) {
       const int zeros = given.huffval[index] >> 4;
@@ -55,7 +56,7 @@ HuffmanDecoder::Symbol HuffmanDecoder::Table::long_symbol(uint64_t ahead) const 
   return found != long_codes.end() ? found->second : Symbol();
 }
 
-// To at least 56 bits, without a branch.
+// Refills the buffer to at least 56 bits, without a branch.
 inline void HuffmanDecoder::Bits::refill() {
   uint64_t word = 0;
   std::memcpy(&word, next, sizeof word);
@@ -112,7 +113,8 @@ const HuffmanDecoder::Table* HuffmanDecoder::table(const JHUFF_TBL* given, bool 
   return tables_.emplace_back(given, std::make_unique<Table>(*given, is_dc)).second.get();
 }
 
-// Without the zero that follows each 0xff. False unless the image's end marker follows the scan.
+// Copies the scan without the zero byte that follows each 0xff. Returns false unless the end-of-image marker follows
+// it.
 bool HuffmanDecoder::copy_scan(const jpeg_source_mgr& source) {
   constexpr size_t kLongestUnit = D_MAX_BLOCKS_IN_MCU * kPlaces * 4 + 32;
   scan_.resize(source.bytes_in_buffer + kLongestUnit);

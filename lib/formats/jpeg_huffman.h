@@ -1,7 +1,7 @@
 #pragma once
 
-// Huffman decoding is over half of loading a photograph, and libjpeg decodes every coefficient above and beside a crop.
-// This decoder takes that one stage over: it passes over what is not wanted, two symbols at a time.
+// Huffman decoding takes over half the time of loading a photograph, and libjpeg decodes every coefficient above and
+// beside a crop. This decoder replaces that one stage, and skips unwanted blocks two symbols at a time.
 
 #include <array>
 #include <cstdint>
@@ -15,33 +15,35 @@ namespace lockstep {
 
 class HuffmanDecoder {
  public:
-  /// Call it after jpeg_start_decompress(). Null unless the file is one sequential scan without restart markers.
+  /// Call it after jpeg_start_decompress(). Returns null unless the file is one sequential scan without restart
+  /// markers.
   static std::unique_ptr<HuffmanDecoder> for_scan(const jpeg_decompress_struct& info);
 
-  /// Only units that meet these output columns are decoded from now on.
+  /// Restricts decoding to the units (MCUs) that overlap these output columns.
   void keep_columns(const jpeg_decompress_struct& info, JDIMENSION left, JDIMENSION width);
 
-  /// Takes the next unit (MCU) into `blocks`, which hold zeros, or passes over it if that is null.
+  /// Decodes the next unit (MCU) into `blocks`, which must be zeroed, or skips the unit if `blocks` is null.
   void next_unit(JBLOCKROW* blocks);
 
-  /// True if the data had a bad code or ended early. What was decoded is then of no use.
+  /// True if the data had an invalid code or ended early. The decoded output must then be discarded.
   bool has_failed() const { return failed_; }
 
  private:
   static constexpr int kLookahead = 11;
 
-  /// A code with the bits of the value that follow it.
+  /// A Huffman code, together with the value bits that follow it.
   struct Symbol {
-    uint8_t bits = 0;  ///< Of both; 0 where the code is longer than the lookahead.
+    uint8_t bits = 0;  ///< Code bits plus value bits; 0 if the code is longer than the lookahead.
     uint8_t code_bits = 0;
     uint8_t value_bits = 0;
-    uint8_t advance = 0;  ///< Places in the block; 64 at its end.
+    uint8_t advance = 0;  ///< Coefficients to advance in the block; 64 for the end-of-block code.
   };
-  /// One or two symbols, to pass over them.
+  /// One or two consecutive symbols, for skipping them with one lookup.
   struct Pair {
     uint8_t bits = 0;
     uint8_t advance = 0;
-    uint16_t first_advance = 0;  ///< 0 if it is one symbol, and 64 if it is not known.
+    /// The first symbol's advance; 0 if there is only one symbol, and 64 if it is unknown.
+    uint16_t first_advance = 0;
   };
   struct Table {
     Table(const JHUFF_TBL& given, bool is_dc);
@@ -49,14 +51,14 @@ class HuffmanDecoder {
 
     std::array<Symbol, 1 << kLookahead> symbols;
     std::array<Pair, 1 << kLookahead> pairs;
-    std::vector<std::pair<uint32_t, Symbol>> long_codes;  // Each with the first 16 bits that are past it.
+    std::vector<std::pair<uint32_t, Symbol>> long_codes;  // Keyed by the first 16-bit pattern after each code's range.
   };
   struct Block {
     const Table* dc;
     const Table* ac;
     int component;
   };
-  /// The next bits of the scan, from the top down.
+  /// A buffer of the scan's next bits, most significant first.
   struct Bits {
     const uint8_t* next = nullptr;
     uint64_t ahead = 0;

@@ -33,7 +33,7 @@ bool LineReader::read_line() {
     if (line_.size() > kMaxLineBytes) bad_input("{}: the line is longer than {} bytes", where(), kMaxLineBytes);
   }
   after_return_ = byte == '\r';
-  // On any line, because joining files with cat leaves marks in the middle.
+  // Strip a byte-order mark on any line, because joining files with cat leaves marks in the middle.
   if (line_.starts_with("\xef\xbb\xbf")) line_.erase(0, 3);
   return byte >= 0 || !line_.empty();
 }

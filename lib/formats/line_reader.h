@@ -8,8 +8,8 @@
 
 namespace lockstep {
 
-/// Reads a text file line by line in bounded memory. Takes any line ending and a UTF-8 byte-order mark, and
-/// passes over blank lines and comments that begin with "# ".
+/// Reads a text file line by line in bounded memory. It accepts any line ending and a UTF-8 byte-order mark, and skips
+/// blank lines and comments that begin with "# ".
 class LineReader {
  public:
   static constexpr size_t kMaxLineBytes = 1 << 16;
@@ -19,13 +19,13 @@ class LineReader {
   /// Moves to the next line; false at the end.
   bool next();
 
-  /// Without white space at its ends.
+  /// The current line, without leading and trailing white space.
   std::string_view line() const;
 
   /// Fills `out` with what follows the line, for binary data after a header. False if the file ends first.
   bool read_bytes(std::span<uint8_t> out);
 
-  /// "FILE:LINE".
+  /// Returns "FILE:LINE", for messages.
   std::string where() const;
   int64_t number() const { return number_; }
 

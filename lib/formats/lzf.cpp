@@ -7,7 +7,7 @@ std::optional<std::vector<uint8_t>> decompress_lzf(ByteView packed, size_t size)
   for (size_t at = 0; at < packed.size() && out.size() <= size;) {
     const size_t control = packed[at++];
     size_t length = control >> 5;
-    if (length == 0) {  // Bytes as they are.
+    if (length == 0) {  // A run of literal bytes.
       if (control >= packed.size() - at) return std::nullopt;
       out.insert(out.end(), &packed[at], &packed[at + control] + 1);
       at += control + 1;

@@ -1,4 +1,4 @@
-// LZF, with which PCD files and h5py compress.
+// Decompresses LZF, which PCD files and h5py use.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-/// Null if `packed` is damaged, or does not give exactly `size` bytes.
+/// Returns nullopt if `packed` is damaged or does not decompress to exactly `size` bytes.
 std::optional<std::vector<uint8_t>> decompress_lzf(ByteView packed, size_t size);
 
 }  // namespace lockstep

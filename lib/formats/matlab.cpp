@@ -43,7 +43,7 @@ struct Element {
 
 Element take_element(std::string_view& bytes) {
   const auto [type, size] = first_of<std::array<uint32_t, 2>>(bytes);
-  // Up to four bytes share the tag's eight.
+  // An element of up to four bytes is stored inside its eight-byte tag.
   const bool is_small = type >> 16 != 0;
   if (!is_small && size > bytes.size() - 8) damaged();
   const Element element = is_small ? Element{type & 0xffff, bytes.substr(4, std::min(type >> 16, 4U))}

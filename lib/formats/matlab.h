@@ -7,8 +7,9 @@
 
 namespace lockstep {
 
-/// The rows of the first array of structures in a little-endian MAT-file of version 5. Each has its fields that are
-/// text or one number, as text. Errors are InputErrors without the file's name.
+/// Returns the elements of the first struct array in a little-endian MAT-file of version 5. Each element maps field
+/// names to values as text; only strings and single numbers are supported. Errors are InputErrors without the file's
+/// name.
 std::vector<std::map<std::string, std::string>> parse_matlab_table(std::string_view bytes);
 
 }  // namespace lockstep

@@ -11,7 +11,7 @@
 
 namespace lockstep {
 
-/// Where it stands and what it is, in each version.
+/// The type, offset and size of a header field, in NIfTI-1 and NIfTI-2.
 struct NiftiHeader::Field {
   char kind;
   std::array<int, 2> offset;
@@ -24,7 +24,8 @@ const NiftiHeader::Field NiftiHeader::Field::kDim{'i', {40, 16}, {2, 8}};
 const NiftiHeader::Field NiftiHeader::Field::kDataType{'i', {70, 12}, {2, 2}};
 const NiftiHeader::Field NiftiHeader::Field::kBits{'i', {72, 14}, {2, 2}};
 const NiftiHeader::Field NiftiHeader::Field::kPixDim{'f', {76, 104}, {4, 8}};
-const NiftiHeader::Field NiftiHeader::Field::kDataOffset{0, {108, 168}, {4, 8}};  // A float, and then an integer.
+// A float in NIfTI-1, an integer in NIfTI-2.
+const NiftiHeader::Field NiftiHeader::Field::kDataOffset{0, {108, 168}, {4, 8}};
 const NiftiHeader::Field NiftiHeader::Field::kSlope{'f', {112, 176}, {4, 8}};
 const NiftiHeader::Field NiftiHeader::Field::kIntercept{'f', {116, 184}, {4, 8}};
 const NiftiHeader::Field NiftiHeader::Field::kDisplayRange{'f', {124, 192}, {4, 8}};
@@ -42,7 +43,7 @@ std::vector<uint8_t> gzipped(ByteView plain) {
   constexpr int kWithGzipHeader = 16 + MAX_WBITS;
   z_stream stream{};
   if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, kWithGzipHeader, 8, Z_DEFAULT_STRATEGY) != Z_OK)
-    fail("zlib cannot start");
+    fail("cannot initialise zlib");
   std::vector<uint8_t> packed(deflateBound(&stream, plain.size()));
   stream.next_in = plain.data();
   stream.avail_in = static_cast<uInt>(plain.size());
@@ -51,7 +52,7 @@ std::vector<uint8_t> gzipped(ByteView plain) {
   const int status = deflate(&stream, Z_FINISH);
   packed.resize(stream.total_out);
   deflateEnd(&stream);
-  if (status != Z_STREAM_END) fail("zlib cannot pack {}", format_bytes(std::ssize(plain)));
+  if (status != Z_STREAM_END) fail("zlib cannot compress {}", format_bytes(std::ssize(plain)));
   return packed;
 }
 
@@ -129,7 +130,7 @@ std::vector<float> NiftiHeader::read_values(InputStream& in) const {
   const double intercept = is_scaled ? get(Field::kIntercept) : 0;
   const bool changes = slope != 1 || intercept != 0;
 
-  // By blocks, since the header may be wrong.
+  // Read in blocks, because the size in the header may be wrong.
   const auto count = static_cast<size_t>(extent(1) * extent(2) * extent(3) * channels());
   std::vector<float> values;
   std::vector<uint8_t> block(kBlockBytes);
@@ -144,7 +145,7 @@ std::vector<float> NiftiHeader::read_values(InputStream& in) const {
                 format_count(std::ssize(values)), format_count(static_cast<int64_t>(count), "value"));
     }
   }
-  in.read(block);  // On to gzip's checksum.
+  in.read(block);  // Reads to the end, so that gzip's checksum is verified.
   return values;
 }
 

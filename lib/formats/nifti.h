@@ -1,7 +1,7 @@
 #pragma once
 
-// NIfTI-1 and NIfTI-2 in one file, plain or gzipped. x varies fastest, so sizes and spacings are given here as z, y, x.
-// Thread-safe. A fault of a file is an InputError that names it.
+// Reads and writes single-file NIfTI-1 and NIfTI-2, plain or gzipped. x varies fastest, so sizes and spacings are in
+// the order z, y, x. Thread-safe. An invalid file causes an InputError that names it.
 
 #include <array>
 #include <vector>
@@ -15,19 +15,19 @@ namespace lockstep {
 class NiftiHeader {
  public:
   NiftiHeader() = default;
-  /// Leaves `in` at the first voxel.
+  /// Reads the header, and leaves `in` at the first voxel.
   explicit NiftiHeader(InputStream& in);
 
   int version() const;
   std::array<int64_t, 3> size() const;
-  /// All further axes together.
+  /// The product of the sizes of all axes after x, y and z.
   int64_t channels() const;
-  /// In mm; 1 where the file has none.
+  /// The voxel spacing in mm; 1 for an axis where the file gives none.
   std::array<double, 3> spacing() const;
 
-  /// With slope and intercept applied.
+  /// Reads the voxel values, and applies the header's slope and intercept.
   std::vector<float> read_values(InputStream& in) const;
-  /// Of a file with one uint8 for each voxel of this one, in the same place in the world.
+  /// Returns the header of a label file with one uint8 per voxel, and the same grid and world coordinates as this one.
   std::vector<uint8_t> for_labels() const;
 
  private:
@@ -45,14 +45,14 @@ struct Nifti {
   std::vector<float> values;  ///< [channels, z, y, x]
 };
 
-/// ".nii" or ".nii.gz" as the path spells it, or nothing.
+/// Returns ".nii" or ".nii.gz" in the letter case of the path, or an empty string for any other extension.
 std::string nifti_extension(const Path& path);
-/// The file's name without that.
+/// Returns the file's name without its NIfTI extension.
 std::string nifti_stem(const Path& path);
 
 Nifti read_nifti(const Path& path);
 
-/// Atomically, and gzipped if it is named so.
+/// Writes a label volume on the grid of `like`, atomically. It is gzipped if the name ends in .gz.
 void write_nifti_labels(const Path& path, const NiftiHeader& like, ByteView labels);
 
 }  // namespace lockstep

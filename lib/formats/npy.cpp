@@ -8,7 +8,7 @@
 namespace lockstep {
 namespace {
 
-/// What stands after `key` in the dictionary, between `open` and `close`.
+/// Returns the value of `key` in the dictionary: the text between `open` and `close`.
 std::string_view entry(std::string_view header, std::string_view key, char open, char close) {
   const size_t begin = header.find(open, header.find(':', header.find(key)));
   if (begin == std::string_view::npos) return {};

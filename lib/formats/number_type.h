@@ -6,9 +6,9 @@
 
 namespace lockstep {
 
-/// A number in a binary file.
+/// The type of a number in a binary file.
 struct NumberType {
-  char kind = 'f';  ///< f, i or u
+  char kind = 'f';  ///< 'f' for float, 'i' for signed integer, 'u' for unsigned integer.
   int64_t size = 4;
   bool big_endian = false;
 

@@ -14,7 +14,7 @@ namespace {
 struct Header {
   int64_t points = 0;
   std::string data;
-  // Of a point: in all, and before each of x, y and z.
+  // The layout of one point: its total columns and bytes, and the column and byte offset of x, y and z.
   size_t columns = 0;
   int64_t bytes = 0;
   std::array<size_t, 3> column{};
@@ -34,7 +34,7 @@ Header read_header(LineReader& lines, const Path& path) {
     if (!entries.contains(key)) return usual;
     const int64_t value = index < entries[key].size() ? parse_integer(entries[key][index]).value_or(-1) : -1;
     if (value < 0 || value >= kCountLimit)
-      bad_input("{}: in the header's line '{}', value {} is missing or no count below 2^31", path.string(), key,
+      bad_input("{}: in the header's line '{}', value {} is missing or is not a count below 2^31", path.string(), key,
                 index + 1);
     return value;
   };
@@ -55,15 +55,15 @@ Header read_header(LineReader& lines, const Path& path) {
     }
     header.columns += number("count", i, 1);
     header.bytes += number("count", i, 1) * type.size;
-    if (header.bytes > 1 << 20) bad_input("{}: by its header, a point has more than 1 MiB", path.string());
+    if (header.bytes > 1 << 20) bad_input("{}: according to its header, one point has more than 1 MiB", path.string());
   }
   if (std::ranges::count(found, false) > 0)
-    bad_input("{} lacks one of the fields x, y and z, or it is no number", path.string());
+    bad_input("{} lacks one of the fields x, y and z, or one of them is not numeric", path.string());
   return header;
 }
 
 std::vector<uint8_t> read_compressed(LineReader& lines, const Header& header, const Path& path) {
-  std::array<uint32_t, 2> sizes{};  // Packed and not.
+  std::array<uint32_t, 2> sizes{};  // The compressed and the uncompressed size.
   if (!lines.read_bytes(writable_bytes_of(sizes))) fail_as_cut_short(path, 0, header.points, "points");
   if (sizes[1] / header.bytes != header.points)
     bad_input("{} holds {} points, but its header claims {}", path.string(), sizes[1] / header.bytes, header.points);
@@ -107,7 +107,7 @@ Geometry read_pcd(const Path& path) {
           type.read(&bytes[by_field ? header.offset[axis] * header.points + i * type.size : header.offset[axis]]);
     }
   }
-  if (header.data == "ascii") expect_end(lines);  // The library pads its binary files.
+  if (header.data == "ascii") expect_end(lines);  // Only for text, because PCL pads its binary files.
   return geometry;
 }
 

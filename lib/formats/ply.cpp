@@ -12,7 +12,7 @@ namespace {
 struct Property {
   std::string name;
   NumberType type;
-  std::optional<NumberType> length;  ///< If it is a list.
+  std::optional<NumberType> length;  ///< The type of the length prefix, if the property is a list.
 };
 
 struct Element {
@@ -20,7 +20,7 @@ struct Element {
   int64_t count = 0;
   std::vector<Property> properties;
 
-  /// Past the last if there is none.
+  /// Returns the index of a property, or properties.size() if there is none.
   size_t find(std::string_view property, bool is_list) const {
     const auto is_it = [&](const Property& each) {
       return each.name == property && each.length.has_value() == is_list;
@@ -96,7 +96,7 @@ class PlyReader {
                 format_);
   }
 
-  /// Gives each property its values. False if the file ends first.
+  /// Reads one item of `element`, with a list of values for each property. Returns false if the file ends first.
   bool read_item(const Element& element, std::vector<std::vector<double>>& values) {
     const bool is_text = format_ == "ascii";
     const std::vector<std::string> fields = is_text ? next_fields(lines_) : std::vector<std::string>();

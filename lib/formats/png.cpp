@@ -44,7 +44,7 @@ class PngReader {
     return image;
   }
 
-  /// Prepares to read the samples as they are. Grey of fewer than 8 bits gets a palette of its levels.
+  /// Prepares to read the stored values without conversion. Grey of fewer than 8 bits gets a palette of its levels.
   RasterInfo start_rows() {
     RasterInfo raster{RasterFormat::png, read_header(), png_get_channels(png_, info_)};
     const int bits = png_get_bit_depth(png_, info_);

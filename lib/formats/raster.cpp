@@ -102,7 +102,7 @@ std::unique_ptr<RasterReader> open_bands(const Path& path) {
     return raster;
   }
   if (info.palette.empty() && info.format == RasterFormat::tiff) {
-    // What range of such values matters is for the user to say.
+    // Only the user knows which range of such values matters.
     bad_input("its samples are {}, and images must have 8 bits; gdal_translate -ot Byte -scale LOW HIGH converts them",
               name_of(info.type));
   }

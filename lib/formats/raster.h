@@ -1,7 +1,8 @@
 #pragma once
 
-// TIFF, PNG and JPEG files a row at a time, so that they may be far larger than memory. A fault of the file is an
-// InputError without its name, which the caller adds.
+// Reads and writes TIFF, PNG and JPEG files one row at a time, so that they may be far larger than memory. A "sample"
+// here is one band's value at one pixel. An invalid file causes an InputError without the file's name, which the caller
+// adds.
 
 #include <array>
 #include <memory>
@@ -23,7 +24,7 @@ double sample_at(const uint8_t* samples, size_t index, SampleType type);
 
 using Colour = std::array<uint8_t, 3>;
 
-/// One of the tags that place a GeoTIFF on the earth, as it was read.
+/// One GeoTIFF georeferencing tag, as raw bytes.
 struct GeoTag {
   uint32_t tag = 0;
   std::vector<uint8_t> bytes;
@@ -33,8 +34,8 @@ struct RasterInfo {
   RasterFormat format = RasterFormat::png;
   Size size;
   int bands = 0;
-  SampleType type = SampleType::uint8;  ///< Samples of fewer than 8 bits get a byte each, with their values.
-  std::vector<Colour> palette;          ///< If there is one, the only band holds its indices.
+  SampleType type = SampleType::uint8;  ///< Samples of fewer than 8 bits are unpacked to a byte each, unscaled.
+  std::vector<Colour> palette;          ///< If not empty, the image has one band of indices into the palette.
   std::vector<GeoTag> georeferencing;
 
   size_t row_bytes() const { return size_of(type) * bands * size.width; }
@@ -45,26 +46,28 @@ class RasterReader {
   virtual ~RasterReader() = default;
   const RasterInfo& info() const { return info_; }
 
-  /// The next row from the top: [width, bands], in this machine's byte order.
+  /// Reads the next row from the top, as [width, bands] in this machine's byte order.
   virtual void read_row(uint8_t* row) = 0;
 
  protected:
   RasterInfo info_;
 };
 
-/// By a file's first four bytes.
+/// Recognises the format from a file's first four bytes.
 std::optional<RasterFormat> raster_format(std::string_view start);
 
-/// The samples as the file holds them, except that a CMYK JPEG becomes RGB. Of a TIFF, the first image.
+/// Opens a file to read its stored values without conversion, except that a CMYK JPEG becomes RGB. For a TIFF with
+/// several images, reads the first.
 std::unique_ptr<RasterReader> open_raster(const Path& path);
 
-/// As uint8 bands for a model: those of a TIFF, and RGB for a palette and for any PNG or JPEG.
+/// Opens a file as uint8 bands for a model. A TIFF keeps its bands; a palette image and any PNG or JPEG become RGB.
 std::unique_ptr<RasterReader> open_bands(const Path& path);
 
-/// By its extension. Formats that we cannot read count too: passing over them would silently lose samples.
+/// Whether the extension is that of an image. Formats that we cannot read count too, because skipping them would
+/// silently lose samples.
 bool is_named_like_an_image(const Path& path);
 
-/// The file appears whole at commit(), or not at all.
+/// Writes an image row by row. The file appears, complete, only on commit().
 class RasterWriter {
  public:
   virtual ~RasterWriter() = default;
@@ -72,10 +75,10 @@ class RasterWriter {
   virtual void commit() = 0;
 };
 
-/// uint8. A PNG has a palette or three bands; a TIFF has a palette, and keeps the georeferencing.
+/// Creates a uint8 image. A PNG has a palette or three bands; a TIFF has a palette, and keeps the georeferencing.
 std::unique_ptr<RasterWriter> create_raster(const Path& path, const RasterInfo& info);
 
-/// RGB, atomically.
+/// Writes an RGB image atomically.
 void write_png(const Path& path, const Image& image);
 
 }  // namespace lockstep

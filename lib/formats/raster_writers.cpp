@@ -46,7 +46,7 @@ class PngWriter : public RasterWriter {
     ~Library() { png_destroy_write_struct(&png, &info); }
   };
 
-  /// The file is written outside libpng, which an exception must not cross.
+  /// Runs `action`, then writes its output. The write happens outside libpng, because exceptions must not cross C code.
   template <class Action>
   void call(const Action& action) {
     if (setjmp(png_jmpbuf(png_.png)) != 0) fail("libpng cannot write {}", path_.string());
@@ -92,7 +92,7 @@ class TiffWriter : public RasterWriter {
   }
 
   void write_row(const uint8_t* row) override {
-    std::copy_n(row, row_.size(), row_.data());  // libtiff may change it.
+    std::copy_n(row, row_.size(), row_.data());  // A copy, because libtiff may modify the row.
     check(TIFFWriteScanline(file_, row_.data(), y_++, 0) == 1);
   }
 

@@ -15,7 +15,7 @@ constexpr int64_t kLongestRecord = 1 << 16;
 
 std::string_view until_zero(std::string_view field) { return field.substr(0, field.find('\0')); }
 
-/// Octal, or binary where that would not fit. Negative if it is neither.
+/// Parses a header number, which is octal, or binary if octal would not fit. Returns a negative value if it is neither.
 int64_t number_in(std::string_view field) {
   int64_t value = -1;
   if (field[0] == '\x80') {
@@ -35,7 +35,7 @@ bool has_right_checksum(std::string header) {
                                    [](int sum, char byte) { return sum + static_cast<uint8_t>(byte); });
 }
 
-/// From lines of "LENGTH KEY=VALUE".
+/// Finds the value of `key` in pax records, which are lines of "LENGTH KEY=VALUE".
 std::string pax_value(const std::string& records, const std::string& key) {
   const size_t at = records.find(" " + key + "=");
   const size_t start = at + key.size() + 2;
@@ -66,7 +66,7 @@ std::vector<TarMember> list_tar(const ReadAt& read, const TarMember& whole) {
     if (size > whole.size - at) bad_input("{} is truncated inside {}", whole.name, until_zero(header.substr(0, 100)));
 
     const char kind = header[156];
-    if (kind == 'L' || kind == 'x') {  // GNU's and POSIX's ways to say more of the next member.
+    if (kind == 'L' || kind == 'x') {  // A GNU long name or a pax header, which describes the next member.
       const std::string record = text_at(at, std::min(size, kLongestRecord));
       next_name = kind == 'L' ? std::string(until_zero(record)) : pax_value(record, "path");
       if (kind == 'x') next_size = parse_integer(pax_value(record, "size"));

@@ -19,7 +19,8 @@ struct TarMember {
 
 using ReadAt = std::function<void(int64_t offset, std::span<uint8_t> out)>;
 
-/// The plain files of the archive that lies where `whole` says. Errors are InputErrors that begin with its name.
+/// Lists the regular files of the archive at the offset and size in `whole`. Errors are InputErrors that begin with
+/// whole.name.
 std::vector<TarMember> list_tar(const ReadAt& read, const TarMember& whole);
 
 }  // namespace lockstep

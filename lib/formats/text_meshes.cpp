@@ -8,7 +8,7 @@ namespace lockstep {
 Geometry read_off(const Path& path) {
   LineReader lines(path);
   std::vector<std::string> fields = next_fields(lines);
-  // Letters before the word announce further columns. Much of ModelNet has no space after it.
+  // Letters before "OFF" announce extra columns. Many ModelNet files have no space after "OFF".
   const size_t word = fields.empty() ? std::string::npos : fields[0].find_first_not_of("STCN");
   if (word == std::string::npos || !fields[0].substr(word).starts_with("OFF"))
     bad_input("{} is not an OFF file", path.string());
@@ -49,7 +49,7 @@ Geometry read_obj(const Path& path) {
     const int64_t vertices = std::ssize(geometry.points);
     std::vector<double> corners;
     for (const std::string& field : std::span(fields).subspan(1)) {
-      // From 1, or back from the latest.
+      // Indices count from 1; negative ones count back from the latest vertex.
       const int64_t index = parse_integer(field.substr(0, field.find('/'))).value_or(0);
       if (index == 0 || index > vertices || index < -vertices)
         bad_input("{}: a face has the corner '{:.40}', but there are {} vertices before it", lines.where(), field,

@@ -12,13 +12,13 @@ constexpr int64_t kMostBufferedBytes = int64_t{1} << 32;
 
 class TiffReader : public RasterReader {
  public:
-  // Not mapped, so that what has been read does not stay resident.
+  // The file is not memory-mapped, so that data already read does not stay resident.
   explicit TiffReader(const Path& path) : file_(path, "rm") {
     if (!file_.is_open()) bad_input("broken TIFF: {}", file_.error());
     const auto width = field<uint32_t>(TIFFTAG_IMAGEWIDTH);
     const auto height = field<uint32_t>(TIFFTAG_IMAGELENGTH);
     if (std::min(width, height) == 0 || std::max(width, height) > 1 << 30)
-      bad_input("the TIFF is {}x{}", width, height);
+      bad_input("the TIFF is {}x{} pixels, but each side must be from 1 to 2^30", width, height);
     bits_ = field<uint16_t>(TIFFTAG_BITSPERSAMPLE);
     info_ = {RasterFormat::tiff,
              {static_cast<int>(width), static_cast<int>(height)},
@@ -32,7 +32,8 @@ class TiffReader : public RasterReader {
     if (TIFFIsTiled(file_) != 0) {
       block_ = {field<uint32_t>(TIFFTAG_TILEWIDTH), field<uint32_t>(TIFFTAG_TILELENGTH)};
     } else {
-      // One strip may be the whole image. Planes cannot be read by the row in turn, without decoding them again.
+      // One strip may be the whole image, so read by row if possible. Separate planes must be read by strip, because
+      // alternating between them by row would decode the strips repeatedly.
       block_ = {width, planes_ > 1 ? std::min(height, field<uint32_t>(TIFFTAG_ROWSPERSTRIP)) : 1};
     }
     const double pixels =
@@ -107,7 +108,7 @@ class TiffReader : public RasterReader {
     }
   }
 
-  /// All the blocks that the next row meets.
+  /// Decodes all tiles or strips that overlap the next row.
   void read_blocks() {
     const int64_t rows = std::min<int64_t>(block_.height, info_.size.height - y_);
     const size_t piece = size_of(info_.type) * info_.bands / planes_;  // One pixel of one plane.
@@ -132,7 +133,9 @@ class TiffReader : public RasterReader {
     const auto room = static_cast<tmsize_t>(decoded_.size());
     tmsize_t got = room;
     if (TIFFGetStrileByteCount(file_, block) == 0) {
-      bad_input("the TIFF has no data at row {}: it is unfinished, or sparse, which gdal_translate undoes", y_);
+      bad_input(
+          "the TIFF has no data at row {}: it is unfinished or sparse; gdal_translate rewrites a sparse file in full",
+          y_);
     }
     if (is_tiled) {
       got = TIFFReadEncodedTile(file_, block, decoded_.data(), room);

@@ -1,6 +1,6 @@
 #pragma once
 
-// For the TIFF reader and writer alone.
+// Private to the TIFF reader and writer.
 
 #include <tiffio.h>
 
@@ -10,10 +10,10 @@
 
 namespace lockstep {
 
-/// An open TIFF that knows GeoTIFF's tags, and keeps libtiff's complaints instead of printing them.
+/// An open TIFF that knows GeoTIFF's tags, and stores libtiff's errors instead of printing them.
 class TiffFile {
  public:
-  /// Check is_open().
+  /// Does not throw if opening fails; check is_open().
   TiffFile(const Path& path, const char* mode);
   ~TiffFile();
   TiffFile(const TiffFile&) = delete;
@@ -22,7 +22,7 @@ class TiffFile {
   bool is_open() const { return tiff_ != nullptr; }
   operator TIFF*() const { return tiff_; }  // For libtiff's functions.
 
-  /// The latest, or nothing.
+  /// libtiff's most recent error, or an empty string.
   const std::string& error() const { return error_; }
 
   std::vector<GeoTag> georeferencing() const;

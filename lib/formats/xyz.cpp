@@ -1,4 +1,5 @@
-// A point a line, with spaces, commas or semicolons between its numbers, and perhaps a first line of column names.
+// Text with one point per line, its numbers separated by spaces, commas or semicolons, and optionally a first line of
+// column names.
 
 #include <algorithm>
 
@@ -8,7 +9,7 @@
 namespace lockstep {
 namespace {
 
-/// Where x, y and z are if the line names them; else the first three.
+/// Returns the columns of x, y and z if the line names them, and otherwise the first three columns.
 std::array<size_t, 3> find_columns(std::vector<std::string> names) {
   for (std::string& name : names) name = to_lower(name.starts_with("//") ? name.substr(2) : name);
   std::array<size_t, 3> columns{};
@@ -27,7 +28,8 @@ Geometry read_xyz(const Path& path) {
   std::array<size_t, 3> columns{0, 1, 2};
   size_t width = 0;
   for (bool is_first = true; lines.next();) {
-    // Among the points a comment needs a space before or after its sign, or a spreadsheet's #N/A would pass for one.
+    // After the first point, a comment needs a space before or after the #, so that a spreadsheet's #N/A is not a
+    // comment.
     const std::string_view line = lines.line().substr(0, lines.line().find(width == 0 ? "#" : " #"));
     const auto has = [&](char letter) { return line.find(letter) != std::string_view::npos; };
     const char separator =

@@ -4,7 +4,8 @@
 
 namespace lockstep {
 
-/// Smooth lines and dots on white. Coordinates are in pixels from the top left, and may lie outside.
+/// Draws anti-aliased lines and dots on white. Coordinates are in pixels from the top left, and may lie outside the
+/// image.
 class Canvas {
  public:
   using Place = std::array<double, 2>;

@@ -9,7 +9,7 @@ namespace {
 constexpr int kSide = 720;
 constexpr int kMargin = 16;
 
-/// To the right, down, and away from the viewer.
+/// Converts to view coordinates: to the right, down, and away from the viewer.
 Point in_view(const Point& point) {
   const double turn = 0.6;
   const double tilt = 0.45;

@@ -5,7 +5,8 @@
 
 namespace lockstep {
 
-/// The clouds side by side in RGB, at one scale and from one oblique view, with y up and coloured by depth.
+/// Draws the clouds side by side in RGB, at the same scale and from the same oblique view, with y up and coloured by
+/// depth.
 Image draw_clouds(std::initializer_list<std::span<const Point>> clouds);
 
 }  // namespace lockstep

@@ -16,7 +16,7 @@ namespace lockstep::simd::HWY_NAMESPACE {
 using Tag = hn::ScalableTag<float>;
 using Floats = hn::Vec<Tag>;
 
-/// Planes of values from 0 to 255, padded with black to whole vectors. A grey image has one plane under three names.
+/// Planes of values from 0 to 255, padded with black to whole vectors. For a grey image, all three pointers are equal.
 struct Planes {
   float* red;
   float* green;
@@ -55,7 +55,7 @@ HWY_INLINE void blend(const Planes& planes, float factor, const Centre& centre) 
   });
 }
 
-// The padding is still black here: contrast is the only change that lifts black, and it comes once.
+// The padding is still black here: contrast is the only change that brightens black, and it is applied only once.
 float mean_grey(const Planes& planes) {
   constexpr size_t kBlock = 4096;  // Short float sums keep their precision.
   const Tag tag;
@@ -71,7 +71,7 @@ float mean_grey(const Planes& planes) {
   return static_cast<float>(total / static_cast<double>(planes.pixels));
 }
 
-// Turning the hue keeps a pixel's largest and smallest value, so the rest of HSV is never needed.
+// Rotating the hue keeps a pixel's largest and smallest value, so a full conversion to HSV is not needed.
 void turn_hue(const Planes& planes, float turns) {
   change_each(planes, [&](Floats& red, Floats& green, Floats& blue) HWY_ATTR {
     const Floats high = hn::Max(red, hn::Max(green, blue));

@@ -27,7 +27,8 @@ HWY_INLINE auto to_bytes(Tag /*tag*/, hn::Vec<Tag> floats) {
   return hn::DemoteTo(hn::Rebind<uint8_t, Tag>(), hn::NearestInt(floats));
 }
 
-/// From -1 to 5, where red is 0. `high` is the largest of the three, and `chroma` that less the smallest.
+/// Returns the hue in sixths of a turn, from -1 to 5, where red is 0. `high` is the largest of the three channels, and
+/// `chroma` is the largest minus the smallest.
 template <class Tag, class Floats>
 HWY_INLINE Floats hue_in_sixths(Tag tag, Floats red, Floats green, Floats blue, Floats high, Floats chroma) {
   const auto red_leads = hn::Eq(red, high);
@@ -39,7 +40,7 @@ HWY_INLINE Floats hue_in_sixths(Tag tag, Floats red, Floats green, Floats blue, 
   return hn::Add(hn::Div(lean, hn::Max(chroma, hn::Set(tag, 1e-6F))), primary);
 }
 
-/// The way back, to red (0), green (1) or blue (2), from a hue of any size.
+/// The inverse of hue_in_sixths(): returns the red (0), green (1) or blue (2) channel, for a hue in any range.
 template <class Tag, class Floats>
 HWY_INLINE Floats channel_of_hue(Tag tag, Floats sixths, int channel, Floats high, Floats chroma) {
   Floats angle = hn::Add(sixths, hn::Set(tag, static_cast<float>(5 - 2 * channel)));

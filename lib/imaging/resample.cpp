@@ -33,7 +33,7 @@ class Axis {
 
   Range window() const { return window_; }
 
-  /// The source pixels under the triangle of one resized pixel; none outside the picture.
+  /// The source pixels under the triangle filter of one output pixel; none if that pixel is outside the image.
   Range taps(int pixel) const {
     if (pixel < 0 || pixel >= resized_) return {0, 0};
     return {std::max(limits_.begin, static_cast<int>(std::floor(centre(pixel) - radius_ + 0.5))),
@@ -47,7 +47,7 @@ class Axis {
 
   int max_taps() const { return static_cast<int>(std::ceil(2 * radius_)) + 1; }
 
-  /// One for each of taps(pixel); they sum to 1.
+  /// Writes one weight for each of taps(pixel). The weights sum to 1.
   template <class Real>
   void write_weights(int pixel, Real* weights) const {
     const auto [begin, end] = taps(pixel);
@@ -68,7 +68,7 @@ class Axis {
   Range window_;
 };
 
-/// The same number of taps for each output pixel, so that the inner loop has no surprises.
+/// A horizontal filter with the same number of taps for every output pixel, so that the inner loop has a fixed length.
 struct RowFilter {
   int taps = 0;
   std::vector<int> first;  // Counted from all_taps().begin.
@@ -121,7 +121,7 @@ Image transposed(const Image& image, const Box& part, bool reverses_rows) {
 
 }  // namespace
 
-// Across first, as Pillow does, and on the transposed image, so that both passes run along memory.
+// Filters horizontally first, as Pillow does, and on the transposed image, so that both passes read contiguous memory.
 Image resample_exactly(const ImagePart& source, const View& view) {
   const Axis across = Axis::across(view, source.shrink);
   const Axis down = Axis::down(view, source.shrink);
@@ -149,7 +149,7 @@ Box needed_box(const View& view, int shrink) {
   return {columns.begin, rows.begin, columns.end - columns.begin, rows.end - rows.begin};
 }
 
-// Down first: that pass runs along memory in whole vectors, and leaves fewer rows for the slower one across.
+// Filters vertically first: that pass reads contiguous vectors, and leaves fewer rows for the slower horizontal pass.
 Image resample(const ImagePart& source, const View& view) {
   const size_t channels = source.image.channels;
   const Axis across = Axis::across(view, source.shrink);
@@ -159,7 +159,7 @@ Image resample(const ImagePart& source, const View& view) {
   const size_t row_values = (columns.end - columns.begin) * channels;
 
   Image out({view.window.width, view.window.height}, source.image.channels);
-  std::vector<float> row(row_values + filter.taps * channels + 1);  // Zeros under the taps of weight zero.
+  std::vector<float> row(row_values + filter.taps * channels + 1);  // Zero-padded for the taps of weight zero.
   std::vector<float> scratch(out.row_bytes() + 1);
   std::vector<float> weights(down.max_taps());
   for (int y = 0; y < out.size.height; ++y) {

@@ -4,8 +4,8 @@
 
 namespace lockstep {
 
-/// Crop, resize, crop again and mirror, as one resampling: `region` of the source is stretched to `resized`, and
-/// `window` of that is kept. Where the window reaches outside, it is black.
+/// Describes crop, resize, second crop and horizontal flip as one resampling: `region` of the source is resized to
+/// `resized`, and `window` of the result is kept. Parts of the window outside the resized image are black.
 struct View {
   Box region;
   Size resized;
@@ -15,13 +15,13 @@ struct View {
   static View of_whole(Size size) { return {{0, 0, size.width, size.height}, size, {0, 0, size.width, size.height}}; }
 };
 
-/// The source pixels that `resample` reads from a source shrunk by up to `shrink`.
+/// Returns the source pixels that resample() reads, if the source is downscaled by up to `shrink`.
 Box needed_box(const View& view, int shrink);
 
-/// Bilinear with anti-aliasing, as Pillow resizes. `source` covers needed_box(); it has 1 or 3 channels.
+/// Resamples bilinearly with anti-aliasing, like Pillow. `source` must cover needed_box(), and have 1 or 3 channels.
 Image resample(const ImagePart& source, const View& view);
 
-/// The same with Pillow's very bits, which are rounded after each direction. Slower.
+/// Like resample(), but slower and bit-identical to Pillow, which rounds after each direction.
 Image resample_exactly(const ImagePart& source, const View& view);
 
 }  // namespace lockstep

@@ -32,7 +32,7 @@ Extent choose_voxel(const uint8_t* labels, const Extent& size) {
   return nearest;
 }
 
-/// Black and white, which leave out the extremes.
+/// Returns the values to show as black and white: the 0.5th and 99.5th percentiles.
 std::pair<float, float> choose_window(const Voxels<const float>& image) {
   std::vector<float> some;
   const int64_t voxels = count_voxels(image.size);

@@ -5,8 +5,8 @@
 
 namespace lockstep {
 
-/// Three slices side by side in RGB, to scale, through the labelled voxel nearest to the middle of all. Each label has
-/// a colour over the grey image, and indices rise to the right and upwards.
+/// Draws three orthogonal slices side by side in RGB, to scale, through the labelled voxel nearest to the centroid of
+/// all labelled voxels. Each label is a colour over the grey image, and indices increase to the right and upwards.
 Image draw_slices(const Voxels<const float>& image, const uint8_t* labels, const Spacing& spacing);
 
 }  // namespace lockstep

@@ -8,13 +8,13 @@ namespace lockstep {
 struct Window {
   int begin = 0;
   int end = 0;
-  /// The pixels whose nearest centre is this window's. These ranges cover the axis exactly once.
+  /// The pixels that are nearer to this window's centre than to any other's. These ranges cover the axis exactly once.
   int own_begin = 0;
   int own_end = 0;
 };
 
-/// As few windows of `size` as overlap by at least the share `overlap`, evenly spread; or one of `length` if that is
-/// less.
+/// Covers `length` pixels with the fewest evenly spaced windows of `size` that overlap by at least the fraction
+/// `overlap`. If `length` is smaller than `size`, returns one window of `length`.
 std::vector<Window> cover_with_windows(int length, int size, double overlap);
 
 }  // namespace lockstep

@@ -10,8 +10,8 @@
 namespace lockstep {
 namespace {
 
-/// describe(i, add) calls add(input, weight) for output i, with inputs that lie within `taps` from `first(i)` on once
-/// both are brought inside.
+/// Builds a filter. describe(i, add) calls add(input, weight) for each input of output i. After clamping to the axis,
+/// those inputs must lie within the `taps` positions that start at first(i).
 template <class First, class Describe>
 AxisFilter make_filter(int64_t from, int64_t to, int64_t taps, const First& first, const Describe& describe) {
   AxisFilter filter{from, std::min(taps, from)};
@@ -44,7 +44,7 @@ double resized_place(int64_t i, int64_t from, int64_t to) {
 
 int64_t nearest_place(int64_t i, int64_t from, int64_t to) { return (2 * i + 1) * from / (2 * to); }
 
-/// The two voxels around a place along one axis, as offsets.
+/// The two voxels on either side of a coordinate along one axis, as memory offsets.
 struct Between {
   Between(double place, const Extent& size, int axis) {
     place = std::clamp(place, 0.0, static_cast<double>(size[axis] - 1));
@@ -74,7 +74,7 @@ inline int8_t vote(const int8_t* labels, const Between& z, const Between& y, con
     if (winner >= label) continue;
     double share = 0;
     for (size_t i = 0; i < 8; ++i) share += corners[i] == label ? shares[i] : 0;
-    if (share >= 0.5 - 1e-12) winner = label;  // Resizing meets exact ties.
+    if (share >= 0.5 - 1e-12) winner = label;  // Resizing produces exact ties.
   }
   return winner.value_or(0);
 }

@@ -20,17 +20,17 @@ struct Voxels {
   Extent size;
 };
 
-/// A banded matrix along one axis: output i is the inputs from starts[i] on, times its `taps` weights.
+/// A linear filter along one axis, as a banded matrix: output i is the weighted sum of `taps` inputs from starts[i] on.
 struct AxisFilter {
-  /// Output i reads the input at (i + 0.5) * from / to - 0.5, and the edges repeat.
+  /// Nearest-neighbour resizing. Output i reads the input at (i + 0.5) * from / to - 0.5, and edge values are repeated.
   static AxisFilter nearest(int64_t from, int64_t to);
-  /// The same through the interpolating cubic B-spline.
+  /// Resizing at the same positions as nearest(), with cubic B-spline interpolation.
   static AxisFilter cubic(int64_t from, int64_t to);
-  /// Cut at 4 sigma, with the edges reflected.
+  /// A Gaussian blur, truncated at 4 sigma, with the edges reflected.
   static AxisFilter gaussian(int64_t size, double sigma);
-  /// From values to the coefficients of their cubic B-spline.
+  /// The prefilter that converts values to the coefficients of their cubic B-spline.
   static AxisFilter spline_coefficients(int64_t size);
-  /// How far that reaches. Beyond it the weights are below 1e-6.
+  /// The radius of spline_coefficients(). Beyond it the weights are below 1e-6.
   static constexpr int64_t kSplineReach = 10;
 
   int64_t from = 0;
@@ -39,7 +39,7 @@ struct AxisFilter {
   std::vector<float> weights;
 };
 
-/// One filter for each axis. `out` may be `in`.
+/// Applies one filter along each axis. `out` may be the same as `in`.
 void filter_volume(const float* in, const std::array<AxisFilter, 3>& filters, float* out);
 
 /// Output voxel (i, j, k) reads the input at origin + i * steps[0] + j * steps[1] + k * steps[2].
@@ -48,12 +48,15 @@ struct VoxelGrid {
   std::array<std::array<double, 3>, 3> steps;
 };
 
-/// Evaluates a cubic B-spline, whose sides are at least 4. Places are kept a voxel and more from its edges.
+/// Evaluates a cubic B-spline on `grid`. Each side of `coefficients` must be at least 4. Coordinates are clamped to at
+/// least one voxel inside the edges.
 void warp_spline(const Voxels<const float>& coefficients, const VoxelGrid& grid, const Voxels<float>& out);
 
-/// A voxel gets the highest label whose mask, interpolated linearly, reaches 0.5 there, and else 0. The edges repeat.
+/// Resamples labels on `grid`. A voxel gets the highest label whose linearly interpolated mask reaches 0.5 there, and
+/// otherwise 0. Edge values are repeated.
 void warp_labels(const Voxels<const int8_t>& in, const VoxelGrid& grid, const Voxels<int8_t>& out);
-/// The same at the places of AxisFilter::nearest(), and along `coarse_axis` from the nearest slice.
+/// Resizes labels by the rule of warp_labels(), at the coordinates of AxisFilter::nearest(). Along `coarse_axis` it
+/// takes the nearest slice instead of interpolating.
 void resize_labels(const Voxels<const int8_t>& in, std::optional<int> coarse_axis, const Voxels<int8_t>& out);
 
 }  // namespace lockstep

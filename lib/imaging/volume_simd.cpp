@@ -43,7 +43,7 @@ void filter_and_turn(const float* in, int64_t lines, const AxisFilter& filter, f
   }
 }
 
-/// The knots around a vector of places along one axis.
+/// The spline knots around a vector of coordinates along one axis.
 struct Knots {
   HWY_INLINE void find(hn::Vec<Wide> places, int64_t size) {
     const Wide tag;
@@ -62,7 +62,7 @@ struct Knots {
   }
 
   std::array<int32_t, kWideLanes> first;
-  std::array<float, 4 * kWideLanes> weights;  ///< Four for each place.
+  std::array<float, 4 * kWideLanes> weights;  ///< Four weights for each coordinate.
 };
 
 /// The four knots along x are one short vector.

@@ -4,7 +4,7 @@
 
 namespace lockstep::simd {
 
-/// [filter.from, lines] -> [lines, the filter's outputs]
+/// Filters along the first axis and transposes: [filter.from, lines] -> [lines, number of filter outputs].
 void filter_and_turn(const float* in, int64_t lines, const AxisFilter& filter, float* out);
 
 void warp_spline(const Voxels<const float>& coefficients, const VoxelGrid& grid, const Voxels<float>& out);

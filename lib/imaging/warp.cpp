@@ -12,7 +12,7 @@ constexpr int kWeightBits = 10;
 
 int64_t to_fixed(double value) { return std::llround(std::ldexp(value, kFractionBits)); }
 
-/// With a border of one pixel, so that the four neighbours of any place near the image are there.
+/// Adds a border of one pixel, so that any position near the image has all four neighbours.
 Image with_border(const Image& image, uint8_t fill) {
   Image framed({image.size.width + 2, image.size.height + 2}, image.channels);
   std::ranges::fill(framed.pixels, fill);

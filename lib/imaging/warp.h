@@ -1,6 +1,6 @@
 #pragma once
 
-// For images of any number of channels.
+// Geometric transforms for images with any number of channels.
 
 #include "lib/formats/image.h"
 
@@ -8,10 +8,10 @@ namespace lockstep {
 
 enum class Sampling { bilinear, nearest };
 
-/// Turns clockwise about the centre, on the same canvas. All around the image lies `fill`.
+/// Rotates clockwise about the centre, keeping the size. Pixels from outside the image get the value `fill`.
 Image rotate(const Image& image, double degrees, Sampling sampling, uint8_t fill);
 
-/// Left becomes right.
+/// Flips the image horizontally, in place.
 void mirror(Image& image);
 
 }  // namespace lockstep
