@@ -10,7 +10,7 @@
 
 namespace lockstep::nn {
 
-/// Registers `layer` under a dotted key such as "stem.0", with plain modules for the parts on the way.
+/// Registers `layer` under a dotted key such as "stem.0", creating empty parent modules as needed.
 void attach_module(Module& owner, const std::string& key, const std::shared_ptr<Module>& layer);
 
 template <class Layer, class... Arguments>
@@ -20,7 +20,8 @@ std::shared_ptr<Layer> attach(Module& owner, const std::string& key, Arguments&&
   return layer;
 }
 
-/// For parameters that a published network has but never uses. They stay out of the optimiser and the reduction.
+/// Sets requires_grad to false, for parameters that a published network has but never uses. The optimiser and the
+/// gradient all-reduce then skip them.
 void freeze(Module& module);
 
 /// A convolution and its batch norm, registered with their owner under two keys.
@@ -38,7 +39,8 @@ struct Unit {
   std::shared_ptr<BatchNorm> norm;
 };
 
-/// ResNet's block with torchvision's keys: a chain of units, and a shortcut that projects where the shape changes.
+/// ResNet's residual block, with torchvision's parameter names: a chain of Units, and a shortcut that has a 1x1
+/// convolution if the shape changes.
 class ResidualBlock : public Module {
  public:
   ResidualBlock(const std::vector<ConvolutionOptions>& chain, int64_t stride, bool zero_init_residual = false);

@@ -4,14 +4,14 @@
 
 namespace lockstep::nn {
 
-/// Dropout whose mask is a pure function of each sample's key: the same on any rank and device and after a resume,
-/// and new at each replay of a captured step, because the keys are among its inputs.
+/// Dropout whose mask is a pure function of each sample's random key, so it is the same on any rank and device and
+/// after a resume. The mask also changes at each replay of a CUDA graph, because the keys are among the graph's inputs.
 class Dropout : public Module {
  public:
-  /// The dropouts of one model need different `number`s, from 0.
+  /// `share` is the drop probability. Each Dropout of a model needs a different `number`, counted from 0.
   Dropout(double share, int64_t number) : share_(share), number_(number) {}
 
-  /// input [N, ...]; keys int64 [N], from Batch::keys.
+  /// `input` is [N, ...]. `keys` is int64 [N], from Batch::keys.
   at::Tensor forward(const at::Tensor& input, const at::Tensor& keys) const;
   /// Drops whole channels of [N, C, H, W].
   at::Tensor forward_by_channel(const at::Tensor& input, const at::Tensor& keys) const;

@@ -36,7 +36,7 @@ UpConvolution::UpConvolution(int64_t inputs, int64_t outputs, at::IntArrayRef st
   bias = register_parameter("bias", at::zeros({outputs}));
 }
 
-// A matrix product gives each voxel's block, and joining puts the blocks in their places.
+// One matrix multiplication gives each input voxel's output block, and the concatenation moves the blocks into place.
 at::Tensor UpConvolution::forward(const at::Tensor& input, const at::Tensor& skip) const {
   const at::Tensor filters = weight.movedim(1, -1);
   const at::Tensor blocks =
@@ -93,7 +93,7 @@ at::Tensor InstanceNorm::forward(const at::Tensor& input, Activation activation)
 // Averaged as [N, positions, C], so that the gradient too has its channels innermost.
 at::Tensor global_average(const at::Tensor& input) { return input.movedim(1, -1).flatten(1, -2).mean(1); }
 
-// On CUDA, with channels innermost, LibTorch's backward pass forgets the padding and gives wrong gradients.
+// On CUDA with channels-last tensors, LibTorch's backward pass ignores the padding and gives wrong gradients.
 at::Tensor average_3x3(const at::Tensor& input, int64_t stride) {
   if (input.is_cpu()) return at::avg_pool2d(input, /*kernel_size=*/3, stride, /*padding=*/1);
   return at::avg_pool2d(at::constant_pad_nd(input, {1, 1, 1, 1}), /*kernel_size=*/3, stride);

@@ -1,6 +1,7 @@
 #pragma once
 
-// Layers with PyTorch's parameter names. Models call these and never a kernel, so tuning edits no model.
+// Layers with PyTorch's parameter names. Models call these layers and never a kernel, so tuning a kernel changes no
+// model.
 
 #include <torch/nn/module.h>
 
@@ -23,14 +24,14 @@ struct ConvolutionOptions {
   int axes = 2;
   int64_t groups = 1;
   bool bias = false;
-  /// By axis, in the place of `kernel`, `stride` and `axes`.
+  /// Kernel sizes and strides for each axis. If given, they override `kernel`, `stride` and `axes`.
   std::vector<int64_t> kernels;
   std::vector<int64_t> strides;
   bool pads = true;
 };
 
-/// Padded, unless told otherwise, so that stride 1 keeps the size. Initialised as He et al. do for the fan-out, or with
-/// a bias as PyTorch does.
+/// A convolution that by default is padded so that stride 1 keeps the size. Without a bias it uses He (Kaiming) fan-out
+/// initialisation; with a bias, PyTorch's default initialisation.
 class Convolution : public Module {
  public:
   explicit Convolution(const ConvolutionOptions& options);
@@ -44,11 +45,12 @@ class Convolution : public Module {
   ops::ConvolutionGeometry geometry_;
 };
 
-/// A transposed 3D convolution whose kernel is its stride. Its weights start at zero.
+/// A transposed 3D convolution whose kernel size equals its stride. Its weights start at zero.
 class UpConvolution : public Module {
  public:
   UpConvolution(int64_t inputs, int64_t outputs, at::IntArrayRef stride);
-  /// [N, inputs, z, y, x] -> [N, outputs and then the channels of `skip`, the size of `skip`]
+  /// Upsamples `input`, [N, inputs, z, y, x], to the spatial size of `skip`, and appends the channels of `skip`. The
+  /// result is [N, outputs + channels of `skip`, spatial size of `skip`].
   at::Tensor forward(const at::Tensor& input, const at::Tensor& skip) const;
 
   at::Tensor weight;
@@ -65,20 +67,20 @@ class Linear : public Module {
   at::Tensor bias;
 };
 
-/// In training it normalises by the micro-batch, with those of its peers if it has any, and never writes its running
-/// statistics. It adds what it saw to `observed`, which the trainer sums over micro-batches and ranks and commits once
-/// a step.
+/// Batch norm. In training it normalises with the statistics of the micro-batch, combined over ranks if `peers` is set.
+/// It never updates its running statistics itself. It adds the batch statistics to `observed`, which the trainer sums
+/// over micro-batches and ranks and commits once per step.
 class BatchNorm : public Module {
  public:
   static constexpr double kMomentum = 0.1;
 
   explicit BatchNorm(int64_t channels, double epsilon = 1e-5);
 
-  /// activation(norm(input) + residual), for [N, C, ...].
+  /// Returns activation(norm(input) + residual), for an input [N, C, ...].
   at::Tensor forward(const at::Tensor& input, Activation activation = Activation::none,
                      const at::Tensor& residual = {});
 
-  /// For a caller that folds this layer into another: notes [mean, unbiased variance] of an input [N, C, ...].
+  /// Records the [mean, unbiased variance] of an input of `n` samples, for a caller that folds this layer into another.
   void observe(const at::Tensor& statistics, int64_t n);
   double epsilon() const { return epsilon_; }
 
@@ -88,17 +90,18 @@ class BatchNorm : public Module {
   at::Tensor running_var;
   at::Tensor num_batches_tracked;
 
-  /// Views that the trainer sets. Each pass with gradients adds N * [mean, variance], as [2, C], and N, as [1].
+  /// Accumulators that the trainer provides. Each forward pass with gradients adds N * [mean, variance] to `observed`,
+  /// [2, C], and N to `observed_weight`, [1].
   at::Tensor observed;
   at::Tensor observed_weight;
-  /// The trainer sets it for train.sync_batch_norm.
+  /// The ranks that share batch statistics. The trainer sets it when train.sync_batch_norm is on.
   std::shared_ptr<const ops::NormPeers> peers;
 
  private:
   double epsilon_;
 };
 
-/// Affine, and without running statistics.
+/// Instance norm with a learned scale and shift, and without running statistics.
 class InstanceNorm : public Module {
  public:
   explicit InstanceNorm(int64_t channels);
@@ -111,7 +114,7 @@ class InstanceNorm : public Module {
 /// [N, C, spatial...] -> [N, C]
 at::Tensor global_average(const at::Tensor& input);
 
-/// Of [N, C, H, W], padded with zeros that count.
+/// 3x3 average pooling of [N, C, H, W], with zero padding that counts in the average.
 at::Tensor average_3x3(const at::Tensor& input, int64_t stride);
 
 }  // namespace lockstep::nn

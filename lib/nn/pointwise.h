@@ -1,25 +1,26 @@
 #pragma once
 
-// Layers that treat each point alike. They keep the shapes and keys of PyTorch's convolutions of kernel 1, but take
-// their channels last, [B, ..., C], which makes each a plain matrix product.
+// Layers that apply the same function to every point. They keep the weight shapes and names of PyTorch's convolutions
+// with kernel size 1, but take channels-last input, [B, ..., C], which makes each a plain matrix multiplication.
 
 #include "lib/nn/layers.h"
 #include "lib/ops/dense.h"
 
 namespace lockstep::nn {
 
-/// Slopes of the activation below zero.
+/// Values for `slope`, the activation's slope below zero.
 constexpr double kLinear = 1;
 constexpr double kRelu = 0;
 
 class Pointwise : public Module {
  public:
-  /// The weight is [outputs, inputs] and `axes` ones.
+  /// The weight has the shape [outputs, inputs], followed by `axes` dimensions of size 1.
   Pointwise(int64_t inputs, int64_t outputs, int axes = 1);
 
-  /// `shared`, [B, C'], stands for further channels that all points of a sample have alike; it is multiplied once.
+  /// `shared`, [B, C'], holds extra input channels that are equal for all points of a sample. It is multiplied once per
+  /// sample instead of once per point.
   at::Tensor forward(const at::Tensor& input, double slope = kLinear, const at::Tensor& shared = {}) const;
-  /// The same before it is computed, for a caller that adds to it.
+  /// Returns the arguments that forward() would pass to ops::dense(), for a caller that adds to them.
   ops::DenseInputs prepare(const at::Tensor& input, double slope, const at::Tensor& shared) const;
 
   at::Tensor matrix() const { return weight.flatten(1); }
@@ -28,7 +29,7 @@ class Pointwise : public Module {
   at::Tensor bias;
 };
 
-/// Layer, ReLU, layer, as "mlp.0" and "mlp.2".
+/// Pointwise layer, ReLU, pointwise layer. The layers are named "mlp.0" and "mlp.2".
 class Mlp : public Module {
  public:
   Mlp(int64_t inputs, int64_t hidden, int64_t outputs);
@@ -41,14 +42,15 @@ class Mlp : public Module {
   std::shared_ptr<Pointwise> second_;
 };
 
-/// Layer, batch norm, ReLU, layer, as "0", "1" and "3", with weights of two axes.
+/// Pointwise layer, batch norm, ReLU, pointwise layer, named "0", "1" and "3". The weights are shaped as for Conv2d.
 class NormalisedMlp : public Module {
  public:
   NormalisedMlp(int64_t inputs, int64_t hidden, int64_t outputs);
   at::Tensor forward(const at::Tensor& input) const;
 
  private:
-  /// [rows, inputs]. The norm's statistics follow from the input's, so it can be folded into the first layer.
+  /// The forward pass for [rows, inputs], with the batch norm folded into the first layer. That is possible because the
+  /// norm's statistics follow from the mean and covariance of the input.
   at::Tensor forward_folded(const at::Tensor& rows) const;
 
   std::shared_ptr<Pointwise> first_;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Layers for ragged batches, whose samples are runs of rows with their channels last.
+// Layers for ragged batches, in which each sample is a range of consecutive rows, with channels last.
 
 #include <ATen/Context.h>
 
@@ -9,30 +9,32 @@
 
 namespace lockstep::nn {
 
-/// While it lives, this thread's products keep all of float32's digits, whatever autocast and TF32 would do.
+/// Disables autocast and TF32 on this thread for its lifetime, so that matrix multiplications keep full float32
+/// precision.
 struct AllDigits {
   c10::impl::ExcludeDispatchKeyGuard no_autocast{c10::autocast_dispatch_keyset};
   at::NoTF32Guard no_tf32;
 };
 
-/// A linear map of [rows, inputs], initialised as PyTorch does.
+/// A linear layer for [rows, inputs], with PyTorch's default initialisation.
 class RowLinear : public Module {
  public:
   RowLinear(int64_t inputs, int64_t outputs, bool has_bias);
 
   at::Tensor forward(const at::Tensor& input, bool relu = false) const;
-  /// Never in a lower precision, whose steps at 100 are half a unit.
+  /// Like forward(), but never in reduced precision: bfloat16 resolves a value near 100 only to 0.5.
   at::Tensor forward_exactly(const at::Tensor& input, bool relu = false) const;
-  /// Without the bias, of an input that stands for the channels from `first` on.
+  /// Multiplies `input` by the weight's columns from `first` on, without the bias. Use it for one part of a
+  /// concatenation.
   at::Tensor forward_part(const at::Tensor& input, int64_t first) const;
-  /// The same for input[rows], with as few products as can be.
+  /// Returns forward_part(input[rows], first). It gathers before or after multiplying, whichever multiplies fewer rows.
   at::Tensor forward_part(const at::Tensor& input, int64_t first, const at::Tensor& rows) const;
 
   at::Tensor weight;
   at::Tensor bias;
 };
 
-/// Without bias, for [N, T, inputs].
+/// A 1D convolution without bias, for [N, T, inputs].
 class SequenceConvolution : public Module {
  public:
   SequenceConvolution(int64_t inputs, int64_t outputs, int64_t kernel, int64_t stride);
@@ -44,7 +46,8 @@ class SequenceConvolution : public Module {
   int64_t stride_;
 };
 
-/// A linear map without bias for each set of edges, summed at the receivers.
+/// A graph convolution: each set of edges has its own linear map without bias, and the results are summed at the
+/// receiving nodes.
 class EdgeConvolution : public Module {
  public:
   EdgeConvolution(int64_t sets, int64_t width);
@@ -55,7 +58,7 @@ class EdgeConvolution : public Module {
   at::Tensor weight;  ///< [sets, outputs, inputs]
 };
 
-/// PyTorch's GroupNorm of one group, which for [rows, C] is its LayerNorm.
+/// PyTorch's GroupNorm with one group, which for [rows, C] equals LayerNorm.
 class RowNorm : public Module {
  public:
   explicit RowNorm(int64_t channels);

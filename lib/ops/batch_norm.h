@@ -1,6 +1,7 @@
 #pragma once
 
-// Batch norm, the sum with a shortcut, and the activation, as one operation: apart, they cross memory twice as often.
+// Batch norm, the residual addition and the activation, fused into one operation. Done separately, they would need
+// twice the memory traffic.
 
 #include <ATen/core/Tensor.h>
 
@@ -12,11 +13,13 @@ namespace lockstep::ops {
 enum class Activation { none, relu, leaky_relu };
 constexpr double kLeakySlope = 0.01;
 
-/// The ranks with which a batch norm shares its statistics. All must pass through the same norms in the same order.
+/// The ranks with which a batch norm shares its statistics. All of them must run the same norms in the same order.
 struct NormPeers {
-  /// Collective: adds up a contiguous tensor on the input's device, in place. Each pass calls it once.
+  /// Sums a contiguous tensor on the input's device over the ranks, in place. Collective. Each forward or backward pass
+  /// calls it once.
   std::function<void(const at::Tensor&)> sum;
-  /// False on a rank that has no samples, and computes on a stand-in only to keep in step. Its gradients are zero.
+  /// False on a rank that has no samples, and computes on a placeholder only to join the collectives. Its gradients are
+  /// zero.
   bool contributes = true;
 };
 
@@ -24,7 +27,7 @@ struct BatchNormInputs {
   at::Tensor input;     ///< [N, C, ...]
   at::Tensor weight;    ///< [C]
   at::Tensor bias;      ///< [C]
-  at::Tensor residual;  ///< Like the input, or undefined.
+  at::Tensor residual;  ///< The same shape as the input, or undefined.
   Activation activation = Activation::none;
   double epsilon = 1e-5;
   std::shared_ptr<const NormPeers> peers;  ///< Null if the statistics are those of this input alone.
@@ -35,18 +38,18 @@ struct BatchNormResult {
   at::Tensor statistics;  ///< [2, C]: the mean and the unbiased variance. No gradient.
 };
 
-/// With the statistics of this input and its peers'; differentiable.
+/// Normalises with the batch statistics of this input and its peers. Differentiable. Collective if there are peers.
 BatchNormResult batch_norm_training(const BatchNormInputs& in);
 BatchNormResult batch_norm_training_reference(const BatchNormInputs& in);
 
-/// The reference where there are peers, without residual and activation.
+/// The reference implementation of synchronised batch norm, without the residual and the activation. Collective.
 BatchNormResult batch_norm_among_peers(const BatchNormInputs& in);
 
-/// Each sample with statistics of its own; differentiable. It has no peers.
+/// Normalises each sample with its own statistics. Differentiable. `peers` does not apply.
 at::Tensor instance_norm(const BatchNormInputs& in);
 at::Tensor instance_norm_reference(const BatchNormInputs& in);
 
-/// With given statistics, each [C].
+/// Normalises with the given mean and variance, each [C].
 at::Tensor batch_norm_inference(const BatchNormInputs& in, const at::Tensor& mean, const at::Tensor& variance);
 at::Tensor batch_norm_inference_reference(const BatchNormInputs& in, const at::Tensor& mean,
                                           const at::Tensor& variance);

@@ -6,8 +6,9 @@
 
 namespace lockstep::ops {
 
-/// A few numbers of a family's settings as a tensor [size], made at the first call and kept for good. Unlike
-/// at::tensor(), later calls do not wait for the GPU, so they may be in a captured step. Do not write to it.
+/// Returns a few numbers, such as a family's settings, as a one-dimensional tensor that is cached permanently at the
+/// first call. Unlike at::tensor(), later calls do not wait for the GPU, so they can be captured in a CUDA graph. Do
+/// not write to the result.
 at::Tensor constant(const std::vector<double>& values, const at::TensorOptions& options);
 
 }  // namespace lockstep::ops

@@ -6,7 +6,7 @@
 
 namespace lockstep::ops {
 
-/// One entry for each spatial axis.
+/// `stride`, `padding` and `dilation` have one entry for each spatial axis.
 struct ConvolutionGeometry {
   std::vector<int64_t> stride;
   std::vector<int64_t> padding;
@@ -14,8 +14,9 @@ struct ConvolutionGeometry {
   int64_t groups = 1;
 };
 
-/// Without bias; differentiable. input [N, I, spatial...], weight [O, I / groups, kernel...] -> [N, O, spatial...].
-/// The algorithm follows from shape and instruction set, never from timing, so a resumed run repeats its bits.
+/// A differentiable convolution without bias: input [N, I, spatial...], weight [O, I / groups, kernel...] -> [N, O,
+/// spatial...]. The algorithm is chosen from the shapes and the instruction set, never by timing, so a resumed run
+/// gives bitwise identical results.
 at::Tensor convolution(const at::Tensor& input, const at::Tensor& weight, const ConvolutionGeometry& geometry);
 
 at::Tensor convolution_reference(const at::Tensor& input, const at::Tensor& weight,

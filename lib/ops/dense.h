@@ -1,6 +1,6 @@
 #pragma once
 
-// Fully connected layers on the last axis, with what follows them in the same pass. All are differentiable.
+// Fully connected layers on the last axis, fused with their bias and activation. All are differentiable.
 
 #include <ATen/core/Tensor.h>
 
@@ -9,17 +9,17 @@
 namespace lockstep::ops {
 
 struct DenseInputs {
-  std::vector<at::Tensor> inputs;   ///< Each [B, ..., its channels]
-  std::vector<at::Tensor> weights;  ///< For each input, [O, its channels]
-  at::Tensor shift;                 ///< [O], or [B, O] for one of each sample
-  double slope = 1;                 ///< Of the activation below zero: 0 is ReLU, and 1 is none.
+  std::vector<at::Tensor> inputs;   ///< Input i is [B, ..., C_i].
+  std::vector<at::Tensor> weights;  ///< Weight i is [O, C_i].
+  at::Tensor shift;                 ///< The bias: [O], or [B, O] for a different bias in each sample.
+  double slope = 1;                 ///< The activation's slope below zero: 0 is ReLU, and 1 is no activation.
 };
 
-/// activation(the sum of input * weight' + shift), as [B, ..., O].
+/// Returns activation(sum over i of inputs[i] * transpose(weights[i]) + shift), as [B, ..., O].
 at::Tensor dense(const DenseInputs& in);
 at::Tensor dense_reference(const DenseInputs& in);
 
-/// As at::linear(), which is its reference.
+/// Computes the same as at::linear(), which is its reference implementation.
 at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias = {});
 
 struct MlpInputs {
@@ -30,8 +30,9 @@ struct MlpInputs {
   at::Tensor second_bias;    ///< [O]
 };
 
-/// Layer, ReLU, layer, for very many rows and weights that fit the cache. The tuned kernel, for H and O in multiples
-/// of 16, never stores the hidden values: it makes them a tile at a time, and again in the backward pass.
+/// Linear layer, ReLU, linear layer, for very many rows and weights that fit in the cache. The tuned kernel, which
+/// needs H and O to be multiples of 16, never stores the hidden activations: it computes them one tile at a time, and
+/// again in the backward pass.
 at::Tensor narrow_mlp(const MlpInputs& in);
 at::Tensor narrow_mlp_reference(const MlpInputs& in);
 
@@ -40,7 +41,8 @@ struct Moments {
   at::Tensor covariance;  ///< float64 [C, C], biased
 };
 
-/// Of [rows, C]. The mean and variance of any layer's output follow from them.
+/// Returns the mean and covariance of the rows of `input`, [rows, C]. They determine the mean and variance of any
+/// linear layer's output.
 Moments moments(const at::Tensor& input);
 Moments moments_reference(const at::Tensor& input);
 

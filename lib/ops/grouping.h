@@ -13,8 +13,9 @@ struct GroupInputs {
   at::Tensor per_member;  ///< [B, G, K, C], or undefined
 };
 
-/// values[b, indices[b, g, k]] + per_group[b, g] + per_member[b, g, k], as [B, G, K, C] and in at least float32. In
-/// float32 a point's gradients are added in the order of the indices, on any device and thread count.
+/// Returns values[b, indices[b, g, k]] + per_group[b, g] + per_member[b, g, k], as [B, G, K, C] and in at least
+/// float32. In float32, a point's gradients are added in the order of the indices, on any device and with any number of
+/// threads.
 at::Tensor group(const GroupInputs& in);
 at::Tensor group_reference(const GroupInputs& in);
 

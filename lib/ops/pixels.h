@@ -6,8 +6,8 @@
 
 namespace lockstep::ops {
 
-/// uint8 [N, H, W, C] -> (pixels / 255 - mean) / deviation as `type`, [N, C, H, W] with channels innermost.
-/// `mean` and `deviation` have one value, or one for each channel.
+/// Converts uint8 [N, H, W, C] to (pixels / 255 - mean) / deviation of `type`, as [N, C, H, W] in channels-last layout.
+/// `mean` and `deviation` (the standard deviation) have one value, or one for each channel.
 at::Tensor normalise_pixels(const at::Tensor& pixels, std::span<const double> mean, std::span<const double> deviation,
                             at::ScalarType type);
 

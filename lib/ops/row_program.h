@@ -1,8 +1,8 @@
 #pragma once
 
-// A network on rows whose only contact is within their segment (see segments.h), given as a list of steps. The tuned
-// kernel takes a few segments at a time through all of them, so that no gradient leaves the cache, and it stores only
-// what products gave. The reference runs them one after the other.
+// A small network, given as a list of steps, in which rows interact only within their segment (see segments.h). The
+// tuned kernel runs all steps on a few segments at a time, so that intermediate gradients stay in the cache, and it
+// stores only the results of linear and attention steps. The reference runs each step on all rows in turn.
 
 #include <ATen/core/Tensor.h>
 
@@ -13,7 +13,7 @@ namespace lockstep::ops {
 
 class RowProgram {
  public:
-  /// A step's result: a row for each row of the input, or one for each segment.
+  /// A handle to a step's result, which has a row for each input row or a row for each segment.
   using Value = size_t;
   static constexpr Value kInput = 0;
 
@@ -32,16 +32,16 @@ class RowProgram {
 
   explicit RowProgram(int64_t input_width) : steps_{{.width = input_width}} {}
 
-  /// `bias` may be undefined. Each row also gets its segment's row of `of_segment`. A map of the input never runs in a
-  /// lower precision.
+  /// Adds a linear layer. `bias` may be undefined. If `of_segment` is given, its row for each segment is added to all
+  /// rows of that segment. A layer applied directly to the program's input never runs in reduced precision.
   Value linear(Value in, const at::Tensor& weight, const at::Tensor& bias, std::optional<Value> of_segment = {});
-  /// As row_norm().
+  /// Adds a step that computes row_norm().
   Value norm(Value in, const at::Tensor& weight, const at::Tensor& bias, bool relu, std::optional<Value> residual = {});
-  /// As segment_max().
+  /// Adds a step that computes segment_max().
   Value maximum(Value in);
-  /// As segment_attention().
+  /// Adds a step that computes segment_attention().
   Value attention(Value packed, int64_t heads);
-  /// base + relu(in)
+  /// Adds a step that computes base + relu(in).
   Value add_rectified(Value base, Value in);
 
   struct Inputs {
@@ -49,7 +49,7 @@ class RowProgram {
     at::Tensor segments;
     at::Tensor owners;  ///< int64 [rows]: each row's segment. Needed only with an `of_segment`.
   };
-  /// The last step's result. Differentiable.
+  /// Runs the program and returns the last step's result. Differentiable.
   at::Tensor run(const Inputs& in) const;
   at::Tensor run_reference(const Inputs& in) const;
 

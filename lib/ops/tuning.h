@@ -4,22 +4,25 @@
 
 namespace lockstep::ops {
 
-/// Off, every operation takes its plain ATen reference. Process-wide; set it before computing.
+/// Turns the tuned kernels on or off. When they are off, every operation uses its plain ATen reference implementation.
+/// The switch is process-wide; set it before computing.
 void enable_tuned_kernels(bool enabled);
 bool are_tuned_kernels_enabled();
 
-/// Whether the tuned CPU kernels are on and serve this tensor: float32, not empty, and not about to be lowered.
+/// Whether the tuned CPU kernels are enabled and support this tensor: float32 on the CPU, not empty, and without
+/// autocast.
 bool is_tuned_for(const at::Tensor& values);
 
-/// Null for an undefined tensor.
+/// Returns a pointer to the tensor's floats at `offset`, or null for an undefined tensor.
 inline float* floats(const at::Tensor& values, int64_t offset = 0) {
   return values.defined() ? values.data_ptr<float>() + offset : nullptr;
 }
 
-/// [N, C, ...] with C innermost in memory, the layout that the tuned kernels work in. Copies only if it must.
+/// Returns [N, C, ...] in channels-last layout (C innermost in memory), which the tuned kernels use. Copies only if
+/// needed.
 at::Tensor channels_innermost(const at::Tensor& values);
 
-/// A new tensor in that layout.
+/// Allocates an uninitialised tensor in channels-last layout.
 at::Tensor empty_channels_innermost(at::IntArrayRef sizes, const at::TensorOptions& options);
 
 }  // namespace lockstep::ops

@@ -8,8 +8,9 @@ namespace lockstep::ops {
 
 constexpr uint8_t kIgnoredLabel = 255;
 
-/// logits [N, K, h, w], resized without aligning corners to labels, uint8 [N, H, W], which are below K or ignored.
-/// Returns the sum over the pixels that are not ignored. Differentiable, and the same bits at every run.
+/// Resizes `logits`, [N, K, h, w], to the size of `labels`, uint8 [N, H, W], with align_corners=false. Each label is
+/// below K or is kIgnoredLabel. Returns the cross-entropy summed over the pixels that are not ignored. Differentiable,
+/// and bitwise reproducible.
 at::Tensor upsampled_cross_entropy(const at::Tensor& logits, const at::Tensor& labels);
 at::Tensor upsampled_cross_entropy_reference(const at::Tensor& logits, const at::Tensor& labels);
 

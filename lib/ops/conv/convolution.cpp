@@ -18,13 +18,14 @@ using torch::autograd::variable_list;
 
 struct Plan {
   std::vector<int64_t> output_sizes;
-  // Null where only the reference serves.
+  // Null if only the reference implementation supports the problem.
   std::shared_ptr<ConvolutionKernel> forward;
   std::shared_ptr<ConvolutionKernel> backward_input;
   std::shared_ptr<ConvolutionKernel> backward_weight;
 };
 
-/// It reads all weights for each line of the output, and gives each thread whole images.
+/// Whether the sliding kernel is worthwhile. It reads all weights for each output row, and gives each thread whole
+/// images.
 bool pays_to_slide(const ConvolutionProblem& problem) {
   constexpr int64_t kCachedFloats = 192 << 10;
   return c10::multiply_integers(problem.weight) <= kCachedFloats && problem.output.back() >= 6 &&
@@ -57,7 +58,7 @@ Plan choose_kernels(const ConvolutionProblem& problem) {
 std::shared_ptr<Plan> make_plan(const at::Tensor& input, const at::Tensor& weight,
                                 const ConvolutionGeometry& geometry) {
   ConvolutionProblem problem{input.sizes().vec(), weight.sizes().vec(), {input.size(0), weight.size(0)}, geometry};
-  // The reference explains shapes that do not fit.
+  // Leave invalid shapes to the reference implementation, which reports them.
   if (input.dim() != weight.dim() || input.size(1) != weight.size(1)) return std::make_shared<Plan>();
   for (size_t axis = 0; axis + 2 < problem.input.size(); ++axis) {
     const int64_t reach = geometry.dilation.at(axis) * (problem.weight[axis + 2] - 1) + 1;
@@ -104,7 +105,7 @@ struct TunedConvolution : torch::autograd::Function<TunedConvolution> {
       plan->backward_input->backward(grad_output, input, weight, grad_input, grad_weight);
     } else {
       if (needs_weight) plan->backward_weight->backward_weight(grad_output, input, grad_weight);
-      // Last, so that the next layer finds it in the cache.
+      // Computed last, so that the next layer finds this gradient in the cache.
       if (needs_input) plan->backward_input->backward_input(grad_output, weight, grad_input);
     }
     return {grad_input, grad_weight, {}};
@@ -129,7 +130,7 @@ at::Tensor convolution(const at::Tensor& input, const at::Tensor& weight, const 
 
 at::Tensor convolution_reference(const at::Tensor& input, const at::Tensor& weight,
                                  const ConvolutionGeometry& geometry) {
-  // Not at::convolution(), which autocast does not lower on every device.
+  // at::convolution() is not used, because autocast does not cover it on every device.
   const auto& [stride, padding, dilation, groups] = geometry;
   if (stride.size() == 1) return at::conv1d(input, weight, std::nullopt, stride, padding, dilation, groups);
   if (stride.size() == 2) return at::conv2d(input, weight, std::nullopt, stride, padding, dilation, groups);

@@ -16,7 +16,7 @@ struct ConvolutionProblem {
   ConvolutionGeometry geometry;
 };
 
-/// Prepared for one problem. It fills its last argument.
+/// A convolution algorithm prepared for one problem. Each method writes its result to its last argument.
 class ConvolutionKernel {
  public:
   virtual ~ConvolutionKernel() = default;
@@ -25,7 +25,7 @@ class ConvolutionKernel {
                               const at::Tensor& grad_input) const = 0;
   virtual void backward_weight(const at::Tensor& grad_output, const at::Tensor& input,
                                const at::Tensor& grad_weight) const = 0;
-  /// Fills both, for a kernel that can share work between them.
+  /// Computes both gradients. A kernel overrides it if it can share work between them.
   virtual void backward(const at::Tensor& grad_output, const at::Tensor& input, const at::Tensor& weight,
                         const at::Tensor& grad_input, const at::Tensor& grad_weight) const {
     backward_weight(grad_output, input, grad_weight);
@@ -37,29 +37,30 @@ inline bool all_are(at::IntArrayRef values, int64_t expected) {
   return std::ranges::count(values, expected) == std::ssize(values);
 }
 
-/// A 3x3 whose dilation is as wide as the map has padding under all its other taps.
+/// Whether only the centre tap of a 3x3 kernel touches the input. That happens when the dilation is at least the size
+/// of the feature map, so that all other taps fall on padding.
 inline bool meets_only_its_centre(at::IntArrayRef input, at::IntArrayRef weight, const ConvolutionGeometry& geometry) {
   return input.size() == 4 && weight.size() == 4 && all_are(weight.slice(2), 3) &&
          geometry.padding == geometry.dilation && geometry.dilation[0] >= input[2] && geometry.dilation[1] >= input[3];
 }
 
-// Each returns null for a problem that it does not serve.
+// Each of these factories returns null for a problem that its kernel does not support.
 
-/// 1x1, or what meets only its centre, as a matrix product, which needs no change of layout.
+/// A 1x1 convolution, or one where only the centre tap matters, as a matrix multiplication without a change of layout.
 std::shared_ptr<ConvolutionKernel> make_pointwise_kernel(const ConvolutionProblem& problem);
 
-/// Any 2D one, as a matrix product over the unfolded input.
+/// Any 2D convolution, as a matrix multiplication over the unfolded input (im2col).
 std::shared_ptr<ConvolutionKernel> make_unfolded_kernel(const ConvolutionProblem& problem);
 
-/// A 2D one without dilation, to a multiple of 16 channels, as products that read the image in place. For
-/// backward_input(), the input too must have such a multiple.
+/// A 2D convolution without dilation, as matrix multiplications that read the image in place. The number of output
+/// channels must be a multiple of 16; for backward_input(), so must the number of input channels.
 std::shared_ptr<ConvolutionKernel> make_sliding_kernel(const ConvolutionProblem& problem);
 
-/// 3x3, 1x3x3 or 3x3x3 that keeps the size, or 3x3 without padding; channel counts that are multiples of 16, and enough
-/// pixels.
+/// Winograd's algorithm, for a 3x3, 1x3x3 or 3x3x3 convolution that keeps the size, or a 3x3 one without padding. It
+/// needs channel counts that are multiples of 16, and enough pixels to be worthwhile.
 std::shared_ptr<ConvolutionKernel> make_winograd_kernel(const ConvolutionProblem& problem);
 
-/// All but strided 1x1, if the build has oneDNN.
+/// Any convolution except a strided 1x1, if the build has oneDNN.
 std::shared_ptr<ConvolutionKernel> make_onednn_kernel(const ConvolutionProblem& problem);
 
 }  // namespace lockstep::ops

@@ -5,12 +5,13 @@
 
 namespace lockstep::ops {
 
-/// Brings memory that a copy or transform will need into the second-level cache, a part before each of the products
-/// that come first: they leave the way to memory idle, and the others would only wait for it.
+/// Prefetches memory that a later copy or transform will need into the L2 cache, one part before each of the matrix
+/// multiplications that run first. Those leave the memory bus idle, while the copy would otherwise just wait for
+/// memory.
 class Lookahead {
  public:
   Lookahead() = default;
-  /// Does nothing for more floats than would stay there.
+  /// Prefetches nothing if `count` floats would not stay in the cache.
   Lookahead(const float* first, int64_t count, int64_t parts)
       : first_(first), count_(count <= kMostFloats ? count : 0), each_((count / kLine / parts + 1) * kLine) {}
 

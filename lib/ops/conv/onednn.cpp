@@ -104,7 +104,7 @@ class OneDnnKernel : public ConvolutionKernel {
         weight, {{DNNL_ARG_SRC, Buffer(input_, input).memory}, {DNNL_ARG_DST, Buffer(output_, output).memory}});
   }
 
-  // The backward passes are compiled at first use: validation never needs them, nor the first layer this one.
+  // The backward passes are compiled on first use: validation needs neither, and the first layer never needs this one.
   void backward_input(const at::Tensor& grad_output, const at::Tensor& weight,
                       const at::Tensor& grad_input) const override {
     std::call_once(backward_input_made_, [&] {

@@ -1,5 +1,6 @@
-// A convolution as products that read the image in place. With channels innermost, a row of the filter meets one run
-// of floats, and the runs of neighbouring outputs lie evenly apart. Only the padding takes a copy, of one image.
+// A convolution as matrix multiplications that read the image in place. With channels last, one row of the filter
+// covers one contiguous run of floats, and the runs of neighbouring outputs are evenly spaced. Only padding needs a
+// copy, of one image at a time.
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
@@ -92,7 +93,7 @@ class SlidingKernel : public ConvolutionKernel {
   float* image_of(const at::Tensor& values, int64_t n) const { return floats(values, values.numel() / images_ * n); }
   float* inside(float* padded, size_t y) const { return padded + (top_ + y) * padded_line_ + margin_; }
 
-  /// For the copy into or out of the padded image.
+  /// Prefetches for the copy into or out of the padded image.
   Lookahead lookahead(const at::Tensor& values, int64_t n, size_t parts) const {
     if (!is_padded() || n == images_) return {};
     return {image_of(values, n), values.numel() / images_, static_cast<int64_t>(parts)};
@@ -104,7 +105,8 @@ class SlidingKernel : public ConvolutionKernel {
     return padded;
   }
 
-  /// Calls body(share, image, the share's room for a padded image, which begins as zeros).
+  /// Calls body(share, image, padded) for each image. A share is one thread's range of images, and `padded` is that
+  /// thread's buffer for a padded image, initially zero.
   template <class Body>
   void for_each_image(const Body& body) const {
     at::parallel_for(0, shares_, 1, [&](int64_t begin, int64_t end) {

@@ -93,7 +93,7 @@ class UnfoldedKernel : public ConvolutionKernel {
     }
   }
 
-  /// The range of the taps along an axis that meet the image, if the first of all is at `start`.
+  /// Returns the range of taps along an axis that fall inside the image, if the first tap is at `start`.
   std::pair<int64_t, int64_t> taps_inside(int64_t start, size_t axis) const {
     const int64_t step = problem_.geometry.dilation[axis];
     const auto taps_before = [&](int64_t place) {
@@ -103,7 +103,7 @@ class UnfoldedKernel : public ConvolutionKernel {
     return {taps_before(0), taps_before(problem_.input[axis + 2])};
   }
 
-  /// Calls run(place in the rows, place in the image, floats) for each run of neighbouring taps inside one image.
+  /// Calls run(offset in the rows, offset in the image, float count) for each run of adjacent taps inside one image.
   template <class Run>
   void for_each_run(const Run& run) const {
     const auto& [in, kernel, out, geometry] = problem_;

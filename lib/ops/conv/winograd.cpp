@@ -1,6 +1,6 @@
-// A 3x3 convolution as 36 matrix products over transformed tiles: a quarter of the multiplications. A 3x3x3 one
-// does the same in each slice. A tile's slices lie in rows that follow each other, so that three of them are one row of
-// the product, with no copy.
+// A 3x3 convolution as 36 matrix multiplications over transformed tiles, which needs a quarter of the multiplications.
+// A 3x3x3 convolution does the same in each slice. A tile's slices are stored in consecutive rows, so that three of
+// them form one row of the matrix without a copy.
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
@@ -25,7 +25,7 @@ constexpr int64_t kChannelMultiple = 16;
 
 /// How a problem's tiles become rows.
 struct Layout {
-  /// For the pass whose result has these sizes.
+  /// `result` is the shape of the pass's output.
   Layout(const ConvolutionProblem& problem, const std::vector<int64_t>& result, int64_t padding)
       : depth(result.size() == 5 ? result[2] : 1),
         layers(problem.weight.size() == 5 ? problem.weight[2] : 1),
@@ -39,7 +39,7 @@ struct Layout {
   size_t rows(int64_t count) const { return count * rows_each() - gap; }
 
   int64_t depth;
-  int64_t layers;  ///< Of the filter.
+  int64_t layers;  ///< The depth of the filter.
   int64_t gap;     ///< Rows of zeros between tiles, and around them all: the padding in depth.
   int64_t down;
   int64_t across;
@@ -50,14 +50,14 @@ struct Layout {
 /// A matrix for each of the 36 points.
 class Planes {
  public:
-  // An odd number of cache lines apart, or the points of one tile would all fall into one set of the cache.
+  // The planes are an odd number of cache lines apart, or the points of one tile would all map to one cache set.
   Planes(int64_t rows, int64_t columns)
       : columns_(columns),
         stride_((rows * columns / kChannelMultiple | 1) * kChannelMultiple),
         memory_(at::empty({kWinogradPoints * stride_}, at::kFloat)),
         values_(memory_.data_ptr<float>()) {}
 
-  /// For so many tiles, after a gap.
+  /// Allocates planes for `tiles` tiles, and zeroes the gaps around them.
   Planes(const Layout& layout, int64_t tiles, int64_t columns)
       : Planes(layout.gap + tiles * layout.rows_each(), columns) {
     for (int64_t point = 0; layout.gap > 0 && point < kWinogradPoints; ++point) {
@@ -83,7 +83,7 @@ void in_parallel(int64_t count, const Body& body) {
   });
 }
 
-/// Between `count` tiles of `images` and the first rows of `planes`, in the direction that `transform` goes.
+/// Transforms `count` tiles of `images` to or from the first rows of `planes`, depending on `transform`.
 void transform_tiles(void (*transform)(const simd::TiledImages&, const simd::TileRun&), const Layout& layout,
                      const at::Tensor& images, int64_t first, int64_t count, const Planes& planes) {
   const simd::TiledImages tiled{images.data_ptr<float>(), layout.depth, images.size(-2), images.size(-1),
@@ -94,7 +94,7 @@ void transform_tiles(void (*transform)(const simd::TiledImages&, const simd::Til
   });
 }
 
-/// About the lines of `images` that those tiles are the first to touch.
+/// Prefetches approximately the rows of `images` that these tiles are the first to touch.
 Lookahead lookahead(const Layout& layout, const at::Tensor& images, int64_t first, int64_t count) {
   if (layout.depth > 1 || at::get_num_threads() > 1) return {};
   const int64_t height = images.size(-2);
@@ -107,8 +107,8 @@ Lookahead lookahead(const Layout& layout, const at::Tensor& images, int64_t firs
   return {images.const_data_ptr<float>() + start, end_of_tiles_before(first + count) - start, kWinogradPoints};
 }
 
-/// Tiles to transform at a time: so few that they stay in cache, unless the filters, which each group reads
-/// again, are the larger part.
+/// The number of tiles to transform at a time: few enough to stay in cache, unless the filters, which each group reads
+/// again, are the larger part of the traffic.
 int64_t group_size(const Layout& layout, int64_t inputs, int64_t outputs) {
   constexpr int64_t kRowMultiple = 24;
   constexpr int64_t kCachedFloats = 24 << 10;
@@ -136,8 +136,8 @@ at::Tensor with_outputs_innermost(const at::Tensor& weight) {
 
 enum class Mirrored { no, yes };
 
-/// Collects the weight's gradient from the output's, as the pass for the input's gradient transforms that, and from
-/// the input. That pass mirrors the filters, so this mirrors their gradient.
+/// Accumulates the weight gradient from the input and the transformed output gradient, which the pass for the input
+/// gradient computes anyway. That pass mirrors the filters, so this class mirrors their gradient.
 class WeightGradient {
  public:
   WeightGradient(const Layout& layout, at::Tensor input, int64_t outputs)
@@ -190,7 +190,7 @@ Planes transformed(const Layout& layout, const at::Tensor& filters, Mirrored mir
   return weights;
 }
 
-/// `also` may be null.
+/// If `also` is not null, the weight gradient is accumulated in the same pass.
 void convolve(const Layout& layout, const at::Tensor& input, const at::Tensor& filters, Mirrored mirrored,
               const at::Tensor& output, const WeightGradient* also = nullptr) {
   const int64_t inputs = input.size(1);

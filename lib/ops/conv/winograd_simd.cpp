@@ -18,8 +18,8 @@ using Floats = hn::Vec<Wide>;
 template <size_t kLength>
 using Line = std::array<Floats, kLength>;
 
-// The polynomials are evaluated at 0, a, -a, b, -b and infinity. With a * b = 1 the matrices stay near 1, and round
-// less than at the usual 1 and 2.
+// The polynomials are evaluated at 0, a, -a, b, -b and infinity. With a * b = 1 the matrix entries stay near 1, which
+// gives less rounding error than the usual points 1 and 2.
 constexpr float kB = std::numbers::sqrt2_v<float>;
 constexpr float kA = kB / 2;
 // One over the product of a point's distances to the other finite ones.
@@ -100,7 +100,8 @@ struct FilterGradientTransform {
   }
 };
 
-/// Along the rows, then along the columns, of a square given by load(y, x) and taken by store(y, x, value).
+/// Transforms a square along its rows and then its columns. It reads with load(y, x) and writes with store(y, x,
+/// value).
 template <class Transform, class Load, class Store>
 HWY_INLINE void transform_square(const Load& load, const Store& store) {
   std::array<Line<Transform::kTo>, Transform::kFrom> rows;
@@ -120,7 +121,7 @@ HWY_INLINE void transform_square(const Load& load, const Store& store) {
 /// One vector of channels of a square of an image, parts of which may lie outside.
 struct Pixels {
   float* image;
-  size_t top;  // -1 wraps round, and so is outside too.
+  size_t top;  // -1 wraps around to a huge value, and so counts as outside too.
   size_t left;
   size_t height;
   size_t width;
@@ -136,7 +137,7 @@ struct Pixels {
   }
 };
 
-/// One vector of channels of a square whose elements lie evenly apart.
+/// One vector of channels of a square whose elements are evenly spaced in memory.
 template <ptrdiff_t kSide>
 struct Square {
   float* first;

@@ -11,8 +11,8 @@ namespace lockstep::simd {
 constexpr int kWinogradTile = 4;
 constexpr int kWinogradPoints = 36;
 
-/// Volumes [N, depth, height, width, channels]; an image has the depth 1. Tiles are numbered in C order, and each goes
-/// through all slices.
+/// Volumes [N, depth, height, width, channels]; an image has depth 1. Tiles are numbered in C order, and each tile
+/// extends through all slices.
 struct TiledImages {
   float* values;
   int64_t depth;
@@ -28,14 +28,14 @@ struct TileRun {
   size_t rows_each;
   float* points;
   size_t plane;
-  size_t padding = 1;  ///< Of the convolution that reads these images; its output's size decides the tiles.
+  size_t padding = 1;  ///< The padding of the convolution that reads these images. Its output size sets the tiles.
 };
 
-/// The 6x6 pixels behind each tile, zero outside the image, to points.
+/// Transforms the 6x6 input pixels of each tile, which are zero outside the image, to 36 points.
 void transform_inputs(const TiledImages& images, const TileRun& tiles);
-/// Points to each tile's pixels.
+/// Transforms the points to each tile's output pixels.
 void transform_outputs(const TiledImages& images, const TileRun& tiles);
-/// The transpose of that: the gradient of each tile's pixels to that of its points.
+/// The transpose of transform_outputs(): from the gradient of each tile's pixels to the gradient of its points.
 void transform_output_gradients(const TiledImages& images, const TileRun& tiles);
 
 /// `channels` filters whose nine taps lie `tap_stride` apart, which is negative for a mirrored filter.
@@ -48,7 +48,7 @@ struct FilterRun {
 };
 
 void transform_filters(const FilterRun& filters);
-/// The transpose of that: the gradient of the points to that of the taps.
+/// The transpose of transform_filters(): from the gradient of the points to the gradient of the taps.
 void transform_filter_gradients(const FilterRun& filters);
 
 }  // namespace lockstep::simd

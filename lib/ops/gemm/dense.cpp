@@ -19,7 +19,7 @@ using torch::autograd::variable_list;
 
 at::Tensor as_rows(const at::Tensor& values) { return values.reshape({-1, values.size(-1)}); }
 
-/// An output cut into runs of rows that have one shift.
+/// Divides an output into blocks of rows that share one bias vector.
 struct Blocks {
   static constexpr int64_t kRows = 128;
 
@@ -29,7 +29,7 @@ struct Blocks {
         rows_each(output.numel() / shift.numel()),
         blocks_each(divide_up(rows_each, kRows)) {}
 
-  /// Calls body(block, its shift, its first value, its extent).
+  /// Calls body(block, index of its bias vector, offset of its first value, its extent).
   template <class Body>
   void for_each(const Body& body) const {
     at::parallel_for(0, shifts * blocks_each, 1, [&](int64_t begin, int64_t end) {
@@ -48,7 +48,7 @@ struct Blocks {
 };
 
 struct TunedDense : torch::autograd::Function<TunedDense> {
-  /// `factors` has each input and then its weight.
+  /// `factors` alternates between an input and its weight.
   static at::Tensor forward(AutogradContext* context, at::TensorList factors, const at::Tensor& shift, double slope) {
     std::vector<int64_t> sizes = factors[0].sizes().vec();
     sizes.back() = shift.size(-1);

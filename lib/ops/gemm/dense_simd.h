@@ -1,6 +1,6 @@
 #pragma once
 
-// The passes that go with a matrix product in dense.h.
+// The element-wise passes around the matrix multiplications of dense.h.
 
 #include <cstdint>
 
@@ -12,14 +12,14 @@ struct Rows {
   int64_t stride;
 };
 
-/// In place: adds `shift` to each row, and multiplies what is then below zero by `slope`.
+/// Adds `shift` to each row in place, then multiplies the negative values by `slope`.
 void shift_and_activate(const Rows& extent, const float* shift, float slope, float* values);
 
-/// Writes the gradient from before the activation that gave `output` to `passed`, and adds its rows to `sums`. Without
-/// an `output` it only adds those of `grad`.
+/// Backpropagates `grad` through the activation that produced `output`, writes the result to `passed`, and adds its
+/// rows to `sums`. If `output` is null, it only adds the rows of `grad` to `sums`.
 void pass_gradient(const Rows& extent, const float* output, float slope, const float* grad, float* passed, float* sums);
 
-/// `totals` has no room between its rows.
+/// Adds `values` to `totals`, whose rows are contiguous.
 void add_to_doubles(const Rows& extent, const float* values, double* totals);
 
 }  // namespace lockstep::simd

@@ -26,7 +26,7 @@ constexpr size_t kLine = 16;
 constexpr size_t kMostDepth = 384;
 constexpr size_t kMostTurnedDepth = 128;
 constexpr size_t kPackedFloats = kWideLanes == 16 ? 128 << 10 : 64 << 10;  // Half of the usual second-level cache.
-constexpr size_t kTurnedRows = 96;                                         // Of an a whose rows lie innermost.
+constexpr size_t kTurnedRows = 96;                                         // Packed at once if a is transposed.
 constexpr size_t kTurnedStride = kTurnedRows + kLine;                      // An odd number of cache lines.
 
 struct Scratch {
@@ -34,14 +34,14 @@ struct Scratch {
   alignas(64) std::array<float, kMostTurnedDepth * kTurnedStride> a;
 };
 
-/// A square of one vector's length, whose rows are load(i).
+/// Transposes a square whose side is one vector's length, and whose rows are load(i).
 template <class Load>
 HWY_INLINE void transpose_square(const Load& load, float* to, size_t to_stride) {
   const Wide tag;
   std::array<hn::Vec<Wide>, kWideLanes> block;
   unrolled<kWideLanes>([&](auto i) HWY_ATTR { block[i] = load(i); });
 #if HWY_TARGET != HWY_SCALAR
-  // Each round of unzipping moves one bit of the place from the column's number to the row's.
+  // Each round of unzipping moves one bit of an element's position from its column index to its row index.
   unrolled<hwy::CeilLog2(kWideLanes)>([&](auto /*round*/) HWY_ATTR {
     const auto before = block;
     unrolled<kWideLanes / 2>([&](auto i) HWY_ATTR {
@@ -83,7 +83,7 @@ HWY_INLINE void copy_floats(const float* from, size_t count, float* to) {
   for_each_vector(count, [=](auto tag, size_t i) HWY_ATTR { hn::StoreU(hn::LoadU(tag, from + i), tag, to + i); });
 }
 
-/// As panels [depth, kPanel], with zeros beyond the last column.
+/// Packs b as panels [depth, kPanel], with zeros beyond the last column.
 void pack_b(const Operand& b, size_t depth, size_t columns, float* packed) {
   const Wide tag;
   const size_t whole = columns - columns % kPanel;
@@ -107,16 +107,16 @@ void pack_b(const Operand& b, size_t depth, size_t columns, float* packed) {
   }
 }
 
-/// Into the second-level cache.
+/// Prefetches into the L2 cache.
 HWY_INLINE void fetch(const float* place) { __builtin_prefetch(place, /*for writing=*/0, /*locality=*/2); }
 
-/// The operands' next blocks, where each lies in one piece. Else packing them would wait for memory.
+/// The operands' next blocks, to be prefetched if they are contiguous. Otherwise packing them would wait for memory.
 class Upcoming {
  public:
   Upcoming() = default;
   Upcoming(std::span<const float> a, std::span<const float> b) : left_{a, b} {}
 
-  /// `idle` is in the cache already.
+  /// Returns the next addresses to prefetch, or `idle`, which is already in the cache, once a block is used up.
   std::array<const float*, 2> take(size_t count, const float* idle) {
     std::array<const float*, 2> runs{};
     for (size_t i = 0; i < runs.size(); ++i) {
@@ -138,7 +138,7 @@ struct Tile {
   size_t c_stride;
   bool adds;
   std::array<const float*, 2>
-      ahead;  // Is fetched meanwhile: the next rows of a, or the next runs of a turned a and of b.
+      ahead;  // Prefetched meanwhile: the next rows of a, or the next runs of a transposed a and of b.
 };
 
 template <size_t kRows, size_t kVectors, bool kIsTurned>
@@ -186,7 +186,7 @@ HWY_INLINE void multiply_vectors(const Tile& tile, size_t vectors) {
   });
 }
 
-/// kRows rows of a, against all panels.
+/// Multiplies kRows rows of a by all panels.
 template <size_t kRows, bool kIsTurned>
 void multiply_strip(Tile tile, size_t columns, Upcoming& upcoming) {
   for (size_t first = 0; first < columns; first += kPanel, tile.b += kPanel * tile.depth, tile.c += kPanel) {
@@ -216,7 +216,7 @@ void multiply_rows(const Tile& first, size_t rows, size_t columns, Upcoming& upc
     return tile;
   };
   size_t row = 0;
-  // Two of four rather than one of six and one of two, which would keep too few sums in flight.
+  // Eight rows are split as 4 + 4 rather than 6 + 2, because two rows keep too few accumulators in flight.
   for (; rows - row >= kTileRows && rows - row != 8; row += kTileRows)
     multiply_strip<kTileRows, kIsTurned>(from(row), columns, upcoming);
   for (; row + 4 <= rows; row += 4) multiply_strip<4, kIsTurned>(from(row), columns, upcoming);

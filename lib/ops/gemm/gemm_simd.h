@@ -1,14 +1,14 @@
 #pragma once
 
-// A general matrix product on one thread. The operands of a training step are long and thin, and come from memory once,
-// so it packs only a block of b, which stays in the second-level cache while the rows of a stream by. BLAS libraries
-// are tuned for square matrices, and MKL takes narrower vectors on AMD's processors.
+// General matrix multiplication on one thread. The operands of a training step are long and thin, and are read from
+// memory once, so this packs only a block of b, which stays in the L2 cache while the rows of a stream past. BLAS
+// libraries are tuned for square matrices, and MKL uses narrower vectors on AMD processors.
 
 #include <cstddef>
 
 namespace lockstep::simd {
 
-/// One of its strides is 1.
+/// A strided matrix. One of its strides must be 1.
 struct Operand {
   const float* values;
   size_t row_stride;
@@ -19,8 +19,8 @@ struct Operand {
   }
 };
 
-/// c [rows, columns] = a [rows, depth] * b [depth, columns], of any sizes above 0. Each element's terms are added in an
-/// order that follows from `depth` and the layout of a alone.
+/// c [rows, columns] = a [rows, depth] * b [depth, columns], for any sizes above 0. The order in which each element's
+/// terms are added depends only on `depth` and the layout of a.
 struct Gemm {
   size_t rows;
   size_t depth;
@@ -36,7 +36,7 @@ void gemm(const Gemm& product);
 
 /// to[column * to_stride + row] = from[row * from_stride + column]
 void transpose(const float* from, size_t from_stride, size_t rows, size_t columns, float* to, size_t to_stride);
-/// The same where `columns` and `to_stride` are multiples of 16. The rest of each row of `to` becomes zero.
+/// Like transpose(), for `columns` and `to_stride` that are multiples of 16. The rest of each row of `to` is zeroed.
 void transpose_padded(const float* from, size_t from_stride, size_t rows, size_t columns, float* to, size_t to_stride);
 
 }  // namespace lockstep::simd

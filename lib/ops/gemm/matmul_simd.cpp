@@ -42,13 +42,13 @@ HWY_NOINLINE void multiply_block(const Product& p, size_t row, size_t column) {
   });
 }
 
-/// Goes on from `column` while strips of kVectors fit.
+/// Multiplies strips of kVectors vectors from `column` on while they fit, and advances `column`.
 template <size_t kRows, size_t kVectors>
 void multiply_strips(const Product& p, size_t& column) {
   for (; column + kVectors * kWideLanes <= p.columns; column += kVectors * kWideLanes) {
     size_t row = 0;
     for (; p.rows - row >= 2 * kRows; row += kRows) multiply_block<kRows, kVectors>(p, row, column);
-    // The rest in two even blocks, since one of few rows keeps too few sums in flight.
+    // Split the remaining rows evenly, because a block with few rows keeps too few accumulators in flight.
     while (row < p.rows) {
       const size_t left = p.rows - row;
       const size_t rows = left > kRows ? (left + 1) / 2 : left;

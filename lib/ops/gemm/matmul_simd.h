@@ -1,6 +1,6 @@
 #pragma once
 
-// Small dense arithmetic on one thread, for data that is in the cache, where a BLAS call would mostly repack.
+// Small matrix multiplications on one thread, for data in the cache, where a BLAS call would spend most time packing.
 
 #include <cstddef>
 
@@ -18,8 +18,9 @@ struct Product {
   size_t b_stride;
   float* c;
   size_t c_stride;
-  bool adds_to_c;  ///< The rows of c may then overlap.
-  /// The depth may come in several runs of `depth` each, which follow each other in b.
+  bool adds_to_c;  ///< Accumulate into c instead of overwriting it. The rows of c may then overlap.
+  /// The inner dimension may consist of several runs of `depth` each. They are consecutive in b, and `a_run_stride`
+  /// apart in a.
   size_t runs = 1;
   size_t a_run_stride = 0;
 };

@@ -17,9 +17,9 @@ using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
 constexpr int64_t kTileRows = 96;
-constexpr int64_t kColumnsAtOnce = 16;  // Of simd::multiply().
+constexpr int64_t kColumnsAtOnce = 16;  // The column multiple that simd::multiply() needs.
 
-/// A view of floats that costs nothing to cut or turn.
+/// A view of a float matrix that is free to slice or transpose.
 struct Matrix {
   explicit Matrix(const at::Tensor& values)
       : data(floats(values)), rows(values.size(0)), columns(values.size(1)), stride(values.stride(0)) {}
@@ -45,14 +45,15 @@ struct Matrix {
   int64_t step = 1;
 };
 
-/// Only `a` may be turned.
+/// Only `a` may be transposed.
 void multiply(const Matrix& a, const Matrix& b, const Matrix& c, bool adds = false) {
   const auto size = [](int64_t value) { return static_cast<size_t>(value); };
   simd::multiply({size(a.rows), size(a.columns), size(round_up(b.columns, kColumnsAtOnce)), a.data, size(a.stride),
                   size(a.step), b.data, size(b.stride), c.data, size(c.stride), adds});
 }
 
-/// Zeros, with room after each row: for whole vectors, and so that a column does not crowd into few sets of the cache.
+/// Returns zeros with padding after each row, so that whole vectors fit and a column does not map to only a few cache
+/// sets.
 at::Tensor spaced(std::vector<int64_t> sizes) {
   const int64_t columns = std::exchange(sizes.back(), round_up(sizes.back(), kColumnsAtOnce) + kColumnsAtOnce);
   return at::zeros(sizes, at::kFloat).narrow(-1, 0, columns);
@@ -60,7 +61,7 @@ at::Tensor spaced(std::vector<int64_t> sizes) {
 
 at::Tensor spaced_copy(const at::Tensor& values) { return spaced(values.sizes().vec()).copy_(values); }
 
-/// Shares the tiles of `rows` among the threads, in a way that their timing does not change.
+/// Divides the tiles of `rows` into one share per thread, independently of the threads' timing.
 struct Shares {
   explicit Shares(int64_t rows)
       : rows(rows), tiles(divide_up(rows, kTileRows)), count(std::min<int64_t>(tiles, at::get_num_threads())) {}
@@ -172,7 +173,7 @@ struct TunedMoments : torch::autograd::Function<TunedMoments> {
   static variable_list forward(AutogradContext* context, const at::Tensor& input) {
     const int64_t channels = input.size(1);
     const Shares shares(input.size(0));
-    // About a rough mean, which would otherwise drown the variance; and in float64 from tile to tile.
+    // Centre on a rough mean first, because a large mean would cancel the variance's digits. Sum the tiles in float64.
     const at::Tensor back = -input.slice(0, 0, std::nullopt, divide_up(input.size(0), kTileRows) | 1).mean(0);
     const Scratch centred(shares, kTileRows, channels);
     const Scratch of_tile(shares, channels + 1, channels);

@@ -10,13 +10,13 @@
 namespace lockstep::ops {
 namespace {
 
-/// `matrix` keeps a copy alive, if that takes one.
+/// If a contiguous copy is needed, it is assigned to `matrix`, which keeps it alive.
 simd::Operand operand_of(at::Tensor& matrix) {
   if (matrix.stride(0) != 1 && matrix.stride(1) != 1) matrix = matrix.contiguous();
   return {matrix.const_data_ptr<float>(), static_cast<size_t>(matrix.stride(0)), static_cast<size_t>(matrix.stride(1))};
 }
 
-/// Cuts c along its longer side.
+/// Divides c among the threads along its longer side.
 void spread_over_threads(const simd::Gemm& whole) {
   constexpr size_t kWorthAThread = 1 << 20;
   const bool by_rows = whole.rows >= whole.columns;
@@ -51,7 +51,7 @@ void multiply(const at::Tensor& a, const at::Tensor& b, const at::Tensor& c, boo
   const auto [rows, depth, columns] = std::array<size_t, 3>{size_t(a.size(0)), size_t(a.size(1)), size_t(b.size(1))};
   const simd::Gemm plain{rows, depth, columns, operand_of(left), operand_of(right), floats(c), size_t(c.stride(0)),
                          adds};
-  // Few rows against many weights: turning the rows and the result costs less than turning the weights.
+  // With few rows and many weights, transposing the rows and the result costs less than transposing the weights.
   if (adds || plain.b.column_stride == 1 || rows % 16 != 0 || rows * (depth + columns) * 2 > depth * columns)
     return spread_over_threads(plain);
   const at::Tensor turned = at::empty({c.size(1), c.size(0)}, at::kFloat);

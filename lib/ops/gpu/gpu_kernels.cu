@@ -39,7 +39,7 @@ const char* launch_threads(const Problem& problem, void* stream) {
 }
 
 __global__ void __launch_bounds__(GpuFarthestPoints::kThreads) pick_farthest(GpuFarthestPoints problem) {
-  // Two sets in turn, so that one barrier a round is enough.
+  // Two buffers are used alternately, so that one barrier per round is enough.
   __shared__ unsigned long long offers[2][GpuFarthestPoints::kThreads / kWarp];
   int last = 0;
   for (int round = 0; round < problem.count; ++round) {

@@ -1,4 +1,4 @@
-// Stands in for gpu_kernels.cu in a build for CPUs.
+// Replaces gpu_kernels.cu in a CPU-only build.
 
 #include "lib/ops/loss/upsampled_loss_kernels.h"
 #include "lib/ops/points/point_kernels.h"

@@ -50,7 +50,7 @@ LossAndGradient on_cpu(const at::Tensor& logits, const at::Tensor& labels) {
 }
 
 LossAndGradient on_gpu(const at::Tensor& logits, const at::Tensor& labels) {
-  // The coarser the logits, the fewer they are and the more pixels each has.
+  // Coarser logits are fewer and each covers more pixels, so each is divided among more threads.
   const int64_t parts = std::clamp<int64_t>(labels.size(1) / logits.size(1) / 4, 1, 16);
   const at::Tensor per_pixel = at::empty({2, labels.numel()}, logits.options());
   const at::Tensor gradients = at::empty({parts, logits.numel()}, logits.options());
@@ -61,7 +61,7 @@ LossAndGradient on_gpu(const at::Tensor& logits, const at::Tensor& labels) {
   return {per_pixel[1].sum(), gradients.sum(0).view(logits.sizes())};
 }
 
-// The gradient costs little beside the loss and is small, so the forward pass makes both.
+// The gradient is small and costs little extra, so the forward pass computes it along with the loss.
 struct FusedLoss : torch::autograd::Function<FusedLoss> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& logits, const at::Tensor& labels) {
     const auto [loss, gradient] =

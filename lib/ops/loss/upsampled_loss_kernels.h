@@ -9,11 +9,11 @@
 
 namespace lockstep::kernels {
 
-/// Where a pixel of the large map lies between two of the small one.
+/// The two pixels of the small map between which a pixel of the large map lies.
 struct Between {
   int low;
   int high;
-  float share;  ///< Of `high`.
+  float share;  ///< The interpolation weight of `high`.
 
   LOCKSTEP_ON_BOTH Between(int pixel, int small, int large) {
     const float place =
@@ -31,23 +31,24 @@ struct Between {
 struct UpsampledLoss {
   int images;
   int classes;
-  int rows;  ///< Of the logits.
+  int rows;  ///< `rows` and `columns` are the size of the logits.
   int columns;
-  int height;  ///< Of the labels.
+  int height;  ///< `height` and `width` are the size of the labels.
   int width;
   const float* logits;    ///< [images, rows, columns, classes]
-  const uint8_t* labels;  ///< [images, height, width]; any from `classes` on is ignored.
+  const uint8_t* labels;  ///< [images, height, width]; labels of `classes` or more are ignored.
 };
 
-/// On the CPU, for the pixels of one image whose upper row of logits is `row`. Returns their loss, and writes the
-/// gradient of that row and the next, [2, columns, classes]. The last row is its own next.
+/// The CPU kernel, for the pixels of one image that interpolate between logit rows `row` and `row + 1`. Returns their
+/// loss, and writes the gradient of those two rows, [2, columns, classes]. For the last row, both are the same row.
 double loss_below_row(const UpsampledLoss& problem, int image, int row, float* gradients);
 
-/// On a GPU: first a thread for each pixel, then `parts` threads for each logit, so that no two add to one place.
+/// The GPU kernel: first one thread per pixel, then `parts` threads per logit, so that no two threads add to one
+/// address.
 struct GpuUpsampledLoss : UpsampledLoss {
   int parts;
   float* log_sums;   ///< [images, height, width]
-  float* losses;     ///< The same.
+  float* losses;     ///< [images, height, width]
   float* gradients;  ///< [parts, images, rows, columns, classes], to be summed over the parts.
 
   LOCKSTEP_ON_BOTH int64_t pixels() const { return int64_t{images} * height * width; }
@@ -74,7 +75,8 @@ struct GpuUpsampledLoss : UpsampledLoss {
     losses[pixel] = labels[pixel] < classes ? log_sums[pixel] - logit(image, down, across, labels[pixel]) : 0;
   }
 
-  /// No pixel before this one has a weight for the logit at `index`, nor any from that of `index + 2` plus 2 on.
+  /// A lower bound on the pixels that depend on the logit at `index`. An exclusive upper bound is first_pixel(index +
+  /// 2) + 2.
   LOCKSTEP_ON_BOTH static int first_pixel(int index, int small, int large) {
     const int64_t pixel = (int64_t{2} * index - 1) * large / (2 * small) - 1;
     return static_cast<int>(pixel > 0 ? pixel : 0);

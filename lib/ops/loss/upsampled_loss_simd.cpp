@@ -16,8 +16,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::simd::HWY_NAMESPACE {
 
-/// One row of pixels. `logits` and `gradients` are [2, classes, stride]: the rows above and below, already at full
-/// width. A label is a class's number, or above all of them. `scratch` has 16 floats a class.
+/// Computes one row of pixels. `logits` and `gradients` are [2, classes, stride]: the rows above and below, already
+/// upsampled to full width. A label is a class index, or larger if it is ignored. `scratch` has 16 floats per class.
 float loss_of_row(const float* logits, const float* labels, size_t classes, size_t stride, float share, float* scratch,
                   float* gradients) {
   const Wide tag;
@@ -33,7 +33,7 @@ float loss_of_row(const float* logits, const float* labels, size_t classes, size
 
     auto largest = hn::Set(tag, -INFINITY);
     auto chosen = hn::Zero(tag);
-    auto not_a_number = hn::Zero(tag);  // Max() and Exp() might hide one.
+    auto not_a_number = hn::Zero(tag);  // Tracks NaN, which Max() and Exp() might hide.
     for (size_t k = 0; k < classes; ++k) {
       const float* upper = logits + k * stride + x;
       const auto logit = hn::MulAdd(hn::LoadU(tag, upper), of_upper, hn::Mul(hn::LoadU(tag, upper + below), of_lower));
@@ -44,7 +44,7 @@ float loss_of_row(const float* logits, const float* labels, size_t classes, size
     }
     auto sum = hn::Zero(tag);
     for (size_t k = 0; k < classes; ++k) {
-      // Chances too small to matter would become denormal numbers, which are slow.
+      // Clamp, because negligible probabilities would become denormal numbers, which are slow.
       const auto power =
           hn::Exp(tag, hn::Max(hn::Sub(hn::LoadU(tag, scratch + k * kWideLanes), largest), hn::Set(tag, -40.0F)));
       hn::StoreU(power, tag, scratch + k * kWideLanes);
@@ -76,7 +76,7 @@ static auto choose_loss_of_row() {
 }
 }  // namespace lockstep::simd
 
-// The two rows of logits are widened once, and serve all the rows of pixels between them.
+// The two rows of logits are upsampled horizontally once, and reused for all rows of pixels between them.
 double lockstep::kernels::loss_below_row(const UpsampledLoss& problem, int image, int row, float* gradients) {
   constexpr size_t kLanes = 16;
   const size_t classes = problem.classes;

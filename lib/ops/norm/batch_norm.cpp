@@ -20,7 +20,8 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-/// Cuts an activation, or one of its equal `parts`, into pieces of whole periods, and spreads them over the threads.
+/// Divides an activation tensor, or one of its equal `parts`, into pieces of whole periods (see batch_norm_simd.h), and
+/// distributes them over the threads.
 class Pieces {
  public:
   explicit Pieces(const at::Tensor& values, int64_t part = 0, int64_t parts = 1)
@@ -38,7 +39,7 @@ class Pieces {
   size_t period() const { return period_; }
   double rows() const { return static_cast<double>(count_) / static_cast<double>(channels_); }
 
-  /// A per-channel array for the kernels.
+  /// Repeats per-channel values to the length of one period, as the kernels expect.
   template <class OfChannel>
   AlignedFloats repeat(const OfChannel& of_channel) const {
     AlignedFloats values(period_);
@@ -63,7 +64,7 @@ class Pieces {
     const int64_t pieces = divide_up(count_, piece_);
     AlignedFloats partial(pieces * 2 * period_);
     float* const base = partial.data();
-    // Backwards: the end is what the last operation left in the cache, and the next pass begins at the start.
+    // Go backwards: the previous operation left the end in the cache, and the next pass begins at the start.
     at::parallel_for(0, pieces, 1, [&](int64_t begin, int64_t end) {
       for (int64_t piece = end; piece-- > begin;) {
         float* const first = base + piece * 2 * period_;
@@ -88,7 +89,8 @@ class Pieces {
   int64_t piece_ = 0;
 };
 
-/// Owns the arrays of a simd::NormForward. Forward and backward build it alike, so they agree on where ReLU cut.
+/// Owns the arrays of a simd::NormForward. The forward and backward passes build it identically, so they agree on which
+/// values the ReLU zeroed.
 class Affine {
  public:
   Affine(const Pieces& pieces, const float* mean, const float* inverse_deviation, const float* weight,
@@ -122,9 +124,10 @@ void sum_over_peers(const NormPeers& peers, std::vector<double>& values) {
   peers.sum(at::from_blob(values.data(), {std::ssize(values)}, at::kDouble));
 }
 
-/// Fills [3, C]: mean, unbiased variance, and one over the deviation. Returns the values a channel that they cover.
+/// Fills `moments`, [3, C], with the mean, the unbiased variance and the inverse standard deviation. Returns the number
+/// of values per channel.
 double measure(const Pieces& pieces, const at::Tensor& input, const BatchNormInputs& in, float* moments) {
-  // Moments about the first row: about zero, a large mean would drown the variance.
+  // Take moments about the first row: about zero, a large mean would cancel the variance's digits.
   const float* const x = floats(input);
   AlignedFloats centre = pieces.repeat([&](int64_t c) { return x[pieces.first() + c]; });
   std::vector<double> sums = pieces.sum([&](int64_t start, int64_t count, float* first, float* second) {
@@ -133,7 +136,7 @@ double measure(const Pieces& pieces, const at::Tensor& input, const BatchNormInp
   const int64_t channels = pieces.channels();
   sums.push_back(pieces.rows());
   if (in.peers) {
-    // The ranks need one centre, and float64 has the digits for zero.
+    // All ranks need the same centre, so move it to zero; float64 has enough digits for that.
     for (int64_t c = 0; c < channels; ++c) {
       const double old = std::exchange(centre[c], 0);
       sums[channels + c] += old * (2 * sums[c] + old * pieces.rows());
@@ -152,7 +155,7 @@ double measure(const Pieces& pieces, const at::Tensor& input, const BatchNormInp
   return rows;
 }
 
-/// `moments` is [parts, 3, C], with one part for batch norm and one a sample for instance norm.
+/// `moments` is [parts, 3, C], with one part for batch norm, and one part per sample for instance norm.
 struct TunedNorm : torch::autograd::Function<TunedNorm> {
   static Affine affine_of(const Pieces& pieces, const float* moments, const at::Tensor& weight, const at::Tensor& bias,
                           Activation activation) {
@@ -183,7 +186,7 @@ struct TunedNorm : torch::autograd::Function<TunedNorm> {
     const int64_t channels = input.size(1);
     const auto activation = static_cast<Activation>(context->saved_data["activation"].toInt());
     const auto* const peers = kept_for_backward<NormPeers>(*context);
-    // The stand-in's gradient came as zero, and stays so.
+    // A rank with only a placeholder sample received a zero gradient, which must stay zero.
     const double rows = peers == nullptr || peers->contributes ? context->saved_data["rows"].toDouble() : INFINITY;
 
     const at::Tensor grad_output = channels_innermost(grads[0]);
@@ -224,7 +227,7 @@ struct TunedNorm : torch::autograd::Function<TunedNorm> {
   }
 };
 
-/// Fills `moments`, as that takes them.
+/// Computes `moments`, in the layout that TunedNorm takes, and normalises with them.
 at::Tensor measure_and_normalise(const BatchNormInputs& in, const at::Tensor& moments) {
   const at::Tensor input = channels_innermost(in.input);
   double rows = 0;
@@ -253,8 +256,8 @@ at::Tensor add_and_activate(at::Tensor values, const BatchNormInputs& in) {
 BatchNormResult batch_norm_training(const BatchNormInputs& in) {
   if (in.input.numel() == in.input.size(1) && !in.peers) {
     bad_input(
-        "batch norm needs more than one value a channel, but its input is {}; raise train.micro_batch, or set "
-        "train.sync_batch_norm",
+        "batch norm needs more than one value per channel, but its input has the shape {}; raise train.micro_batch, or "
+        "set train.sync_batch_norm=true",
         c10::str(in.input.sizes()));
   }
   if (!has_tuned_kernel(in)) return batch_norm_training_reference(in);
@@ -277,7 +280,7 @@ BatchNormResult batch_norm_training_reference(const BatchNormInputs& in) {
 
 at::Tensor instance_norm(const BatchNormInputs& in) {
   if (!in.input.is_cpu()) {
-    // LibTorch's own would move the channels first, and the next convolution would move them back.
+    // LibTorch's instance norm would convert to channels-first, and the next convolution would convert back.
     std::vector<at::Tensor> samples = in.input.size(0) > 1 ? in.input.split(1) : std::vector{in.input};
     for (at::Tensor& sample : samples)
       sample = at::batch_norm(sample, in.weight, in.bias, {}, {}, /*training=*/true, /*momentum=*/0, in.epsilon,

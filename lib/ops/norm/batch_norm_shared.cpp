@@ -14,7 +14,7 @@ using torch::autograd::variable_list;
 
 int64_t rows_of(const at::Tensor& input) { return input.numel() / input.size(1); }
 
-/// float64 [2 * C + 1]: the sums of the values and of their squares, and their number.
+/// Returns float64 [2 * C + 1]: the per-channel sums of the values and of their squares, then the count.
 at::Tensor local_sums(const at::Tensor& input, const at::Tensor& weight, const NormPeers& peers) {
   const at::TensorOptions options = weight.options().dtype(at::kDouble);
   if (!peers.contributes || input.numel() == 0) return at::zeros({2 * input.size(1) + 1}, options);

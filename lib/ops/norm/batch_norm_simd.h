@@ -7,7 +7,7 @@
 
 namespace lockstep::simd {
 
-/// y = (x - mean) * scale + bias + residual, and times `slope` where that is not above 0.
+/// y = (x - mean) * scale + bias + residual, multiplied by `slope` where it is not positive.
 struct NormForward {
   size_t period;
   const float* mean;
@@ -19,11 +19,11 @@ struct NormForward {
 /// Adds x - centre to `sums` and its square to `squares`.
 void sum_moments(const float* x, size_t count, size_t period, const float* centre, float* sums, float* squares);
 
-/// `residual` may be null.
+/// Computes y from x. `residual` may be null.
 void normalise(const NormForward& norm, const float* x, const float* residual, size_t count, float* y);
 
-/// With g the gradient that passes the activation, adds g to `sums` and g * (x - mean) to `products`. If there was a
-/// residual, give the output `y` and get g in `passed`; otherwise both are null, and y is computed again from x.
+/// With g the gradient before the activation, adds g to `sums` and g * (x - mean) to `products`. If there was a
+/// residual, pass the output `y`, and g is written to `passed`. Otherwise both are null, and y is recomputed from x.
 void sum_gradients(const NormForward& norm, const float* x, const float* y, const float* grad_y, size_t count,
                    float* passed, float* sums, float* products);
 

@@ -14,7 +14,8 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-constexpr int64_t kBlock = 64;  // Of the N. The sums for weight and bias go by block, so threads do not change them.
+// Samples per block. Weight and bias gradients are summed by block, so they do not depend on the number of threads.
+constexpr int64_t kBlock = 64;
 
 template <class Body>
 void for_each_block(const at::Tensor& input, const Body& body) {

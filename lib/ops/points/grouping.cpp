@@ -105,8 +105,10 @@ void check_shapes(const GroupInputs& in) {
       in.values.size(0) != in.indices.size(0) ||
       !is_absent_or(in.per_group, {in.indices.size(0), in.indices.size(1), in.values.size(2)}) ||
       !is_absent_or(in.per_member, {in.indices.size(0), in.indices.size(1), in.indices.size(2), in.values.size(2)})) {
-    fail("cannot group values {} by indices {}, or what is to be added does not fit", c10::str(in.values.sizes()),
-         c10::str(in.indices.sizes()));
+    fail(
+        "cannot group values {} by indices {}: expected [B, N, C] and [B, G, K], with per_group [B, G, C] and "
+        "per_member [B, G, K, C] if given",
+        c10::str(in.values.sizes()), c10::str(in.indices.sizes()));
   }
 }
 

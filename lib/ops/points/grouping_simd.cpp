@@ -56,7 +56,7 @@ void softmax_pool(const Pool& pool, const float* logits) {
     for (size_t i = c; i < end; i += pool.channels) largest = hn::Max(largest, hn::LoadU(tag, logits + i));
     auto total = hn::Zero(tag);
     for (size_t i = c; i < end; i += pool.channels) {
-      // Smaller weights count for nothing, and their products would be subnormal, which is slow. NaN passes.
+      // Smaller weights are negligible, and their products would be denormal, which is slow. NaN is preserved.
       const auto logit = hn::Sub(hn::LoadU(tag, logits + i), largest);
       const auto weight = hn::IfThenElse(hn::Ge(logit, hn::Set(tag, -40)), hn::Exp(tag, logit),
                                          hn::IfThenElseZero(hn::IsNaN(logit), logit));

@@ -1,6 +1,6 @@
 #pragma once
 
-// The passes of grouping.h on one thread. Groups and points are counted through all clouds.
+// The single-threaded kernels of grouping.h. Groups and points are numbered consecutively across all clouds.
 
 #include <cstddef>
 
@@ -8,19 +8,19 @@
 
 namespace lockstep::simd {
 
-/// For the groups from `begin` to `end`.
+/// Computes the output of the groups in [begin, end).
 void gather(const kernels::Gather& problem, int64_t begin, int64_t end);
 
-/// Writes the sums of the points from `begin` to `end`, and of no others.
+/// Writes the summed gradients of the points in [begin, end), and touches no others.
 void scatter(const kernels::Grouping& shape, const float* gradients, const int64_t* indices, int64_t begin, int64_t end,
              float* sums);
 
-/// One group.
+/// The operands of softmax pooling for one group.
 struct Pool {
   size_t members;
   size_t channels;
   const float* values;  ///< [members, channels]
-  float* weights;       ///< The same.
+  float* weights;       ///< [members, channels]
   float* output;        ///< [channels]
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The GPU's arithmetic behind point_search.h and grouping.h. No two threads add to one place.
+// The GPU kernels behind point_search.h and grouping.h. No two threads add to the same address.
 
 #include <cmath>
 #include <cstdint>
@@ -12,7 +12,7 @@ namespace lockstep::kernels {
 
 LOCKSTEP_ON_BOTH inline float squared_length(float x, float y, float z) { return x * x + y * y + z * z; }
 
-/// A thread for each query. Those of a warp read the same point at the same time, which is one load.
+/// Nearest-neighbour search with one thread per query. The threads of a warp read the same point together, in one load.
 struct GpuNeighbours {
   static constexpr int kMost = 16;
 
@@ -33,7 +33,7 @@ struct GpuNeighbours {
     int nearest[kKept];  // NOLINT(*-avoid-c-arrays)
     for (int j = 0; j < kKept; ++j) {
       gaps[j] = INFINITY;
-      nearest[j] = j;  // Valid even if all is NaN.
+      nearest[j] = j;  // A valid index even if all distances are NaN.
     }
     const float x = query_places[3 * query];
     const float y = query_places[3 * query + 1];
@@ -58,7 +58,8 @@ struct GpuNeighbours {
   LOCKSTEP_ON_BOTH void operator()(int64_t query) const { count == 1 ? search<1>(query) : search<kMost>(query); }
 };
 
-/// A block for each cloud. In each round every thread makes an offer, and the highest names the next point.
+/// Farthest point sampling with one block per cloud. In each round every thread offers its farthest point, and the
+/// highest offer is the next point.
 struct GpuFarthestPoints {
   static constexpr int kThreads = 512;
 
@@ -72,7 +73,7 @@ struct GpuFarthestPoints {
 
   LOCKSTEP_ON_BOTH static int point_of(uint64_t offer) { return static_cast<int>(~static_cast<uint32_t>(offer)); }
 
-  /// Takes the point `last` as the pick of `round`.
+  /// Records `last` as the point chosen in `round`, and returns this thread's offer for the next round.
   LOCKSTEP_ON_BOTH uint64_t offer(int64_t cloud, int thread, int round, int last) const {
     if (thread == 0) indices[cloud * count + round] = last;
     const float* const taken = places + (cloud * points + last) * 3;
@@ -82,7 +83,7 @@ struct GpuFarthestPoints {
       float& gap = gaps[cloud * points + point];
       if (round == 0) gap = squared_length(place[0], place[1], place[2]) > dead_zone ? INFINITY : -1;
       gap = fminf(gap, squared_length(place[0] - taken[0], place[1] - taken[1], place[2] - taken[2]));
-      uint32_t bits = 0;  // Those of floats that are not negative are in their order.
+      uint32_t bits = 0;  // The bit patterns of non-negative floats sort like their values.
       memcpy(&bits, &gap, sizeof(bits));
       const uint64_t bid = uint64_t{gap < 0 ? 0 : bits + 1} << 32 | ~static_cast<uint32_t>(point);
       if (bid > best) best = bid;
@@ -119,11 +120,11 @@ struct Gather : Grouping {
   }
 };
 
-/// The gradient of that: a thread for each value of a point, which finds its picks among the sorted ones.
+/// The backward pass of Gather. One thread per channel of a point finds that point's uses among the sorted indices.
 struct GpuScatter : Grouping {
   const float* gradients;  ///< [clouds, groups * members, channels]
-  const int64_t* sorted;   ///< [clouds, groups * members]: the indices, rising
-  const int64_t* order;    ///< Where each of those was
+  const int64_t* sorted;   ///< [clouds, groups * members]: the indices, in ascending order
+  const int64_t* order;    ///< The original position of each sorted index
   float* sums;             ///< [clouds, points, channels]
 
   LOCKSTEP_ON_BOTH int64_t threads() const { return clouds * points * channels; }

@@ -97,7 +97,10 @@ at::Tensor nearest_neighbours(const at::Tensor& queries, const at::Tensor& point
   check_clouds(queries, 1);
   check_clouds(points, count);
   if (queries.size(0) != points.size(0) || count < 1)
-    fail("cannot find {} neighbours for {} clouds in {}", count, queries.size(0), points.size(0));
+    fail(
+        "cannot find {} neighbours for {} query clouds in {} point clouds; the batch sizes must match, and the count "
+        "must be at least 1",
+        count, queries.size(0), points.size(0));
   if (!has_kernel_for(points) || (!points.is_cpu() && count > kernels::GpuNeighbours::kMost))
     return nearest_neighbours_reference(queries, points, count);
   return find_neighbours(queries.detach().contiguous(), points.detach().contiguous(), count);

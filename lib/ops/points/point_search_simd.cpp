@@ -19,21 +19,22 @@ namespace lockstep::simd::HWY_NAMESPACE {
 
 using Vector = hn::Vec<Wide>;
 
-/// A coordinate that can be sorted and squared. A run that has diverged must end in a NaN loss, not in a wild index.
+/// Clamps a coordinate so that it can be sorted and squared. A diverged run must end in a NaN loss, not in an invalid
+/// index.
 HWY_INLINE float tamed(float value) { return std::isnan(value) ? 0 : std::clamp(value, -1e18F, 1e18F); }
 
 HWY_INLINE Vector squared_length(Vector x, Vector y, Vector z) {
   return hn::MulAdd(z, z, hn::MulAdd(y, y, hn::Mul(x, x)));
 }
 
-/// A bit for each lane.
+/// Returns a bit mask of the lanes that are at most `limit`.
 HWY_INLINE uint32_t lanes_within(Vector gaps, float limit) {
   uint64_t bits = 0;
   hn::StoreMaskBits(Wide(), hn::Le(gaps, hn::Set(Wide(), limit)), reinterpret_cast<uint8_t*>(&bits));
   return static_cast<uint32_t>(bits);
 }
 
-/// Of a list of whole vectors that holds `value`.
+/// Returns the first index of `value` in `values`, which must contain it and consist of whole vectors.
 HWY_INLINE size_t first_equal(const float* values, Vector value) {
   for (size_t i = 0;; i += kWideLanes) {
     const intptr_t lane = hn::FindFirstTrue(Wide(), hn::Eq(hn::LoadU(Wide(), values + i), value));
@@ -41,7 +42,7 @@ HWY_INLINE size_t first_equal(const float* values, Vector value) {
   }
 }
 
-/// The search for one query after another.
+/// The nearest-neighbour search, whose buffers are reused from one query to the next.
 class Search {
  public:
   Search(const PointLeaves& cloud, size_t count)
@@ -66,7 +67,7 @@ class Search {
   static uint64_t key_of(float gap, uint32_t index) { return uint64_t{std::bit_cast<uint32_t>(gap)} << 32 | index; }
   float limit() const { return std::bit_cast<float>(static_cast<uint32_t>(found_.back() >> 32)); }
 
-  /// Rounding is monotonic, so no box seems farther than a point in it.
+  /// Writes the squared distance to each box. Rounding is monotonic, so no box seems farther than a point in it.
   HWY_INLINE void measure(const PointLeaves::Boxes& boxes, float* gaps) const {
     const Wide tag;
     for (size_t i = 0; i < PointLeaves::kBoxes; i += kWideLanes) {
@@ -120,7 +121,7 @@ class Search {
 
   const PointLeaves& cloud_;
   std::vector<float> branch_gaps_;
-  std::vector<uint64_t> found_;  // Rising.
+  std::vector<uint64_t> found_;  // In ascending order.
   std::array<float, 3> query_{};
 };
 
@@ -139,7 +140,7 @@ struct Box {
     }
   }
 
-  /// As the next after so many.
+  /// Appends this box to `list`, in which `earlier` boxes precede it.
   void append_to(std::vector<PointLeaves::Boxes>& list, size_t earlier) const {
     const size_t place = earlier % PointLeaves::kBoxes;
     if (place == 0) list.emplace_back();
@@ -154,8 +155,8 @@ struct Box {
   std::array<float, 3> high;
 };
 
-/// Moves the `count` points that are lowest along `axis` to the front. Unlike std::nth_element it has no branch on the
-/// data, of which the processor would guess half wrong.
+/// Moves the `count` points that are lowest along `axis` to the front. Unlike std::nth_element, it partitions without
+/// data-dependent branches, half of which the processor would mispredict.
 void move_lowest_first(std::span<NumberedPoint> points, size_t axis, size_t count) {
   const auto partition = [&](const auto& goes_first) {
     size_t first = 0;
@@ -167,7 +168,7 @@ void move_lowest_first(std::span<NumberedPoint> points, size_t axis, size_t coun
     }
     return first;
   };
-  // Pivots are drawn, so that no order of the points is slow.
+  // Pivots are pseudo-random, so that no order of the points is slow.
   for (uint64_t state = points.size(); count > 0 && count < points.size();) {
     const auto draw = [&] {
       state = state * 6364136223846793005U + 1442695040888963407U;
@@ -185,8 +186,8 @@ void move_lowest_first(std::span<NumberedPoint> points, size_t axis, size_t coun
   }
 }
 
-/// Halves `points` across their longest side until they are at most `most`, and calls take(points, their box). All
-/// parts but the last are full.
+/// Halves `points` across their longest side until each part has at most `most` points, and calls take(part, its box).
+/// All parts but the last are full.
 template <class Take>
 void divide(std::span<NumberedPoint> points, const Box& box, size_t most, const Take& take) {
   if (points.size() <= most) return take(points, box);
@@ -228,7 +229,7 @@ void pick_farthest(std::span<const float> places, float dead_zone, size_t count,
   std::vector<float> xs(size);
   std::vector<float> ys(size);
   std::vector<float> zs(size);
-  std::vector<float> gaps(size, -1);  // To the nearest that was taken; -1 where there is no candidate.
+  std::vector<float> gaps(size, -1);  // Squared distance to the nearest chosen point; -1 if not a candidate.
   for (size_t i = 0; i < places.size() / 3; ++i) {
     xs[i] = tamed(places[3 * i]);
     ys[i] = tamed(places[3 * i + 1]);

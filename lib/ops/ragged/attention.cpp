@@ -45,7 +45,7 @@ class Head {
  private:
   float scale() const { return 1 / std::sqrt(static_cast<float>(width_)); }
 
-  /// square = left x right', where `right` is in the packed tensor.
+  /// Computes square = left x transpose(right), where `right` points into the packed tensor.
   void compare(const float* left, size_t stride, const float* right, float* square) const {
     simd::transpose_padded(right, 3 * channels_, count_, width_, turned_, padded_);
     simd::multiply({count_, width_, padded_, left, stride, 1, turned_, padded_, square, padded_, false});

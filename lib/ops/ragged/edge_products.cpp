@@ -21,7 +21,7 @@ using Lists = EdgeSets::Lists;
 
 constexpr int64_t kTile = 192;  // Rows whose sums, products and results stay in the second-level cache.
 
-/// A counting sort by the end in `column`.
+/// Builds adjacency lists by a counting sort of the edges on `column`.
 Lists sort_edges(const at::Tensor& set, int64_t column, int64_t rows) {
   Lists lists{std::vector<int32_t>(rows + 1), std::vector<int32_t>(set.defined() ? set.size(0) : rows)};
   if (!set.defined()) {
@@ -31,7 +31,8 @@ Lists sort_edges(const at::Tensor& set, int64_t column, int64_t rows) {
   }
   const auto edges = set.accessor<int64_t, 2>();
   for (int64_t i = 0; i < edges.size(0); ++i) {
-    if (edges[i][column] < 0 || edges[i][column] >= rows) fail("an edge names row {} of {}", edges[i][column], rows);
+    if (edges[i][column] < 0 || edges[i][column] >= rows)
+      fail("an edge refers to row {}, but there are {} rows", edges[i][column], rows);
     ++lists.starts[edges[i][column]];
   }
   std::partial_sum(lists.starts.begin(), lists.starts.end(), lists.starts.begin());
@@ -40,16 +41,17 @@ Lists sort_edges(const at::Tensor& set, int64_t column, int64_t rows) {
   return lists;
 }
 
-/// Both directions of the product: result[row] = the sum over sets of (the sum of the row's sources) x matrices[set].
+/// The forward or the backward pass: result[row] = the sum over sets of (the sum of the row's sources) x matrices[set].
 struct Pass {
   const std::vector<Lists>& lists;
   at::Tensor sources;   ///< [any, depth]
   at::Tensor matrices;  ///< [sets, depth, width]
   at::Tensor result;    ///< [rows, width]
-  /// In the backward pass: the layer's input, like the result. The same sums give the matrices' gradient with it.
+  /// Only in the backward pass: the layer's input, shaped like the result. Multiplied with the same sums, it gives the
+  /// gradient of the matrices.
   at::Tensor input;
 
-  /// Returns that gradient.
+  /// Fills `result`, and returns the gradient of the matrices.
   at::Tensor run() const {
     const int64_t tiles = divide_up(result.size(0), kTile);
     const int64_t parts = std::min<int64_t>(tiles, at::get_num_threads());

@@ -22,12 +22,13 @@ using Kind = RowProgram::Kind;
 using Step = RowProgram::Step;
 using Value = RowProgram::Value;
 
-constexpr int64_t kTileRows = 128;  // Unless one segment has more.
+constexpr int64_t kTileRows = 128;  // A tile is larger only if a single segment has more rows.
 
-/// The others are cheaper to compute again than to write to memory and read back.
+/// Whether to store a step's result for the backward pass. The others are cheaper to recompute than to store and
+/// reload.
 bool is_worth_keeping(const Step& step) { return step.kind == Kind::linear || step.kind == Kind::attention; }
 
-/// The steps, and runs of whole segments.
+/// The program's steps, and the division of the rows into tiles of whole segments.
 struct Plan {
   Plan(std::vector<Step> all_steps, const at::Tensor& segments, int64_t rows) : steps(std::move(all_steps)) {
     const auto table = segments.accessor<int64_t, 2>();
@@ -45,7 +46,7 @@ struct Plan {
     return at::empty({step.is_of_segments ? tiles.back() : starts.back(), step.width}, at::kFloat);
   }
 
-  /// Calls body(share, its first tile, the end of its tiles), in a way that the threads' timing does not change.
+  /// Calls body(share, first tile, end tile) for each thread's share of the tiles. The shares do not depend on timing.
   template <class Body>
   void for_each_share(const Body& body) const {
     const int64_t count = std::ssize(tiles) - 1;
@@ -65,7 +66,7 @@ struct Plan {
 /// One thread's values of one tile.
 class Tile {
  public:
-  /// `kept` has a tensor of all rows for the input, and for any other step whose result is to last.
+  /// `kept` has a full-size tensor for the input, and for every other step whose result is stored.
   Tile(const Plan& plan, const variable_list& kept) : plan_(plan), kept_(kept) {
     for (Value value = 0; value < plan.steps.size(); ++value) {
       const Step& step = plan.steps[value];
@@ -83,7 +84,7 @@ class Tile {
   int64_t rows(const Step& step) const {
     return step.is_of_segments ? std::ssize(starts_) - 1 : starts_.back() - starts_.front();
   }
-  /// The tile's part of a tensor like that step's whole result.
+  /// Returns this tile's part of `whole`, a tensor shaped like the full result of `step`.
   float* within(const at::Tensor& whole, const Step& step) const {
     return floats(whole, (step.is_of_segments ? first_segment_ : starts_.front()) * step.width);
   }
@@ -101,7 +102,7 @@ class Tile {
     for (int64_t i = 0; i + 1 < std::ssize(starts_); ++i) body(i, starts_[i] - starts_[0], starts_[i + 1] - starts_[i]);
   }
 
-  /// `turned` is a linear step's weight as [inputs, outputs].
+  /// Computes one step. For a linear step, `turned` is its transposed weight, [inputs, outputs].
   void compute(Value value, const at::Tensor& turned = {}) const {
     const Step& step = plan_.steps[value];
     const int64_t width = step.width;
@@ -142,15 +143,16 @@ class Tile {
   const Plan& plan_;
   const variable_list& kept_;
   variable_list scratch_;
-  variable_list notes_;  // What the backward pass needs besides: a norm's moments, or the rows that had the maximum.
+  variable_list notes_;  // Extra state for the backward pass: a norm's moments, or the rows that had the maximum.
   int64_t first_segment_ = 0;
   std::span<const int64_t> starts_;
 };
 
-/// Takes one thread's tiles backwards. A gradient holds a buffer only until its step has passed it on.
+/// Runs the backward pass over one thread's tiles. A gradient holds a buffer only until its step has propagated it.
 class Backward {
  public:
-  /// For each step, `sums` has [weight's rows and then the bias, width] to add to.
+  /// For each step, `sums` points to the accumulator of its parameter gradients: [weight rows and then the bias,
+  /// width].
   Backward(const Plan& plan, const Tile& tile, std::vector<float*> sums)
       : steps_(plan.steps), tile_(tile), sums_(std::move(sums)), gradients_(steps_.size()) {
     for (const Step& step : steps_) buffer_floats_ = std::max(buffer_floats_, plan.most_rows * step.width);
@@ -179,7 +181,7 @@ class Backward {
     return buffer;
   }
 
-  /// Takes over the buffer.
+  /// Adds `buffer` to the gradient of `value`, and takes ownership of the buffer.
   void add_to_gradient(Value value, float* buffer) {
     if (gradients_[value] == nullptr) {
       gradients_[value] = buffer;
@@ -189,7 +191,7 @@ class Backward {
     free_.push_back(buffer);
   }
 
-  /// Takes over the buffer too.
+  /// Propagates `gradient` through the step `value`, and takes ownership of its buffer.
   void pass_on(Value value, float* gradient) {
     const Step& step = steps_[value];
     const int64_t width = step.width;
@@ -268,7 +270,7 @@ class Backward {
 };
 
 struct TiledProgram : torch::autograd::Function<TiledProgram> {
-  /// `parameters` are the plan's weights and biases in their order, as autograd knows them.
+  /// `parameters` are the plan's weights and biases in order, passed so that autograd tracks them.
   static at::Tensor forward(AutogradContext* context, at::TensorList /*parameters*/, const at::Tensor& input,
                             const std::shared_ptr<const Plan>& plan, bool is_training) {
     const std::vector<Step>& steps = plan->steps;

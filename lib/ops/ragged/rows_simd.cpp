@@ -25,7 +25,7 @@ HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Wide(), to); 
 HWY_INLINE Vector all(float value) { return hn::Set(Wide(), value); }
 HWY_INLINE float total(Vector value) { return hn::GetLane(hn::SumOfLanes(Wide(), value)); }
 
-/// Calls body(index, channel) over the values of sample `n`. A kWidth above 0 is that of the sample's one row.
+/// Calls body(index, channel) over the values of sample `n`. If kWidth is above 0, the sample is one row of that width.
 template <int64_t kWidth, class Body>
 HWY_INLINE void for_each_of(const NormExtent extent, int64_t n, const Body body) {
   if constexpr (kWidth > 0) {
@@ -45,7 +45,7 @@ HWY_INLINE void with_width(const NormExtent& extent, const Body& body) {
   body(std::integral_constant<int64_t, 0>());
 }
 
-// Each pass goes over all rows of the block, since one row's sums and root would keep the next waiting.
+// Each pass covers all rows of the block, because otherwise one row's sums and square root would stall the next row.
 template <int64_t kWidth>
 void normalise_block(const NormExtent extent, const NormOperands in, const float* bias, const float* residual,
                      bool relu, float* output) {
@@ -80,7 +80,7 @@ void normalise_block(const NormExtent extent, const NormOperands in, const float
 
 template <int64_t kWidth>
 void normalise_block_backward(const NormExtent extent, const NormOperands in, const NormGradients g) {
-  constexpr int64_t kAhead = 512;  // The processor does not follow five streams by itself.
+  constexpr int64_t kAhead = 512;  // The hardware prefetcher does not follow five streams by itself.
   float* const of_bias = g.sums + extent.channels;
   const float share = 1 / static_cast<float>(extent.each);
   for (int64_t n = 0; n < extent.count; ++n) {
@@ -178,7 +178,7 @@ void softmax_square(float* values, int64_t count, int64_t stride, float scale) {
     most = hn::MaxOfLanes(Wide(), most);
     Vector sum = all(0);
     for (int64_t c = 0; c < stride; c += kLanes) {
-      // Bounded, because denormal weights would slow the products that follow.
+      // Clamped, because denormal weights would slow down the matrix multiplications that follow.
       const Vector exponent = hn::Max(hn::Mul(hn::Sub(load(row + c), most), all(scale)), all(-40));
       const Vector weight = hn::IfThenElseZero(within(c), hn::Exp(Wide(), exponent));
       store(weight, row + c);

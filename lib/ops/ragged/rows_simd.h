@@ -9,14 +9,14 @@ namespace lockstep::simd {
 
 struct NormExtent {
   int64_t count;
-  int64_t each;  ///< The values that are normalised together: some rows of `channels`.
+  int64_t each;  ///< The number of values that are normalised together, a multiple of `channels`.
   int64_t channels;
 };
 
 struct NormOperands {
   const float* input;
   const float* weight;
-  float* moments;  ///< [count, 2]: the mean, and one over the deviation. The forward pass writes them.
+  float* moments;  ///< [count, 2]: the mean and the inverse standard deviation. The forward pass writes them.
 };
 
 struct NormGradients {
@@ -24,7 +24,7 @@ struct NormGradients {
   const float* of_output;
   float* of_input;
   float* of_residual;  ///< May be null.
-  float* sums;         ///< [2, channels], for weight and bias; they are added to.
+  float* sums;         ///< [2, channels]: accumulators for the gradients of weight and bias.
 };
 
 /// `residual` may be null.
@@ -32,8 +32,8 @@ void normalise_rows(const NormExtent& extent, const NormOperands& in, const floa
                     bool relu, float* output);
 void normalise_rows_backward(const NormExtent& extent, const NormOperands& in, const NormGradients& gradients);
 
-/// For each of `count` rows that has sources, appends their sum to `sums` and its number to `kept`. The sources of
-/// row i are the rows sources[starts[i] .. starts[i + 1]) of `values`. Returns how many were kept.
+/// For each of `count` rows that has sources, appends their sum to `sums` and the row's index to `kept`. The sources of
+/// row i are the rows sources[starts[i] .. starts[i + 1]) of `values`. Returns the number of rows appended.
 int64_t sum_sources(const int32_t* starts, int64_t count, const int32_t* sources, const float* values, int64_t width,
                     float* sums, int32_t* kept);
 
@@ -45,15 +45,16 @@ void add_rows(const float* values, int64_t count, int64_t width, float* sums);
 
 /// out = base + relu(values), for `count` floats.
 void add_rectified(const float* base, const float* values, int64_t count, float* out);
-/// The gradient of those values.
+/// The backward pass of add_rectified() for `values`: passed = gradient where values > 0, and otherwise 0.
 void pass_where_positive(const float* values, const float* gradient, int64_t count, float* passed);
 
-/// In place: the softmax of scale x the first `count` values of each of `count` rows. The rest of a row becomes zero.
+/// Replaces the first `count` values of each of `count` rows by softmax(scale * values). The rest of each row is
+/// zeroed.
 void softmax_square(float* values, int64_t count, int64_t stride, float scale);
-/// In place, from the gradient of its result to that of its input.
+/// The backward pass of softmax_square(), in place: turns the gradient of its result into the gradient of its input.
 void softmax_square_backward(const float* softmax, float* gradient, int64_t count, int64_t stride, float scale);
 
-/// The largest of `count` rows, and the first row that has it.
+/// For each column, writes the maximum over `count` rows to `largest`, and the first row that has it to `where`.
 void max_of_rows(const float* values, int64_t count, int64_t width, float* largest, int32_t* where);
 
 }  // namespace lockstep::simd

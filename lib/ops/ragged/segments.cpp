@@ -111,7 +111,7 @@ std::vector<at::Tensor> map_with(const at::Tensor& largest, const AppendedMaximu
   return outputs;
 }
 
-/// [segments, the longest, C]
+/// Returns the rows as a padded tensor, [segments, longest segment, C].
 at::Tensor padded(const at::Tensor& values, const at::Tensor& segments) {
   return values.index_select(0, segments.clamp_min(0).flatten()).unflatten(0, segments.sizes());
 }
@@ -163,7 +163,7 @@ at::Tensor segment_attention_reference(const at::Tensor& packed, const at::Tenso
   const at::Tensor scores = parts[0].matmul(parts[1].mT()) / std::sqrt(parts[0].size(-1));
   const at::Tensor weights = scores.masked_fill(absent.unsqueeze(1).unsqueeze(1), -INFINITY).softmax(-1);
   const at::Tensor mixed = weights.to(parts[2].scalar_type()).matmul(parts[2]).transpose(1, 2).flatten(2).flatten(0, 1);
-  // Where each row is among the padded ones, found without asking the device for a size.
+  // Find each row's position in the padded tensor without a data-dependent size, which would wait for the GPU.
   const at::Tensor places = at::zeros({rows + 1}, segments.options())
                                 .index_copy_(0, segments.masked_fill(absent, rows).flatten(),
                                              at::arange(segments.numel(), segments.options()));

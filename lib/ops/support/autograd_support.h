@@ -1,6 +1,6 @@
 #pragma once
 
-// Autograd's context holds only tensors and plain values. These let one object of any type travel with it.
+// An autograd context can hold only tensors and plain values. These helpers store one object of any type in it.
 
 #include <torch/autograd.h>
 
@@ -17,7 +17,7 @@ inline void keep_for_backward(torch::autograd::AutogradContext& context, std::sh
   context.saved_data["kept"] = c10::IValue::make_capsule(c10::make_intrusive<KeptObject>(std::move(object)));
 }
 
-/// Valid as long as the context.
+/// Returns the object stored by keep_for_backward(). It is valid as long as the context is.
 template <class Object>
 const Object* kept_for_backward(torch::autograd::AutogradContext& context) {
   const auto kept = c10::static_intrusive_pointer_cast<KeptObject>(context.saved_data["kept"].toCapsule());

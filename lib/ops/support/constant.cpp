@@ -10,7 +10,7 @@ namespace lockstep::ops {
 
 at::Tensor constant(const std::vector<double>& values, const at::TensorOptions& options) {
   using Identity = std::tuple<at::DeviceType, at::ScalarType, std::vector<double>>;
-  // Never destroyed: CUDA may be gone by then.
+  // Never destroyed, because CUDA may be shut down before static destructors run.
   static auto* const made = new std::map<Identity, at::Tensor>;
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);

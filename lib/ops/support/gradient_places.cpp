@@ -7,7 +7,7 @@
 namespace lockstep::ops {
 namespace {
 
-// On the CPU, the backward pass runs on the thread that asks for it.
+// On the CPU, the backward pass runs on the thread that calls backward().
 thread_local std::unordered_map<const c10::TensorImpl*, at::Tensor> places;
 
 }  // namespace
@@ -20,7 +20,7 @@ void withdraw_gradient_places() { places.clear(); }
 
 at::Tensor take_gradient_place(const at::Tensor& weight) {
   const auto offered = places.extract(weight.unsafeGetTensorImpl());
-  // A tensor that nobody else holds, or autograd would copy it.
+  // Return a tensor object that nobody else references, or autograd would copy it.
   return offered.empty() ? at::empty_like(weight) : offered.mapped().detach();
 }
 

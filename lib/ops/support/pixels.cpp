@@ -18,7 +18,7 @@ at::Tensor normalise_pixels(const at::Tensor& pixels, std::span<const double> me
   const at::Tensor offset = constant(offsets, scale.options());
   if (!pixels.is_cpu()) return at::addcmul(offset, pixels, scale).permute({0, 3, 1, 2});
 
-  // The factors are repeated along a whole row: broadcast over three channels, ATen would not vectorise.
+  // The factors are repeated along a whole row, because ATen would not vectorise a broadcast over three channels.
   const int64_t width = pixels.size(2);
   const at::Tensor rows = pixels.flatten(2).to(type).mul_(scale.repeat(width)).add_(offset.repeat(width));
   return rows.view(pixels.sizes()).permute({0, 3, 1, 2});
