@@ -2,7 +2,7 @@
 
 pillow  Pillow decodes and transforms, as in the reference script.
 tensor  torchvision.io decodes, and its v2 transforms work on uint8 tensors.
-scipy   NumPy and SciPy augment a volume that is no larger than the patch, so that they filter no voxel in vain.
+scipy   NumPy and SciPy augment a volume that is no larger than the patch, so that no filtered voxel is wasted.
 
 All start from memory and stop at a batch, where the trainer's loader stops too.
 """

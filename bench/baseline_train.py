@@ -3,17 +3,17 @@
 stock     As the reference script runs: channels first, default DDP and optimiser, a DataLoader with torchvision's
           transforms, and statistics all-reduced and read back at every step.
 eager     Channels last, a fused optimiser, bucket views, no buffer broadcasts, each rank pinned, all data in memory.
-          bench/compare adds the allocator settings. A single rank does without DDP.
-planar    The same with channels first, which on some CPUs is faster for some models.
-rewritten As eager and with the trainer's algorithms: what points, pairs or vectors share is multiplied once; on CPUs
-          SciPy's k-d trees find the upsampler's neighbours; LaneGCN's 14 sets of edges are one sparse product.
+          bench/compare adds the allocator settings. A single rank runs without DDP.
+planar    As eager, but with channels first, which on some CPUs is faster for some models.
+rewritten As eager and with the trainer's algorithms: inputs shared by several points, pairs or vectors are multiplied
+          once; on CPUs SciPy's k-d trees find the upsampler's neighbours; LaneGCN's 14 edge sets are one sparse matrix.
 onednn    As eager or rewritten, with large linear layers and pointwise convolutions in a form that PyTorch gives to
           oneDNN, which on AMD's processors is far faster than the MKL behind its matrix products.
 compiled  As eager or rewritten, under torch.compile.
-graphs    And with its CUDA graphs (mode="reduce-overhead").
+graphs    As compiled, with CUDA graphs (mode="reduce-overhead").
 
-All have the trainer's device, precision, TF32 and cuDNN autotuning. Synthetic data lies ready on the device, and
-scenes lie ready as batches.
+All variants use the trainer's device, precision, TF32 and cuDNN autotuning. Synthetic data is created on the device in
+advance, and scenes are collated into batches in advance.
 """
 
 import itertools
@@ -148,7 +148,8 @@ def multiply_by_onednn() -> None:
     def conv2d(image: Tensor, weight: Tensor, bias: Tensor | None = None, *geometry: Any, **named: Any) -> Tensor:
         if weight.shape[2:] != (1, 1) or named:
             return plain_2d(image, weight, bias, *geometry, **named)
-        # One thread takes a 1x1 to MKL, unless it is dilated, which changes nothing else.
+        # On one thread PyTorch sends a 1x1 convolution to MKL unless it is dilated. Dilation does not change its
+        # result.
         stride, padding, _, groups = geometry or (1, 0, 1, 1)
         return plain_2d(image, weight, bias, stride, padding, 2, groups)
 
@@ -179,7 +180,7 @@ def make_network(variant: str, settings: Settings, layout: torch.memory_format, 
     if variant == "onednn":
         multiply_by_onednn()
     network = make_model(settings, variant).to(device, memory_format=layout)  # type: ignore[call-overload]
-    # PyTorch has this on GPUs only. On CPUs the baselines do without, which is less work.
+    # PyTorch has SyncBatchNorm only on GPUs. On CPUs the baselines use plain batch norm, which is less work.
     if settings["train.sync_batch_norm"] and device.type == "cuda":
         network = torch.nn.SyncBatchNorm.convert_sync_batchnorm(network)  # type: ignore[no-untyped-call]
     if variant in ("compiled", "graphs"):
@@ -199,7 +200,7 @@ def make_optimizer(model: torch.nn.Module, settings: Settings, fused: bool | Non
         options = {key: settings[f"optimizer.{key}"] for key in ("momentum", "nesterov", "weight_decay")}
         return torch.optim.SGD(model.parameters(), lr=0.01, fused=fused, **options)
     kind = torch.optim.Adam if settings["optimizer.name"] == "adam" else torch.optim.AdamW
-    # A rate of the warm-up, in which the trainer's steps lie too.
+    # A small learning rate, because the trainer's timed steps are also within the warm-up.
     return kind(model.parameters(), lr=1e-5, weight_decay=settings["optimizer.weight_decay"], fused=fused)
 
 

@@ -1,4 +1,4 @@
-// Alternates the Chamfer distance of 8,192 x 8,192 points with LibTorch's cdist and min, on one core.
+// Times our Chamfer distance of 8,192 x 8,192 points against LibTorch's cdist and min, in alternation on one core.
 
 #include "lib/ops/chamfer.h"
 
@@ -42,8 +42,8 @@ void compare(std::string_view name, const at::Tensor& first, const at::Tensor& s
 
 int main() {  // NOLINT(bugprone-exception-escape)
   at::manual_seed(1);
-  lockstep::prepare_cpu(1);  // With its allocator, so that the matrix costs no page faults after the first round.
+  lockstep::prepare_cpu(1);  // Uses our allocator, so that the matrix costs no page faults after the first round.
   compare("two samples of a sphere", on_sphere(), on_sphere());
-  compare("two samples of a cube's inside", at::rand({1, kPoints, 3}), at::rand({1, kPoints, 3}));
-  compare("a sphere and a speck at its centre, the worst case", on_sphere(), on_sphere() * 1e-3);
+  compare("two samples of a cube's interior", at::rand({1, kPoints, 3}), at::rand({1, kPoints, 3}));
+  compare("a sphere and a tiny cluster at its centre, the worst case", on_sphere(), on_sphere() * 1e-3);
 }

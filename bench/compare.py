@@ -1,6 +1,6 @@
 """Alternates `trainer bench` with PyTorch on the same work, and prints median ratios.
 
-For training, "tuned" is whichever of the variants but stock has the highest median.
+For training, "tuned" is the PyTorch variant, other than stock, with the highest median throughput.
 """
 
 import argparse
@@ -32,7 +32,7 @@ def free_port() -> int:
 
 
 def allocator_environment(name: str) -> dict[str, str]:
-    """Both keep freed tensors for the next step."""
+    """Configures tcmalloc or glibc to keep freed tensors for the next step."""
     if name == "tcmalloc":
         return {"LD_PRELOAD": str(Path(sys.prefix) / "lib/libtcmalloc_minimal.so"), "TCMALLOC_RELEASE_RATE": "0"}
     return {"GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={1 << 40}"}
@@ -45,7 +45,7 @@ class Runner:
     scratch: Path
 
     def run(self, command: list[str], environment: dict[str, str]) -> Result:
-        """The command ends in a flag or argument that takes the result file."""
+        """Runs `command` with the path of a result file appended, and returns that file's contents."""
         output = self.scratch / "result.json"
         output.unlink(missing_ok=True)
         launched = time.time()
@@ -89,7 +89,7 @@ class Runner:
 
 
 def summarise(runs: list[Result], ours: list[Result]) -> Result:
-    """Ratios are taken within a round, where the machine is most alike."""
+    """Ratios are taken within a round, where the machine's load is most similar for both sides."""
     ratios = [a["samples_per_second"] / b["samples_per_second"] for a, b in zip(ours, runs, strict=True)]
     summary = {
         "samples_per_second": median(run["samples_per_second"] for run in runs),
@@ -98,7 +98,7 @@ def summarise(runs: list[Result], ours: list[Result]) -> Result:
         "most_ratio": max(ratios),
     }
     if "first_step_start_unix" in runs[0]:
-        # The GPU's memory, where there is one.
+        # The GPU's peak memory if there is a GPU, and otherwise the host's.
         summary["peak_mib"] = median(run["peak_gpu_memory_bytes"] or run["peak_memory_bytes"] for run in runs) / 2**20
         summary["launch_seconds"] = median(run["first_step_start_unix"] - run["launched"] for run in runs)
     if "flop_per_second" in runs[0]:
@@ -111,7 +111,7 @@ def compare(runner: Runner) -> dict[str, Result]:
     runs: dict[str, list[Result]] = {name: [] for name in ("lockstep", *variants)}
     for round_number in range(runner.options.rounds):
         runs["lockstep"].append(runner.trainer())
-        # Each baseline is next to the trainer as often as the others.
+        # Reverse the order in every other round, so that no baseline always runs right after the trainer.
         for variant in variants[:: -1 if round_number % 2 else 1]:
             runs[variant].append(runner.baseline(variant, runs["lockstep"][-1]))
         rates = ", ".join(f"{name} {results[-1]['samples_per_second']:.2f}" for name, results in runs.items())
@@ -144,17 +144,21 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("workload", choices=WORKLOADS, nargs="?", default="resnet50")
     parser.add_argument("--data", type=Path, help="a packed data set, for the workloads that read one")
-    parser.add_argument("--ranks", type=int, help="default: 2 on CPUs, 1 on GPUs")
+    parser.add_argument("--ranks", type=int, help="number of ranks (default: 2 on CPUs, 1 on GPUs)")
     parser.add_argument(
-        "--hosts", action="store_true", help="mpirun starts both sides on its hosts, from the first; they share TMPDIR"
+        "--hosts",
+        action="store_true",
+        help="run both sides on mpirun's hosts; start on the first, with a shared TMPDIR",
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting on both sides"
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting for the trainer and baselines"
     )
     parser.add_argument("--skip", action="append", default=[], choices=variants, help="leave out a baseline")
-    parser.add_argument("--allocator", choices=("glibc", "tcmalloc"), default="glibc", help="of the tuned baselines")
-    parser.add_argument("--json", type=Path, help="also write the table there")
+    parser.add_argument(
+        "--allocator", choices=("glibc", "tcmalloc"), default="glibc", help="memory allocator of the tuned baselines"
+    )
+    parser.add_argument("--json", type=Path, help="also write the table to this JSON file")
     options = parser.parse_args()
     if (needed := WORKLOADS[options.workload].needs_data) and options.data is None:
         parser.error(f"{options.workload} needs --data: {needed}")

@@ -1,4 +1,4 @@
-"""LaneGCN in PyTorch, with the trainer's keys."""
+"""LaneGCN in PyTorch, with the trainer's parameter names."""
 
 import warnings
 from collections.abc import Callable, Mapping
@@ -89,7 +89,7 @@ class ActorNet(nn.Module):
 
 
 class SparseProduct(torch.autograd.Function):
-    """With the transposed matrix at hand, which autograd would make in every backward pass."""
+    """A sparse matrix multiplication that is given the transpose, which autograd would recompute every step."""
 
     @staticmethod
     def forward(context: Any, x: Tensor, matrix: Tensor, transposed: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ def by_matrix(queries: Tensor, points: Tensor, count: int) -> Tensor:
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 @torch.no_grad()
 def by_blocks(queries: Tensor, points: Tensor, count: int) -> Tensor:
-    """The same from parts of the matrices, which on CPUs stay in the cache, and without the queries' own lengths."""
+    """Like by_matrix, but in blocks that stay in the CPU's cache, and without the queries' constant squared norms."""
     lengths, across = points.square().sum(2)[:, None], points.transpose(1, 2).contiguous()
     pairs_at_once = 1 << (18 if points.is_cpu else 28)
     parts = []
@@ -33,7 +33,7 @@ def by_blocks(queries: Tensor, points: Tensor, count: int) -> Tensor:
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def by_tree(queries: Tensor, points: Tensor, count: int) -> Tensor:
-    """The same by SciPy's k-d tree, which on CPUs is many times faster than any matrix."""
+    """Like by_matrix, but with SciPy's k-d tree, which on CPUs is many times faster than a distance matrix."""
     from scipy.spatial import KDTree  # GPU nodes need not have it.
 
     found = [
@@ -46,7 +46,7 @@ def by_tree(queries: Tensor, points: Tensor, count: int) -> Tensor:
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 @torch.no_grad()
 def farthest(points: Tensor, count: int) -> Tensor:
-    """[B, count]: point 0, and then the farthest from those before, but none near the origin."""
+    """Farthest point sampling, [B, count]. It starts at point 0, and skips points near the origin."""
     axes = points.transpose(1, 2).contiguous()
     gaps = torch.where(axes.square().sum(1) > 1e-3, torch.inf, -1.0).to(points)
     picks = [torch.zeros_like(gaps[:, :1], dtype=torch.int64)]

@@ -141,7 +141,7 @@ class Stage(nn.Module):
         self.mlp_ch = Mlp(192, 128, 128).requires_grad_(self.is_first)
 
     def forward(self, places: Tensor, features: Tensor, code: Tensor, *earlier: Tensor) -> tuple[Tensor, ...]:
-        """Gives the children's places and heights, and from the first stage their features and surface code too."""
+        """Returns the child points' coordinates and heights; the first stage adds their features and surface code."""
         context = torch.cat([features.max(1, keepdim=True).values, code], 2)
         own = features + self.mlp_2(*joined(features, context, self.form))
         attended = self.transformer_1(own, places)

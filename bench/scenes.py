@@ -16,7 +16,7 @@ AV, AGENT, OTHER = range(3)
 
 
 def rotation(angle: float) -> Array:
-    """For row vectors, anticlockwise."""
+    """The matrix that rotates row vectors anticlockwise."""
     return np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
 
 
@@ -35,7 +35,7 @@ class Scene:
         self.truth = self.tracks[0, self.observed :]
 
     def lanes(self) -> Iterator[tuple[Array, Array]]:
-        """Points, and flags: left, right, traffic control, intersection, close."""
+        """Yields each lane's points and its flags: left, right, traffic control, intersection, close."""
         ends = np.cumsum(self.fields["lanes"][:, 0])
         yield from zip(
             np.split(self.fields["lane_points"].astype(float), ends), self.fields["lanes"][:, 1:], strict=False
@@ -46,7 +46,7 @@ class Scene:
 
 
 def columns(count: int, *parts: Any) -> Array:
-    """Each part has a row for each of `count`, or one for all."""
+    """Joins `parts` side by side. Each part has `count` rows, or one row that is repeated."""
     return np.hstack([np.broadcast_to(part, (count, np.shape(part)[-1])) for part in parts]).astype(float)
 
 
@@ -148,7 +148,7 @@ def for_devkit_vectornet(scene: Scene) -> dict[str, Array]:
 
 
 def collate(scenes: Sequence[Scene], make: Callable[[Scene], dict[str, Array]], dtype: torch.dtype) -> Inputs:
-    """An array named A:B:C holds row numbers of B and C."""
+    """Joins scenes into a batch. An array named A:B:C holds row indices into B and C, which are offset."""
     parts = [make(scene) for scene in scenes]
     batch = {}
     for key in parts[0]:

@@ -4,7 +4,7 @@
 
 RESULTS.json is from `trainer bench train --output` on one rank. Without --gbit, the network is that of a
 `trainer bench collectives` in the same file. Every figure is a model, not a measurement: weak scaling, a link for each
-rank, no contention, and ranks that are equally fast but for --jitter.
+rank, no contention, and ranks that are equally fast except for --jitter.
 """
 
 import argparse
@@ -18,16 +18,16 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Network:
-    latency: float  # Seconds a message.
-    bandwidth: float  # Bytes a second, each way.
+    latency: float  # Seconds per message.
+    bandwidth: float  # Bytes per second in each direction.
 
     def all_reduce(self, size: int, ranks: int) -> tuple[float, float]:
-        """The seconds of latency and of transfer, by recursive halving and doubling."""
+        """Returns the seconds of latency and of transfer for an all-reduce by recursive halving and doubling."""
         return 2 * math.ceil(math.log2(ranks)) * self.latency, 2 * (ranks - 1) / ranks * size / self.bandwidth
 
 
 def model_step(alone: dict[str, Any], network: Network, ranks: int, jitter: float = 0) -> dict[str, float]:
-    """The seconds of each part. A bucket leaves when it is ready and the one before it has arrived."""
+    """Returns the seconds of each part of a step. A bucket is sent once it is ready and the previous one is done."""
     parts = alone["step_parts_seconds"]
     computing: float = parts["compute"] + parts["communication"]
 
@@ -42,7 +42,7 @@ def model_step(alone: dict[str, Any], network: Network, ranks: int, jitter: floa
         "one rank's step": parts["data"] + computing + parts["optimiser"],
         "bandwidth": exposed(False),
         "latency": exposed(True) - exposed(False),
-        # All wait for the slowest, and the largest of N normal draws is about this many deviations.
+        # All ranks wait for the slowest. The largest of N normal draws is about this many standard deviations.
         "stragglers": jitter * computing * math.sqrt(2 * math.log(ranks)),
     }
 
@@ -57,10 +57,12 @@ def measured_network(results: dict[str, Any]) -> Network:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("results", type=Path)
-    parser.add_argument("--gbit", type=float, help="what a rank's link carries each way")
+    parser.add_argument("--gbit", type=float, help="bandwidth of a rank's link in each direction, in Gbit/s")
     parser.add_argument("--latency-us", type=float, default=30)
-    parser.add_argument("--jitter", type=float, default=0, help="the deviation of a rank's step, as a share of it")
-    parser.add_argument("--speed-up", type=float, default=1, help="model ranks that compute this much faster")
+    parser.add_argument(
+        "--jitter", type=float, default=0, help="standard deviation of a rank's compute time, as a fraction of it"
+    )
+    parser.add_argument("--speed-up", type=float, default=1, help="model ranks that compute faster by this factor")
     parser.add_argument("--ranks", type=int, nargs="+", default=[2, 8, 64, 1024])
     options = parser.parse_args()
     results = json.loads(options.results.read_text())

@@ -78,7 +78,7 @@ class UNet(nn.Module):
             head.requires_grad_(False)
 
     def forward(self, features: Tensor) -> list[Tensor]:
-        """The logits of the heads that have a weight, the finest first."""
+        """The logits of the heads whose loss weight is not zero, highest resolution first."""
         skips, logits = [], []
         for stage in self.encoder["stages"].children():
             skips.append(features := stage(features))
@@ -93,7 +93,7 @@ class UNet(nn.Module):
 def loss_terms(
     heads: list[Tensor], labels: Tensor, by_batch: bool, regions: Sequence[Sequence[int]] = ()
 ) -> dict[str, Tensor]:
-    """As the trainer logs them. `labels` is int64 [N, z, y, x]."""
+    """The loss and its terms, as the trainer logs them. `labels` is int64 [N, z, y, x]."""
     terms: list[Tensor] = []
     for logits in heads:
         logits = logits.to(torch.promote_types(logits.dtype, torch.float32))

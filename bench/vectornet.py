@@ -1,4 +1,4 @@
-"""Both forms of VectorNet in PyTorch, with the trainer's keys."""
+"""Both forms of VectorNet in PyTorch, with the trainer's parameter names."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +15,7 @@ def mask_of(lengths: Tensor) -> Tensor:
 
 
 def add_masks(batch: Inputs) -> None:
-    """What follows from the lengths alone, so that a step need not work it out."""
+    """Precomputes the masks and indices that depend only on the lengths, to keep them out of the timed step."""
     for name in ("lengths", "tracks lengths", "lanes lengths", "polylines"):
         if name in batch and len(batch[name]):
             batch[f"{name} mask"] = mask_of(batch[name])

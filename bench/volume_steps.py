@@ -12,7 +12,7 @@ Array = NDArray[Any]
 
 
 def by_masks(labels: Array, interpolate: Callable[[Array, int], Array]) -> Array:
-    """`interpolate` takes the mask of a label, and that label."""
+    """Resamples labels one binary mask at a time. `interpolate` takes a label's mask and the label."""
     result: Array = np.int8(0)  # type: ignore[assignment]
     for label in np.unique(labels):
         result = np.where(interpolate((labels == label).astype(np.float32), label) >= 0.5, label, result)
@@ -22,7 +22,7 @@ def by_masks(labels: Array, interpolate: Callable[[Array, int], Array]) -> Array
 def warp(
     image: Array, labels: Array, patch: Sequence[int], degrees: Sequence[float], factors: Any
 ) -> tuple[Array, Array]:
-    """About the middle of the volume. Beyond it the image is 0, and the labels are -1."""
+    """Rotates and scales about the centre. Outside the volume the image is 0, and the labels are -1."""
     matrix = (np.diag(np.ones(3) * factors) @ Rotation.from_euler("XYZ", degrees, degrees=True).as_matrix()).T
     offset = (np.array(labels.shape) - 1) / 2 - matrix @ ((np.array(patch) - 1) / 2)
 
@@ -53,7 +53,7 @@ def gamma(values: Array, power: float) -> Array:
     return restored
 
 
-# Of one channel and the drawn value, in their order.
+# Intensity augmentations in the order they are applied. Each takes one channel and a randomly drawn value.
 CHANGES: dict[str, Callable[[Array, float], Array]] = {
     "blur": ndimage.gaussian_filter,
     "brightness": np.multiply,
@@ -67,7 +67,7 @@ CHANGES: dict[str, Callable[[Array, float], Array]] = {
 def augment(
     image: Array, labels: Array, settings: Mapping[str, Any], random: np.random.Generator
 ) -> tuple[Array, Array]:
-    """A patch from the middle of a volume that is no smaller."""
+    """Returns an augmented patch from the centre of a volume, which must be at least as large as the patch."""
 
     def happens(step: str) -> bool:
         return bool(random.random() < settings[f"data.train.{step}"][0])

@@ -15,11 +15,11 @@ class Workload:
     kind: str = "train"
     device: str = "cpu"
     variants: tuple[str, ...] = ("stock", "eager", "compiled", "planar", "onednn")
-    packs: tuple[str, ...] = ()  # For `trainer pack generated`, if both sides are to read that.
+    packs: tuple[str, ...] = ()  # Arguments of `trainer pack generated`, if both sides read generated data.
 
     def arguments(self, data: Path | None) -> list[str]:
         path = data if self.needs_data or self.packs else "synthetic"
-        # An empty global batch is one micro-batch a rank, which is how DDP divides the work.
+        # An empty global batch means one micro-batch per rank, which is how DDP divides the work.
         common = (f"data.path={path}", f"train.device={self.device}", "train.global_batch=")
         return [self.kind, "-f", str(RECIPES / self.recipe), *common, *self.settings]
 
@@ -31,17 +31,17 @@ ONE_CORE_LOADER = ("data.workers=0", "train.micro_batch=25", "bench.steps=60")
 
 WORKLOADS = {
     "resnet50": Workload(
-        "ResNet-50, 224 x 224, 8 a rank, synthetic",
+        "ResNet-50, 224 x 224, batch 8 per rank, synthetic",
         "classification/resnet50.yaml",
         (*UNAUGMENTED, "train.micro_batch=8", "bench.steps=8", "bench.warmup_steps=2"),
     ),
     "inception": Workload(
-        "Inception-v3, 299 x 299, 8 a rank, synthetic",
+        "Inception-v3, 299 x 299, batch 8 per rank, synthetic",
         "classification/inception_v3.yaml",
         (*UNAUGMENTED, "train.micro_batch=8", "bench.steps=4", "bench.warmup_steps=2"),
     ),
     "resnet18": Workload(
-        "ResNet-18, 32 x 32, 32 a rank, loading included",
+        "ResNet-18, 32 x 32, batch 32 per rank, loading included",
         "classification/fashion.yaml",
         ("model.arch=resnet18", "data.mean=[0.5]", "data.std=[0.25]", "train.micro_batch=32", "bench.steps=40"),
         packs=("classification", "data.generated.size=32", "data.generated.samples=4096"),
@@ -54,7 +54,7 @@ WORKLOADS = {
     ),
     **{
         f"gpu{batch}": Workload(
-            f"ResNet-50 on GPUs, 224 x 224, bf16, {batch} a rank, synthetic",
+            f"ResNet-50 on GPUs, 224 x 224, bf16, batch {batch} per rank, synthetic",
             "classification/resnet50.yaml",
             (*UNAUGMENTED, *ON_GPUS, f"train.micro_batch={batch}", f"bench.steps={steps}"),
             device="cuda",
@@ -63,7 +63,7 @@ WORKLOADS = {
         for batch, steps in ((256, 60), (32, 200))
     },
     "isdnet": Workload(
-        "ISDNet, 512 x 512, 2 a rank, synthetic",
+        "ISDNet, 512 x 512, batch 2 per rank, synthetic",
         "segmentation/flair.yaml",
         (
             "model.classes=15",
@@ -75,19 +75,19 @@ WORKLOADS = {
         ),
     ),
     "points": Workload(
-        "The point upsampler, 2,048 to 8,192 points, 4 a rank, synthetic",
+        "The point upsampler, 2,048 to 8,192 points, batch 4 per rank, synthetic",
         "points/pu1k.yaml",
         ("train.micro_batch=4", "bench.steps=3", "bench.warmup_steps=2"),
         variants=("stock", "eager", "compiled", "rewritten", "onednn"),
     ),
     "unet": Workload(
-        "The 3D U-Net, 40 x 56 x 40, 2 a rank, synthetic",
+        "The 3D U-Net, 40 x 56 x 40, batch 2 per rank, synthetic",
         "volume/hippocampus.yaml",
         ("data.train.augment=false", "train.micro_batch=2", "bench.steps=3", "bench.warmup_steps=2"),
     ),
     **{
         name: Workload(
-            f"{title}, {batch} a rank, generated scenes of 18 actors and 1,000 lane nodes",
+            f"{title}, batch {batch} per rank, generated scenes of 18 actors and 1,000 lane nodes",
             f"forecasting/{recipe}.yaml",
             (*settings, f"train.micro_batch={batch}", f"bench.steps={steps}", "bench.warmup_steps=4"),
             variants=("stock", "eager", "compiled", "onednn", "rewritten")[: 4 if "devkit" in name else 5],

@@ -16,7 +16,7 @@ MOST_BYTES = 50 << 20
 SITE_PACKAGES = re.compile(r"^(lib/python[\d.]+/)?site-packages/")
 
 DEVELOPMENT = ("include/*", "lib/*.so*", "lib/cmake/*", "share/cmake/*")
-# By conda package, what the build and the launcher use. The libraries that those load are added to it.
+# For each conda package, the files that the build and the launcher use. The libraries that they load are added later.
 WANTED = {
     "openmpi": ("bin/mpirun", "bin/prte*", "etc/*.conf", "include/mpi*.h", "lib/libmpi.so*", "share/*/help-*"),
     "libpmix": ("etc/*.conf", "lib/pmix/*.so", "share/*/help-*"),
@@ -51,7 +51,7 @@ class Environment:
         return [self.folder / name for name in names if any(fnmatch(name, pattern) for pattern in patterns)]
 
     def boost_headers(self) -> Iterator[Path]:
-        """All of Boost is 180 MB. Each compiler includes other files, but from the same folders."""
+        """Yields the Boost folders that we include (all of Boost is 180 MB). Compilers differ only within them."""
         boost = self.folder / "include/boost"
         compiler = (self.folder / "bin/clang++", "-std=c++20", "-M", "-xc++", f"-I{boost.parent}", "-")
         included = output_of(*compiler, given="#include <boost/program_options.hpp>")
@@ -75,7 +75,7 @@ class Environment:
 
     def licences(self, files: set[Path]) -> str:
         used = [p for p in self.packages.values() if any(self.folder / name in files for name in p["files"])]
-        lines = sorted(f"{p['name']} {p['version']}: {p.get('license', 'see its makers')}\n" for p in used)
+        lines = sorted(f"{p['name']} {p['version']}: {p.get('license', 'not recorded')}\n" for p in used)
         return "From conda-forge, under these licences:\n" + "".join(lines)
 
 
@@ -122,7 +122,7 @@ def main(environment: str, archive: str) -> None:
     try:
         write_bundle(Environment(Path(environment)), unfinished)
         if (size := unfinished.stat().st_size) > MOST_BYTES:
-            sys.exit(f"error: the bundle would be {size / 2**20:.1f} MiB, over 50; see what `git status` lists")
+            sys.exit(f"error: the bundle would be {size / 2**20:.1f} MiB, over the limit of 50; see `git status`")
         unfinished.rename(path)
     except OSError as error:
         sys.exit(f"error: {error}")

@@ -8,7 +8,7 @@ here=$(dirname "${BASH_SOURCE[0]}")
 . "$here/conda.sh"
 
 case "${1:-}" in -*) die "usage: jobs/bundle.sh [FILE]" ;; esac
-# The environment for CPUs has all that goes in: PyTorch, CUDA and NCCL are the node's.
+# The CPU environment has everything that the bundle needs: PyTorch, CUDA and NCCL come from the node.
 install_once 0
 folder=$(lockstep_environment 0)
 exec "$folder/bin/python" "$here/bundle.py" "$folder" "${1:-lockstep-bundle.tar.xz}"

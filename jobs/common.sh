@@ -9,7 +9,7 @@ die() {
   exit 1
 }
 
-# The GPUs of this machine, or those of them that CUDA_VISIBLE_DEVICES names.
+# Prints the number of GPUs on this machine, limited to those that CUDA_VISIBLE_DEVICES names.
 count_gpus() {
   local present visible
   present=$(nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU' || true)

@@ -33,7 +33,7 @@ choose_cuda() {
   if [ -z "$wish" ]; then wish=$(($(count_gpus) > 0)); fi
   if [ "$wish" = 1 ]; then
     driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -m1 -o '^[0-9]\+' || true)
-    wish=$((${driver:-580} < 580 ? 12 : 13)) # CUDA 13 needs that driver.
+    wish=$((${driver:-580} < 580 ? 12 : 13)) # CUDA 13 needs driver 580 or newer.
   fi
   case $wish in
     0) echo 0 ;;
@@ -43,7 +43,7 @@ choose_cuda() {
   esac
 }
 
-# Having seen no GPU is not remembered: the next set-up may see one.
+# Records the CUDA choice. Finding no GPU is not recorded, because the next set-up may run where there is one.
 remember_cuda() {
   mkdir -p "$LOCKSTEP_BUILD_DIR"
   if [ "$1" != 0 ] || [ -n "${LOCKSTEP_CUDA:-}" ]; then echo "$1" >"$LOCKSTEP_BUILD_DIR/cuda-version"; fi
@@ -60,7 +60,7 @@ remember_mpi() {
   echo "$LOCKSTEP_MPI" >"$LOCKSTEP_BUILD_DIR/mpi-source"
 }
 
-# For the CUDA version given, or for CPUs.
+# Creates the environment for the given CUDA version, or for CPUs if that is 0.
 create_environment() {
   local folder spec installer size=5 log=$LOCKSTEP_HOME/install.log
   folder=$(lockstep_environment "${1:-0}") spec=$folder.yml
@@ -78,7 +78,7 @@ create_environment() {
     local -x MAMBA_EXTRACT_THREADS=$LOCKSTEP_JOBS MAMBA_DOWNLOAD_THREADS=$LOCKSTEP_JOBS CONDA_DEFAULT_THREADS=$LOCKSTEP_JOBS
   fi
   say "creating $folder with $(basename "$installer") ($size GB; set LOCKSTEP_HOME to put it elsewhere)"
-  rm -rf "$folder" # what an interrupted attempt left
+  rm -rf "$folder" # Removes what an interrupted installation left.
   if [ "$(basename "$installer")" = micromamba ]; then
     MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$LOCKSTEP_HOME/mamba} \
       "$installer" create --yes --prefix "$folder" --file "$spec"

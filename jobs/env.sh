@@ -7,7 +7,7 @@ LOCKSTEP_ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]:-$0}")/..")
 LOCKSTEP_HOME=$(realpath -m "${LOCKSTEP_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/lockstep}")
 LOCKSTEP_BUILD_DIR=$(realpath -m "${LOCKSTEP_BUILD:-$LOCKSTEP_ROOT/build}")
 
-# Where set-up has noted its choices: with the build, or with what was installed from one.
+# The folder where jobs/setup.sh recorded its choices: the build folder, or the root of an installation.
 LOCKSTEP_CHOICES=$LOCKSTEP_BUILD_DIR
 if [ -e "$LOCKSTEP_ROOT/built-with" ]; then LOCKSTEP_CHOICES=$LOCKSTEP_ROOT; fi
 
@@ -21,7 +21,8 @@ lockstep_packages() {
     if grep -qsx system "$LOCKSTEP_CHOICES/mpi-source"; then grep -v openmpi; else cat; fi
 }
 
-# Named after its contents, so that a change never touches the libraries under a running job.
+# Prints the environment's folder. It is named after a hash of the package list, so that a changed list never alters the
+# libraries of a running job.
 lockstep_environment() { echo "$LOCKSTEP_HOME/env-$(lockstep_packages "$1" | sha256sum | cut -c1-12)"; }
 
 if [ -d "$LOCKSTEP_ROOT/bundled" ]; then
@@ -34,7 +35,8 @@ elif [ -e "$LOCKSTEP_ROOT/built-with" ]; then
   LOCKSTEP_ENV=$(realpath -e "$LOCKSTEP_PREFIX/env" 2>/dev/null || cat "$LOCKSTEP_ROOT/built-with")
   lockstep_path=$LOCKSTEP_PREFIX/bin${LOCKSTEP_ENV:+:$LOCKSTEP_ENV/bin}
 else
-  # What set-up chose for this build, so that login and compute nodes agree. Python is that of the CPU environment.
+  # Use what jobs/setup.sh chose for this build, so that login and compute nodes agree. Python comes from the CPU
+  # environment.
   LOCKSTEP_ENV=$(lockstep_environment "$(cat "$LOCKSTEP_BUILD_DIR/cuda-version" 2>/dev/null || echo 0)")
   lockstep_path=$LOCKSTEP_BUILD_DIR/bin:$LOCKSTEP_ENV/bin:$(lockstep_environment 0)/bin
 fi

@@ -3,7 +3,7 @@
 
 FASHION_SYSTEM_COPY=${LOCKSTEP_FASHION_DIR:-/usr/share/datasets/fashion-mnist}
 FASHION_URL=${LOCKSTEP_FASHION_URL:-https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion}
-# Of the unpacked files, because Debian compresses them anew.
+# Checksums of the uncompressed files, because Debian recompresses them.
 declare -A FASHION_SHA256=(
   ["train-images-idx3-ubyte.gz"]=c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888
   ["train-labels-idx1-ubyte.gz"]=bad3541b69d912435c50bb6ba87bec294ff4f6a2e1246121d8633921760443d9
@@ -22,7 +22,7 @@ holds_fashion_mnist() {
   done
 }
 
-# Unpacks Debian's package into $1. Package lists of our own make root unnecessary.
+# Unpacks Debian's package into $1. It keeps its own apt package lists, so that it does not need root.
 fetch_from_debian() (
   have apt-get && have dpkg-deb || return 1
   mkdir -p "$1/apt/lists/partial" && cd "$1/apt" || return 1

@@ -6,8 +6,8 @@
 # Trains each fold as a job of its own, in RUN/foldN; on GPUs if the job has any.
 #   sbatch [--array=0-4] --gpus-per-node=1 --cpus-per-gpu=12 jobs/folds.sbatch -f CONFIG -o RUN [KEY=VALUE ...]
 set -euo pipefail
-script=${BASH_SOURCE[0]} # SLURM runs a copy, but has the path on record.
-for _ in 1 2 3 4 5; do # The controller may be busy.
+script=${BASH_SOURCE[0]} # SLURM runs a copy of this script, but its job record has the original path.
+for _ in 1 2 3 4 5; do # Retry, because the SLURM controller may be busy.
   [ -e "${script%/*}/supervise.sh" ] ||
     script=$(scontrol show job "$SLURM_JOB_ID" | sed -n '0,/^ *Command=/s/^ *Command=\(.*\.sbatch\).*/\1/p') || sleep 5
 done

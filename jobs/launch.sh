@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Lays ranks out on the job's nodes.
+# Decides how many ranks run on each node, and builds the mpirun or srun command.
 
 gpus_per_node() {
   if [ -n "${SLURM_JOB_ID:-}" ]; then echo "${SLURM_GPUS_ON_NODE:-0}"; else count_gpus; fi
@@ -24,12 +24,13 @@ plan_ranks() {
   cpus_per_rank=$((cpus_per_rank > 0 ? cpus_per_rank : 1))
 }
 
-# choose_launcher RANKS: sets the array `launcher`, which fills one node after another as plan_ranks has it.
+# choose_launcher RANKS: sets the array `launcher` to a command that fills one node after another, with the layout from
+# plan_ranks.
 choose_launcher() {
   local visible
   visible=$(env -u OMP_NUM_THREADS nproc)
   if [ "$LOCKSTEP_LAUNCHER" = srun ] && [ -n "${SLURM_JOB_ID:-}" ]; then
-    # Not every SLURM passes --cpus-per-task on, or ends a step whose task has failed.
+    # Some SLURM versions do not pass --cpus-per-task on to srun, or do not end a step whose task has failed.
     launcher=(srun --mpi=pmix --nodes=$((($1 + ranks_per_node - 1) / ranks_per_node)) --ntasks="$1"
       --cpus-per-task="$cpus_per_rank" --cpu-bind=cores --kill-on-bad-exit)
     return
@@ -40,7 +41,7 @@ choose_launcher() {
   if [ "$visible" -le "$(cpus_per_node)" ] && [ $((ranks_per_node * cpus_per_rank)) -le "$visible" ]; then
     launcher+=(--map-by "ppr:$ranks_per_node:node:PE=$cpus_per_rank:HWTCPUS:OVERSUBSCRIBE")
   else
-    # The job is not confined to its CPUs, so binding would put it on those of another.
+    # The job is not confined to its own CPUs, so binding could put it on the CPUs of another job.
     launcher+=(--map-by "ppr:$ranks_per_node:node:OVERSUBSCRIBE" --bind-to none -x OMP_NUM_THREADS="$cpus_per_rank")
   fi
 }

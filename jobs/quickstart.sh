@@ -9,7 +9,7 @@ here=$(dirname "${BASH_SOURCE[0]}")
 . "$here/common.sh"
 . "$here/fashion_mnist.sh"
 
-# Left to itself, mpirun would bind each of two ranks to one core, however many there are.
+# By default, mpirun would bind each of two ranks to one core, however many cores there are.
 launch=(mpirun -np 2 --oversubscribe --bind-to none)
 
 if source=$(find_fashion_mnist); then
@@ -24,6 +24,6 @@ else
 fi
 
 say "training"
-if [ "$(count_gpus)" = 1 ]; then set -- train.transport=mpi "$@"; fi # The two ranks share it.
+if [ "$(count_gpus)" = 1 ]; then set -- train.transport=mpi "$@"; fi # The two ranks share the GPU.
 "${launch[@]}" trainer -f "$LOCKSTEP_ROOT/config/classification/fashion.yaml" -o runs/$name data.path=data/$name "$@"
 say "results are in runs/$name. To use trainer yourself: . $here/env.sh"

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 #SBATCH --job-name=lockstep-scaling
 #SBATCH --exclusive
-# Measures training on 1, 2, 4 ... ranks, up to all that the job has, and ends in a table and in FILE's plot (.svg).
+# Measures training throughput on 1, 2, 4 ... up to all ranks. Prints a table, and writes an SVG plot next to FILE.
 #   sbatch -N8 jobs/scaling.sbatch -f CONFIG --output FILE [bench.scaling=strong] [KEY=VALUE ...]
-#   LOCKSTEP_RANK_COUNTS  the counts to measure instead, as in "1 4 12"
+#   LOCKSTEP_RANK_COUNTS  the rank counts to measure instead, as in "1 4 12"
 set -euo pipefail
-script=${BASH_SOURCE[0]} # SLURM runs a copy, but has the path on record.
-for _ in 1 2 3 4 5; do # The controller may be busy.
+script=${BASH_SOURCE[0]} # SLURM runs a copy of this script, but its job record has the original path.
+for _ in 1 2 3 4 5; do # Retry, because the SLURM controller may be busy.
   [ -e "${script%/*}/supervise.sh" ] ||
     script=$(scontrol show job "$SLURM_JOB_ID" | sed -n '0,/^ *Command=/s/^ *Command=\(.*\.sbatch\).*/\1/p') || sleep 5
 done

@@ -2,7 +2,7 @@
 #SBATCH --job-name=lockstep-selftest
 #SBATCH --time=00:05:00
 # Checks collectives, graph replay and resume on your own allocation. Run jobs/setup.sh first.
-#   sbatch -N2 --gpus-per-node=4 --cpus-per-gpu=2 jobs/selftest.sbatch [KEY=VALUE ...]   one rank a GPU
+#   sbatch -N2 --gpus-per-node=4 --cpus-per-gpu=2 jobs/selftest.sbatch [KEY=VALUE ...]   one rank per GPU
 #   sbatch -N2 --ntasks-per-node=4 jobs/selftest.sbatch                                  on CPUs
 #   jobs/selftest.sbatch                                                                 here, without SLURM
 set -euo pipefail
@@ -19,7 +19,7 @@ have trainer || die "trainer is not built; run $here/setup.sh, with LOCKSTEP_CUD
 if [ -n "${SLURM_JOB_ID:-}" ]; then gpus=${SLURM_GPUS_ON_NODE:-0}; else gpus=$(count_gpus); fi
 if [ "$gpus" -gt 0 ]; then
   ranks=(--map-by "ppr:$gpus:node:oversubscribe")
-  [[ " $* " == *" train.device=cpu "* ]] || set -- train.transport=nccl "$@" # Even for one rank.
+  [[ " $* " == *" train.device=cpu "* ]] || set -- train.transport=nccl "$@" # Test NCCL even with one rank.
 else
   ranks=(-np "${SLURM_NTASKS:-$((2 * ${SLURM_JOB_NUM_NODES:-1}))}" --oversubscribe)
 fi

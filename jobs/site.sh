@@ -1,13 +1,13 @@
 # shellcheck shell=bash
-# Your cluster's settings, for all job scripts. jobs/env.sh reads this, and a variable that is set already wins.
+# Your cluster's settings, for all job scripts. jobs/env.sh reads this; variables that are already set take priority.
 
-# sbatch takes these from the environment, so they hold once you have sourced jobs/env.sh.
+# sbatch takes these from the environment, so they apply once you have sourced jobs/env.sh.
 # export SBATCH_ACCOUNT=myproject SBATCH_PARTITION=gpu SBATCH_GPUS_PER_NODE=4
 
-# Modules, and the network's settings.
+# Load modules and configure the network here.
 # export NCCL_SOCKET_IFNAME=ib0
 
 : "${LOCKSTEP_LAUNCHER:=mpirun}" # Or srun, where `srun --mpi=list` shows pmix.
-: "${LOCKSTEP_RANKS_PER_NODE:=}" # On CPUs, unless sbatch is told the tasks. By default one a NUMA node.
-: "${LOCKSTEP_RETRIES:=3}"       # How often a job that has crashed starts again.
-: "${LOCKSTEP_STAGE:=}"          # A folder on each node's own disk, such as "$TMPDIR", to train from.
+: "${LOCKSTEP_RANKS_PER_NODE:=}" # For CPU jobs, unless sbatch is given a task count. Default: one per NUMA node.
+: "${LOCKSTEP_RETRIES:=3}"       # How many times a crashed job is restarted.
+: "${LOCKSTEP_STAGE:=}"          # A folder on each node's local disk, such as "$TMPDIR", to copy the data to.

@@ -12,14 +12,14 @@ here=$(dirname "$script")
 . "$here/launch.sh"
 have trainer || die "trainer is not built; run $here/setup.sh, with LOCKSTEP_CUDA=1 for GPUs"
 
-# One field of SLURM's record of this job. Paths may hold spaces, and stand on lines of their own.
+# Prints one field of SLURM's record of this job. Paths may contain spaces, and are on lines of their own.
 job_field() {
   local value='[^ ]*'
   [[ $1 != Std* && $1 != JobName ]] || value='.*'
   scontrol show job "$job" 2>/dev/null | sed -n "s/^\(.* \)\{0,1\}$1=\($value\).*/\2/p" | sed 's/^(null)$//; q'
 }
 
-# The same request again, for a site that forbids requeueing.
+# Submits a new job with the same resources, for sites that forbid requeueing.
 resubmit() {
   local options=(--dependency="afterany:$job" --open-mode=append) pair value name card=
   for pair in job-name:JobName partition:Partition account:Account qos:QOS time:TimeLimit constraint:Features \
@@ -50,7 +50,7 @@ is_dropped() {
 
 start_again() {
   local state tries=0
-  # The controller may be busy. If it stays silent, what follows fails aloud.
+  # Retry, because the SLURM controller may be busy. If it never answers, the commands below report the error.
   until state=$(job_field JobState) && [ -n "$state" ] || [ $((++tries)) = 5 ]; do sleep 2; done
   state=${state:-RUNNING}
   if [ "$state" != RUNNING ] && ! is_dropped "$state"; then
@@ -65,7 +65,7 @@ start_again() {
   fi
 }
 
-# Runs the command, and sets `outcome` to the word that the trainer has recorded, if any.
+# Runs the command, and sets `outcome` to the status that the trainer recorded, if any.
 run_attempt() {
   local folder process ticks_since_end=0 shield=()
   folder=$(mktemp -d)
@@ -82,7 +82,7 @@ run_attempt() {
     fi
     # A launcher may wait for ever for a host that is gone.
     if grep -qs failed "$folder/outcome" && [ $((++ticks_since_end)) = 25 ]; then kill -KILL "$process" || true; fi
-    # When SLURM is ending the job, KILL follows TERM after 30 s, and this script has yet to start it again.
+    # When SLURM ends the job, KILL follows TERM after 30 s, and this script needs time to restart the job before then.
     if [ -n "$terminated_at" ] && [ $((SECONDS - terminated_at)) -ge 22 ]; then
       terminated_at=
       [ -z "$job" ] || [ "$(job_field JobState)" = RUNNING ] || kill -KILL "$process" || true
@@ -112,8 +112,8 @@ supervise() {
       rm -f "$crash_file"
       die "the job has crashed $crashes times, and LOCKSTEP_RETRIES is $LOCKSTEP_RETRIES"
     fi
-    # Counted beforehand, because a node that dies takes this script with it.
-    echo $((crashes + 1)) "$cuts" >"$crash_file" || say "crashes cannot be counted in $PWD, so none is retried"
+    # Count a crash in advance, because a node that dies takes this script with it.
+    echo $((crashes + 1)) "$cuts" >"$crash_file" || say "cannot count crashes in $PWD, so no crash is retried"
     SLURM_JOB_END_TIME=$(date -d "$(job_field EndTime)" +%s 2>/dev/null || echo "${SLURM_JOB_END_TIME:-0}")
     [ "$SLURM_JOB_END_TIME" -gt "$(date +%s)" ] || SLURM_JOB_END_TIME=0
     export SLURM_JOB_END_TIME
@@ -121,9 +121,9 @@ supervise() {
 
   say "$(date '+%F %T'): ${launcher[*]} trainer $*"
   run_attempt "${launcher[@]}" trainer "$@"
-  # Packing and staging cannot pause, but go on from what they have finished.
+  # Packing and staging cannot pause, but when restarted they keep the work that they have finished.
   if [[ -z $outcome && $signalled != no && $((++cuts)) -le $MOST_CUTS ]]; then outcome="cut short"; fi
-  say "$(date '+%F %T'): the attempt's outcome is '${outcome:-crashed}'"
+  say "$(date '+%F %T'): this launch's outcome is '${outcome:-crashed}'"
   local status=1 again=no
   case $outcome in
     finished) status=0 ;;

@@ -6,8 +6,8 @@
 # Trains on CPUs until the run is finished, through time limits, preemption and crashes.
 #   sbatch -N4 --time=12:00:00 [--ntasks-per-node=8] jobs/train_cpu.sbatch -f CONFIG -o RUN [KEY=VALUE ...]
 set -euo pipefail
-script=${BASH_SOURCE[0]} # SLURM runs a copy, but has the path on record.
-for _ in 1 2 3 4 5; do # The controller may be busy.
+script=${BASH_SOURCE[0]} # SLURM runs a copy of this script, but its job record has the original path.
+for _ in 1 2 3 4 5; do # Retry, because the SLURM controller may be busy.
   [ -e "${script%/*}/supervise.sh" ] ||
     script=$(scontrol show job "$SLURM_JOB_ID" | sed -n '0,/^ *Command=/s/^ *Command=\(.*\.sbatch\).*/\1/p') || sleep 5
 done

@@ -3,12 +3,12 @@
 #SBATCH --exclusive
 #SBATCH --signal=B:USR1@120
 #SBATCH --open-mode=append
-# Trains with one rank a GPU until the run is finished, through time limits, preemption and crashes. Ask for GPUs by
-# the node: a task that is confined to its own cannot reach those of its neighbours.
+# Trains with one rank per GPU until the run is finished, through time limits, preemption and crashes. Request GPUs
+# per node, not per task: a task that is confined to its own GPU cannot reach the other GPUs of its node.
 #   sbatch -N8 --time=12:00:00 [--gpus-per-node=4] jobs/train_gpu.sbatch -f CONFIG -o RUN [KEY=VALUE ...]
 set -euo pipefail
-script=${BASH_SOURCE[0]} # SLURM runs a copy, but has the path on record.
-for _ in 1 2 3 4 5; do # The controller may be busy.
+script=${BASH_SOURCE[0]} # SLURM runs a copy of this script, but its job record has the original path.
+for _ in 1 2 3 4 5; do # Retry, because the SLURM controller may be busy.
   [ -e "${script%/*}/supervise.sh" ] ||
     script=$(scontrol show job "$SLURM_JOB_ID" | sed -n '0,/^ *Command=/s/^ *Command=\(.*\.sbatch\).*/\1/p') || sleep 5
 done

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds for the GPU, tests and benchmarks it, and adds all that it finds to one file. It works in a checkout and in
-# an unpacked bundle. Without a GPU it rehearses on the CPU, and says so.
+# Builds for the GPU, runs the tests and benchmarks, and appends the results to one file. It works in a checkout and in
+# an unpacked bundle. Without a GPU it does a trial run on the CPU, and says so.
 #   test/gpu.sh [-o FILE] [STAGE ...]   default: gpu-results.txt, and all of: build test bench256 bench32
 # shellcheck disable=SC2329 # run_stage calls the stages by name.
 set -euo pipefail

@@ -6,7 +6,7 @@ namespace lockstep {
 
 constexpr Label kBench{"benchmark"};
 
-/// Each rank's value of some figures.
+/// Gathers named measurements from every rank, and gives their maximum, sum and mean.
 class AllRanks {
  public:
   /// Collective.

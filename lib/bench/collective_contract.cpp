@@ -19,7 +19,8 @@ struct Trial {
 
 std::optional<std::string> find_broken_promise(Communicator& comm, at::Device device) {
   const int64_t ranks = comm.size();
-  // All are in flight at once, and each input is computed just before, so that a missing wait on either side shows.
+  // All collectives are in flight at once, and each input is computed just before its call, to expose a missing
+  // synchronisation before or after a collective.
   std::vector<Trial> trials;
   for (const at::ScalarType type : {at::kFloat, at::kDouble, at::kLong}) {
     for (const int64_t size : {0, 1, 1021, (1 << 20) + 3}) {
@@ -30,7 +31,7 @@ std::optional<std::string> find_broken_promise(Communicator& comm, at::Device de
       // Small whole numbers, which add up exactly in any order.
       const at::Tensor base = at::arange(size, options.dtype(at::kLong)).remainder(251).to(type);
 
-      // A part of a larger buffer, as a bucket is; its neighbours must stay.
+      // Reduce a slice of a larger buffer, like a gradient bucket. The values around it must not change.
       const at::Tensor buffer = at::full({size + 2}, -1, options);
       const at::Tensor summed = buffer.clone();
       summed.narrow(0, 1, size).copy_(base * ranks + ranks * (ranks - 1) / 2);

@@ -7,8 +7,8 @@
 
 namespace lockstep {
 
-/// Collective. Puts `comm` through all that its interface promises, with tensors on `device` whose right results are
-/// known exactly. Returns what first went wrong on this rank.
+/// Tests every operation of `comm` with tensors on `device` whose correct results are known exactly. Collective.
+/// Returns a description of the first failure on this rank, if there is one.
 std::optional<std::string> find_broken_promise(Communicator& comm, at::Device device);
 
 }  // namespace lockstep

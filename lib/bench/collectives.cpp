@@ -18,7 +18,7 @@ struct Trial {
   double bus_factor = 1;
 };
 
-/// Of small whole numbers, which add up exactly in any order.
+/// Builds the inputs from small integers, which add up exactly in any order.
 Trial prepare(std::string_view kind, int64_t bytes, Communicator& comm, at::Device device) {
   const int ranks = comm.size();
   const int rank = comm.rank();
@@ -56,7 +56,7 @@ Json measure(const Trial& trial, int64_t most_rounds, World& world) {
   };
   const double first = time(1);
   const AllRanks wrong({{"wrong", trial.result.ne(trial.expected.round()).sum().item<int64_t>()}}, world.comm);
-  trial.result.zero_();  // Or repeated sums would overflow.
+  trial.result.zero_();  // Otherwise repeated sums would overflow.
   const double seconds = time(std::clamp<int64_t>(std::llround(kSecondsASize / first), 1, most_rounds));
   const double bandwidth = static_cast<double>(trial.result.nbytes()) / seconds;
   return {{"bytes", trial.result.nbytes()},

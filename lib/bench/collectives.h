@@ -6,8 +6,8 @@
 
 namespace lockstep {
 
-/// Times each kind of collective between the ranks' devices over a range of sizes, with the bandwidths of nccl-tests,
-/// and checks the values. "wrong_values" counts those that are not right. Collective.
+/// Times each kind of collective between the ranks' devices over a range of sizes, and checks the results. Bandwidths
+/// are defined as in nccl-tests, and "wrong_values" counts incorrect elements. Collective.
 Json bench_collectives(const BenchSettings& settings, World& world, Log& log);
 
 }  // namespace lockstep

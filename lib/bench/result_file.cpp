@@ -10,14 +10,15 @@
 namespace lockstep {
 namespace {
 
-/// Making a folder is atomic on every file system, where locks are not.
+/// A lock on the results file, held by creating a folder: mkdir is atomic on every file system, while file locks are
+/// not.
 class Turn {
  public:
   explicit Turn(const Path& file) {
     if (is_other(file)) return;
     const Path target = weakly_canonical(absolute(file));
     folder_ = target.parent_path() / fmt::format(".{}.turn", target.filename().string());
-    // A turn takes milliseconds, so one that lasts belongs to a job that has died.
+    // The lock is held for milliseconds, so one that lasts this long belongs to a job that has died.
     constexpr double kPatience = 20;
     std::error_code ignored;
     auto made = last_write_time(folder_, ignored);

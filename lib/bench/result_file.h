@@ -7,18 +7,18 @@
 
 namespace lockstep {
 
-/// One entry of a JSON file that gathers benchmark results: {SECTION: {"perfN": rate, "detailsN": {...}}} for N
+/// One entry of a JSON file that collects benchmark results: {SECTION: {"perfN": throughput, "detailsN": {...}}} for N
 /// ranks. The file's other contents are kept.
 class ResultEntry {
  public:
   ResultEntry(Path path, std::string section, int ranks);
 
-  /// Throws an InputError if the file cannot be read or written, or, unless `force`, if the entry is there and was
-  /// measured with other settings.
+  /// Throws an InputError if the file cannot be read or written. Unless `force` is set, also throws if the entry
+  /// already exists and was measured with other settings.
   void check(const RunSettings& job, bool force) const;
 
-  /// Safe while other jobs write to the file too. Unless `force`, it checks again. The entry's rate is the
-  /// "samples_per_second" of `measurements`, or else their "bus_bytes_per_second".
+  /// Writes the entry, safely even while other jobs write to the file. Unless `force` is set, it repeats check() first.
+  /// The throughput is the "samples_per_second" of `measurements`, or else its "bus_bytes_per_second".
   void write(const RunSettings& job, Json measurements, bool force = true) const;
 
  private:

@@ -9,7 +9,7 @@ namespace lockstep {
 
 struct BenchSettings {
   int64_t steps = 20;
-  int64_t warmup_steps = 5;  // A GPU captures its graph in the fourth.
+  int64_t warmup_steps = 5;  // On a GPU, the CUDA graph is captured in the fourth step.
   std::optional<int64_t> simulated_ranks;
   std::string scaling = "recipe";
   std::string trace;
@@ -17,17 +17,26 @@ struct BenchSettings {
   int64_t max_bytes = 64 << 20;
 
   void declare(Schema& schema) {
-    schema.add("bench.steps", steps, "Steps that are timed").within(1, 1e9);
-    schema.add("bench.warmup_steps", warmup_steps, "Steps before those, in `bench train`").within(0, 1e9);
+    schema.add("bench.steps", steps, "Number of timed steps; in `bench collectives`, the most repetitions of each size")
+        .within(1, 1e9);
+    schema.add("bench.warmup_steps", warmup_steps, "Number of untimed steps before `bench train` starts timing")
+        .within(0, 1e9);
     schema
         .add("bench.simulated_ranks", simulated_ranks,
-             "`bench data` reads as each of this many ranks would, one after another")
+             "Number of ranks that `bench data` simulates, reading each rank's samples in turn")
         .within(1, 1 << 20);
-    schema.add("bench.scaling", scaling, "weak: a micro-batch a rank; strong: the ranks share train.global_batch")
+    schema
+        .add("bench.scaling", scaling,
+             "Batch size across rank counts: recipe uses the configured batches, weak gives each rank one micro-batch, "
+             "strong divides train.global_batch among the ranks")
         .one_of({"recipe", "weak", "strong"});
-    schema.add("bench.trace", trace, "A file for a Chrome trace of all ranks, from `bench train`");
-    schema.add("bench.min_bytes", min_bytes, "The first size of `bench collectives`").within(4, 1 << 30);
-    schema.add("bench.max_bytes", max_bytes, "Sizes double up to this").within(4, 1 << 30);
+    schema.add("bench.trace", trace, "File to which `bench train` writes a Chrome trace of all ranks");
+    schema.add("bench.min_bytes", min_bytes, "Smallest message size in `bench collectives`, in bytes")
+        .within(4, 1 << 30);
+    schema
+        .add("bench.max_bytes", max_bytes,
+             "Largest message size in `bench collectives`, in bytes; sizes double from bench.min_bytes")
+        .within(4, 1 << 30);
   }
 };
 

@@ -13,7 +13,7 @@ Json profile_steps(std::span<const timeline::Interval> intervals, double host_wa
     seconds[interval.name] += interval.seconds;
     steps += std::string_view(interval.name) == "step" ? 1 : 0;
   }
-  // With NCCL only the scope sees the wait; on CPUs the host also waits for counts and batch norms.
+  // With NCCL, only the timeline scope sees the wait. On CPUs, the host also waits for counts and batch norms.
   const double communication = std::max(host_waited, seconds["waiting for gradients"]);
   return {{"data", seconds["data"] / steps},
           {"compute", std::max(0.0, seconds["step"] - seconds["data"] - communication - seconds["optimiser"]) / steps},
@@ -26,7 +26,7 @@ Json profile_buckets(std::span<const timeline::Interval> intervals) {
   std::vector<const timeline::Interval*> of_step;
   double data_seconds = 0;
   double steps = 0;
-  for (const timeline::Interval& interval : intervals) {  // In the order of their ends.
+  for (const timeline::Interval& interval : intervals) {  // Intervals are ordered by their end times.
     const std::string_view name = interval.name;
     if (name == "bucket") of_step.push_back(&interval);
     if (name == "data") data_seconds += interval.seconds;

@@ -7,14 +7,15 @@
 
 namespace lockstep {
 
-/// One rank's mean step: the seconds of "data", "compute", "communication" that no computing hides, and "optimiser".
-/// `host_waited` is what the host has waited for other ranks in all.
+/// Returns one rank's mean seconds per step for "data", "compute", "optimiser", and the "communication" that is not
+/// overlapped with computation. `host_waited` is the total time that the host waited for other ranks.
 Json profile_steps(std::span<const timeline::Interval> intervals, double host_waited);
 
-/// Each gradient bucket's "bytes", and its mean "ready_seconds" after the step had its data.
+/// Returns each gradient bucket's "bytes", and "ready_seconds": the mean time from when the step had its data until the
+/// bucket was ready.
 Json profile_buckets(std::span<const timeline::Interval> intervals);
 
-/// Collective. Rank 0 writes all ranks' intervals in the format of Chrome's and Perfetto's viewers.
+/// Gathers all ranks' intervals, which rank 0 writes as a trace for Chrome's or Perfetto's viewer. Collective.
 void write_trace(const Path& path, std::span<const timeline::Interval> intervals, World& world);
 
 }  // namespace lockstep

@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-/// The hardware of rank 0, the size of the job, and the versions of all that a measurement depends on.
+/// Describes rank 0's hardware, the size of the job, and the versions of the software that a measurement depends on.
 Json describe_system(const World& world);
 
 }  // namespace lockstep

@@ -8,14 +8,14 @@
 
 namespace lockstep {
 
-// Both are collective and return all ranks' measurements. They call `before_timing` once the job's
-// settings are resolved.
+// Both benchmarks are collective and return all ranks' measurements. They call `before_timing` once the job's settings
+// are resolved.
 
-/// Real training steps, loading included, without validation, logs or checkpoints.
+/// Times real training steps, including data loading but without validation, logging or checkpoints.
 Json bench_training(RunSettings& job, const BenchSettings& settings, World& world, Log& log,
                     const std::function<void()>& before_timing);
 
-/// The loader with the family's training transforms, and the reader alone.
+/// Times the data loader with the family's training transforms, and the shard reader on its own.
 Json bench_data(RunSettings& job, const BenchSettings& settings, World& world, Log& log,
                 const std::function<void()>& before_timing);
 

@@ -7,14 +7,14 @@
 namespace lockstep::doctor {
 
 struct Request {
-  bool trains = false;  ///< Also take some of the job's steps.
-  double minutes = 0;   ///< Of computing, to see throttling.
-  Path folder = ".";    ///< For the storage probe, if the job has no packed data.
+  bool trains = false;  ///< Also time some of the job's training steps.
+  double minutes = 0;   ///< How long to run the compute probe, to detect throttling.
+  Path folder = ".";    ///< Where the storage probe writes, if the job has no packed data.
   Json baseline;
 };
 
-/// Measures the launch and the hardware, prints what it finds, and returns it all; docs/benchmarking.md has the fields.
-/// Collective.
+/// Measures the launch and the hardware, prints the findings, and returns the full report, whose fields are described
+/// in docs/benchmarking.md. Collective.
 Json examine(const Request& request, RunSettings& job, const BenchSettings& settings, World& world, Log& log);
 
 }  // namespace lockstep::doctor

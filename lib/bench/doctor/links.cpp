@@ -10,9 +10,9 @@
 namespace lockstep::doctor {
 namespace {
 
-constexpr int kMostRounds = 7;  // All pairs of eight, and enough elsewhere to tell a bad host from a bad link.
+constexpr int kMostRounds = 7;  // Covers all pairs of 8 ranks; with more, still tells a bad host from a bad link.
 
-/// As in a tournament: one stays and the others go round. Negative for a rest.
+/// Returns the partner of `rank` in a round-robin tournament, or a negative number if it sits this round out.
 int partner_in(const std::vector<int>& group, int rank, int round) {
   const auto place = static_cast<int>(std::ranges::find(group, rank) - group.begin());
   const auto size = static_cast<int>(group.size());
@@ -23,7 +23,7 @@ int partner_in(const std::vector<int>& group, int rank, int round) {
   return other < size ? group[other] : -1;
 }
 
-/// Collective. Null on a rank that rests.
+/// Measures the link to `partner`. Collective. Returns null on a rank without a partner.
 Json measure_round(int partner, bool crosses_hosts, World& world) {
   constexpr int64_t kMostBytes = 32 << 20;
   constexpr double kLongEnough = 0.1;
@@ -39,7 +39,7 @@ Json measure_round(int partner, bool crosses_hosts, World& world) {
         return std::vector<Transfer>(partner < 0 ? 0 : 1, {partner, values});
       };
       world.devices.comm().exchange(with_partner(sent), with_partner(received), kBench).wait();
-      // A fast link takes less than one of the sleeps of wait_until_idle().
+      // Spin here, because a fast link takes less time than one sleep of wait_until_idle().
       const Event arrived = device.is_gpu() ? Event(device.compute_stream()) : Event();
       while (!arrived.has_passed()) std::this_thread::yield();
       best = std::min(best, stopwatch.seconds());

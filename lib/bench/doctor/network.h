@@ -1,6 +1,6 @@
 #pragma once
 
-// What Linux says of this process's network. Asking the kernel works for any MPI and for NCCL alike.
+// Queries Linux about this process's network use. Asking the kernel works for any MPI and for NCCL alike.
 
 #include <cstdint>
 #include <map>
@@ -9,10 +9,10 @@
 
 namespace lockstep::doctor {
 
-/// What this process's open TCP connections have received, by interface.
+/// Returns the bytes received by this process's open TCP connections, for each network interface.
 std::map<std::string, int64_t> tcp_bytes_received();
 
-/// 0 if the driver does not say.
+/// Returns the nominal speed of a network interface, or 0 if its driver does not report one.
 double rated_bytes_per_second(const std::string& interface);
 
 /// The adapters for InfiniBand, RoCE or Omni-Path that have an active port.

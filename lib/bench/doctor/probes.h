@@ -1,22 +1,24 @@
 #pragma once
 
-// The doctor's measurements. All are collective, and return those of all ranks.
+// The measurements of `trainer doctor`. All are collective, and return the results of all ranks.
 
 #include "lib/comm/world.h"
 
 namespace lockstep::doctor {
 
-/// For each rank, multiplying matrices at the same time: "flop_per_second", the same over its first and last tenth
-/// ("early", "late"), and "cpu_share", the part of its threads' time in which the system let them run.
+/// Multiplies matrices on all ranks at the same time. Returns for each rank "flop_per_second", the same figure over the
+/// first and last tenth of the time ("early", "late"), and "cpu_share", the fraction of time its threads were
+/// scheduled.
 Json probe_compute(double seconds, int threads, World& world);
 
-/// For pairs of ranks, sending both ways at once: "ranks", "crosses_hosts", "bytes_per_second" each way,
-/// "latency_seconds", "transport", and for sockets their interface's "rated_bytes_per_second", or 0. Within a host each
-/// rank meets a few others; between hosts the first ranks do. Pairs that share no rank go at the same time.
+/// Sends data in both directions between pairs of ranks. Returns for each pair "ranks", "crosses_hosts",
+/// "bytes_per_second" in each direction, "latency_seconds", "transport", and "rated_bytes_per_second" (the interface's
+/// nominal speed for sockets, otherwise 0). Within a host each rank is paired with a few others; between hosts, only
+/// the first rank of each host takes part. Pairs that share no rank are measured at the same time.
 Json probe_links(World& world);
 
-/// For each host, past the page cache: "rank", "read_bytes_per_second" from `files`, or without any from a file that it
-/// writes to `folder` and removes, then with "write_bytes_per_second".
+/// Measures storage from each host, bypassing the page cache. Returns for each host "rank" and "read_bytes_per_second"
+/// for `files`. If `files` is empty, it uses a temporary file in `folder` and also returns "write_bytes_per_second".
 Json probe_storage(const std::vector<Path>& files, const Path& folder, World& world);
 
 }  // namespace lockstep::doctor

@@ -12,7 +12,7 @@ namespace {
 
 constexpr double kSeconds = 2;
 
-/// Direct reads need the alignment.
+/// A buffer with the alignment that O_DIRECT needs.
 struct alignas(4096) Block {
   std::array<uint8_t, 4 << 20> bytes;
 };
@@ -33,7 +33,7 @@ double read_rate(std::span<const Path> files, Block& block) {
 
 Json rates_of_own_file(const Path& folder, Block& block) {
   constexpr int kMostBlocks = 32;
-  Random random(1);  // So that a file system cannot compress it.
+  Random random(1);  // Random data, so that the file system cannot compress it.
   std::ranges::generate(block.bytes, [&] { return random.below(256); });
   AtomicFile never_committed(folder / ("doctor-" + host_name()));
   const Stopwatch stopwatch;
@@ -55,7 +55,7 @@ Json probe_storage(const std::vector<Path>& files, const Path& folder, World& wo
   barrier(world.comm, kBench);
   if (world.topology.local_rank(world.comm.rank()) == 0) {
     const auto block = std::make_unique<Block>();
-    std::vector<Path> in_turn = files;  // Each host begins elsewhere, or they would read the server's cache.
+    std::vector<Path> in_turn = files;  // Each host starts at a different file, to avoid the server's cache.
     const int64_t first = std::ssize(files) * world.comm.rank() / world.comm.size();
     std::ranges::rotate(in_turn, in_turn.begin() + first);
     mine =

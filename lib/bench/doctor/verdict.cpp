@@ -8,7 +8,8 @@
 namespace lockstep::doctor {
 namespace {
 
-// Shares of the typical value. Sound machines vary by a fifth in computing, and by more on links and disks.
+// Thresholds, as fractions of the typical value. Healthy machines vary by a fifth in compute speed, and by more on
+// links and disks.
 constexpr double kSlowCompute = 0.7;
 constexpr double kSlowLink = 0.5;
 constexpr double kSlowStorage = 0.4;
@@ -45,24 +46,27 @@ class Judge {
       const double share = rank["flop_per_second"].get<double>() / typical("flop_per_second");
       const double late = rank["late"].get<double>() / rank["early"].get<double>();
       if (rank["is_right"] == false)
-        add(rank, "compute", "{} multiplies matrices wrongly; take it out of service", who);
+        add(rank, "compute", "{} gets wrong results from matrix multiplication; take it out of service", who);
       if (rank["cpu_share"] < kSlowCompute) {
         add(rank, "compute",
             "{} gets only {:.0f}% of its cores' time: something else runs on CPUs {}, or a quota holds it back", who,
             100 * rank["cpu_share"].get<double>(), rank["cpus"].get<std::string>());
       } else if (share < kSlowCompute) {
         add(rank, "compute",
-            "{} computes at {:.0f}% of the typical rate; check its clock rate, its cooling and its share of the cores",
+            "{} computes at {:.0f}% of the typical speed; check its clock frequency, its cooling and its share of the "
+            "cores",
             who, 100 * share);
       }
       if (report_["minutes"] > 0 && late < kThrottled)
         add(rank, "throttling",
-            "{} has slowed to {:.0f}% of its first rate under load; check its cooling and power cap", who, 100 * late);
+            "{} has slowed to {:.0f}% of its initial speed under load; check its cooling and power cap", who,
+            100 * late);
     }
   }
 
   void links() {
-    std::map<int, std::pair<int, int>> slow_and_all;  // By rank.
+    // For each rank: its slow links, and all its links, to other hosts.
+    std::map<int, std::pair<int, int>> slow_and_all;
     for (Json& link : report_["links"]) {
       const bool across = link["crosses_hosts"];
       const double rate = link["bytes_per_second"];
@@ -75,7 +79,7 @@ class Judge {
       } else if (across && rate < kShareOfRated * rated) {
         add(link, "link", "{}, though its interface is rated for {}", what, format_bandwidth(rated));
       } else if (across && rate < kSlowestNetwork) {
-        add(link, "link", "{}, less than gigabit Ethernet does", what);
+        add(link, "link", "{}, which is slower than gigabit Ethernet", what);
       }
       for (const int rank : link["ranks"]) {
         slow_and_all[rank].first += across && rate < kSlowLink * usual ? 1 : 0;
@@ -96,8 +100,7 @@ class Judge {
       if (link["crosses_hosts"] == false || adapters.empty() || !transport.starts_with("TCP")) continue;
       add(link, "transport",
           "the hosts talk over {}, though {} has RDMA hardware ({}); use an MPI with UCX or libfabric, and for NCCL "
-          "see what "
-          "NCCL_DEBUG=INFO says of NET/IB",
+          "check the NET/IB lines that NCCL_DEBUG=INFO prints",
           transport, name_of(link["ranks"][0]), fmt::join(adapters.get<std::vector<std::string>>(), ", "));
       return;
     }
@@ -127,10 +130,10 @@ class Judge {
       double least_share;
     };
     for (const auto& [key, name, least_share] :
-         {Figure{"flop_per_second", "a rank's compute rate", kSlowCompute},
+         {Figure{"flop_per_second", "a rank's compute speed", kSlowCompute},
           Figure{"within_host_bytes_per_second", "the bandwidth within a host", kSlowLink},
           Figure{"between_hosts_bytes_per_second", "the bandwidth between hosts", kSlowLink},
-          Figure{"read_bytes_per_second", "the rate of reading", kSlowStorage}}) {
+          Figure{"read_bytes_per_second", "the read bandwidth of the storage", kSlowStorage}}) {
       const double before = baseline.at("typical").value(key, 0.0);
       if (Json unmarked; typical(key) > 0 && typical(key) < least_share * before)
         add(unmarked, "baseline", "{} is {:.0f}% of the baseline's", name, 100 * typical(key) / before);

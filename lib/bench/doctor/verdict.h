@@ -7,14 +7,14 @@
 
 namespace lockstep::doctor {
 
-/// The upper one, so that of two the slower is the outlier. 0 of none.
+/// Returns the upper median, so that the slower of two values is the outlier. Returns 0 if there are no values.
 double median(std::vector<double> values);
 
-/// "1.25 GB/s"
+/// Formats a bandwidth, as in "1.25 GB/s".
 std::string format_bandwidth(double bytes_per_second);
 
-/// Adds "typical", the medians, and "findings", each a "kind" and a "message", to the doctor's `report`, and sets
-/// "is_outlier" in the entries at fault. `baseline` is an earlier report, or null.
+/// Analyses the doctor's `report`. Adds "typical" (the medians) and "findings" (each with a "kind" and a "message"),
+/// and sets "is_outlier" in the entries at fault. `baseline` is an earlier report to compare with, or null.
 void judge(Json& report, const Json& baseline);
 
 }  // namespace lockstep::doctor
