@@ -1,11 +1,13 @@
 #include <fmt/ranges.h>
 
+#include "app/compat/reference_modes.h"
 #include "app/configuration.h"
 #include "lib/bench/collectives.h"
 #include "lib/bench/result_file.h"
 #include "lib/bench/throughput.h"
 #include "lib/device/cpu.h"
 #include "lib/report/scaling.h"
+#include "lib/train/threads.h"
 
 namespace lockstep {
 namespace {
@@ -41,35 +43,33 @@ ExitStatus run_bench(const Arguments& arguments, const Context& context) {
 
   if (const auto trace = arguments.get("trace")) words.push_back("bench.trace=" + *trace);
   const Configuration given(arguments, words, world.comm, context.families);
-  if (!given.bench.trace.empty() && kind != "train") bad_input("a trace is of trainer bench train alone");
+  if (!given.bench.trace.empty() && kind != "train") bad_input("only trainer bench train can write a trace");
   if (!given.bench.trace.empty() && world.comm.is_root()) check_json_output(given.bench.trace);
-  RunSettings job(given.job, context.families);
-  if (job.data.path.empty() && job.data.source.kind.empty()) job.data.path = DataSettings::kSynthetic;
-  const std::string model = job.family->model_name();
-  const bool is_inception = kind == "train" && model == "inception_v3";
+  RunSettings settings(given.with_default_data(), context.families);
+  const std::string model = settings.family->model_name();
   std::optional<ResultEntry> entry;
   if (const auto output = arguments.get("output"); output && world.comm.is_root()) {
-    // The reference script's key, which scripts that read its files look for.
-    entry.emplace(*output, is_inception ? "inceptionv3" : (kind == "train" ? model : kind), world.comm.size());
+    entry.emplace(*output, kind == "train" ? reference_result_key(model) : kind, world.comm.size());
   }
   const auto check_entry = [&] {
-    if (entry) entry->check(job, arguments.has("force"));
+    if (entry) entry->check(settings, arguments.has("force"));
   };
 
   Json measurements;
   if (kind == "collectives") {
     check_entry();
-    world.watch(job.train.deadlines());
-    world.devices.open(job.train.where, world.topology, world.alarm);
-    prepare_cpu(job.compute_threads(world));
+    world.watch(settings.train.deadlines());
+    world.devices.open(settings.train.where, world.topology, world.alarm);
+    prepare_cpu(compute_threads(settings, world));
     measurements = bench_collectives(given.bench, world, context.log);
     if (measurements["wrong_values"] != 0)
       fail("{} values came out wrong; do not train on these hosts", to_text(measurements["wrong_values"]));
   } else {
-    measurements = (kind == "train" ? bench_training : bench_data)(job, given.bench, world, context.log, check_entry);
+    measurements =
+        (kind == "train" ? bench_training : bench_data)(settings, given.bench, world, context.log, check_entry);
   }
-  if (is_inception) measurements["network"] = "torchvision's Inception-v3, which is not the reference script's";
-  if (entry) entry->write(job, measurements, arguments.has("force"));
+  if (kind == "train") note_reference_difference(model, measurements);
+  if (entry) entry->write(settings, measurements, arguments.has("force"));
   return ExitStatus::finished;
 }
 
@@ -78,7 +78,7 @@ ExitStatus run_bench(const Arguments& arguments, const Context& context) {
 Command bench_command() {
   return {
       "bench",
-      "Measure training steps, the loader or the collectives, or show how results scale",
+      "Measure the throughput of training, data loading or collectives, or tabulate scaling",
       "[train|data|collectives] [-f CONFIG] [--output FILE] [KEY=VALUE ...]\n       trainer bench table FILE [--plot "
       "FILE.svg]",
       "Example: mpirun -np 2 trainer bench -f config/classification/resnet50.yaml data.path=synthetic bench.steps=10",
@@ -86,7 +86,7 @@ Command bench_command() {
        {"output", "FILE", "Add the result to this JSON file"},
        {"force", "", "Replace a result that was measured with other settings"},
        {"trace", "FILE", "Write a Chrome trace of all ranks' steps"},
-       {"plot", "FILE.svg", "With table, also draw the efficiency"}},
+       {"plot", "FILE.svg", "With `table`, also draw the scaling efficiency into this SVG file"}},
       run_bench};
 }
 

@@ -20,6 +20,19 @@ const std::string& Arguments::require(const std::string& flag) const {
   return flags.at(flag);
 }
 
+PathsAndSettings separate_paths_and_settings(const std::vector<std::string>& words) {
+  PathsAndSettings separated;
+  for (const std::string& word : words) {
+    // A long list of values is no valid file name, and asking for it must not throw.
+    if (std::error_code ignored; word.find('=') < word.find('/') && !exists(Path(word), ignored)) {
+      separated.assignments.push_back(word);
+    } else {
+      separated.paths.emplace_back(word);
+    }
+  }
+  return separated;
+}
+
 Arguments Command::parse(const std::vector<std::string>& arguments) const {
   options::options_description known;
   known.add_options()("help,h", "");

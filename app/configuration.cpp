@@ -1,5 +1,7 @@
 #include "app/configuration.h"
 
+#include "lib/train/settings.h"
+
 namespace lockstep {
 
 Configuration::Configuration(const Arguments& arguments, const std::vector<std::string>& assignments,
@@ -14,7 +16,7 @@ Configuration::Configuration(const Arguments& arguments, const std::vector<std::
   }
   if (translation) job = translation->config;
   const Config overrides = parse_overrides(assignments);
-  // Steps replace epochs, but those of the file must not silence epochs that the user has just typed.
+  // Steps take precedence over epochs, but the file's steps must not override epochs from the command line.
   if (overrides.contains("train.epochs")) job.erase("train.steps");
   if (overrides.contains("schedule.warmup_epochs")) job.erase("schedule.warmup_steps");
   job = overlay(job, overrides);
@@ -27,6 +29,14 @@ Configuration::Configuration(const Arguments& arguments, const std::vector<std::
   Schema schema;
   bench.declare(schema);
   schema.apply(of_bench);
+}
+
+Config Configuration::with_default_data() const {
+  const auto is_set = [&](const char* key) {
+    return job.contains(key) && !job.at(key).items.empty() && !job.at(key).items[0].empty();
+  };
+  if (is_set("data.path") || is_set("data.source.kind")) return job;
+  return overlay(job, parse_overrides({fmt::format("data.path={}", DataSettings::kSynthetic)}));
 }
 
 }  // namespace lockstep

@@ -22,8 +22,7 @@ ExitStatus run_doctor(const Arguments& arguments, const Context& context) {
   }
 
   const Configuration given(arguments, arguments.words, world.comm, context.families);
-  RunSettings job(given.job, context.families);
-  if (job.data.path.empty() && job.data.source.kind.empty()) job.data.path = DataSettings::kSynthetic;
+  RunSettings job(given.with_default_data(), context.families);
   const Json report = doctor::examine(request, job, given.bench, world, context.log);
   if (json) write_json(*json, report);
   return report["healthy"] == true ? ExitStatus::finished : ExitStatus::failed;
@@ -36,13 +35,14 @@ Command doctor_command() {
       "doctor",
       "Check the launch and the hardware, and name what is slow",
       "[-f CONFIG] [--json FILE] [--baseline FILE] [--minutes N] [KEY=VALUE ...]",
-      "With -f it reads that recipe's data and takes some of its steps. Exit status: 0 if nothing stands out, else 1.\n"
+      "With -f, the doctor also reads the recipe's data and times some training steps.\n"
+      "Exit status: 0 if nothing stands out, else 1.\n"
       "Example: mpirun -np 2 trainer doctor --json healthy.json",
       {config_flag(),
-       {"json", "FILE", "Also write all measurements there"},
-       {"baseline", "FILE", "Compare with the --json of a launch that was sound"},
-       {"minutes", "N", "Compute for this long, to see throttling"},
-       {"dir", "DIR", "Where to measure storage, without packed data (default: here)"}},
+       {"json", "FILE", "Also write all measurements to this JSON file"},
+       {"baseline", "FILE", "Compare with the --json file of an earlier, healthy launch"},
+       {"minutes", "N", "Run the compute test for this many minutes, to reveal thermal throttling"},
+       {"dir", "DIR", "The folder whose storage is measured if no packed data is named (default: the current folder)"}},
       run_doctor};
 }
 

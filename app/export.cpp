@@ -37,12 +37,12 @@ ExitStatus run_export(const Arguments& arguments, const Context& context) {
 
 Command export_command() {
   return {"export",
-          "Write a checkpoint's weights alone, for Python",
+          "Write a checkpoint's weights as a state dict for PyTorch",
           "--ckpt FILE -o FILE",
           "Example: trainer export --ckpt runs/resnet50/checkpoints/best.safetensors -o resnet50.pth",
-          {{"ckpt", "FILE", "The checkpoint"},
-           {"output", "FILE", "A .safetensors file, or a .pth for torch.load", 'o'},
-           {"force", "", "Replace a file that is there"}},
+          {{"ckpt", "FILE", "The checkpoint to export"},
+           {"output", "FILE", "The file to write: .safetensors, or .pth for torch.load", 'o'},
+           {"force", "", "Replace the output file if it exists"}},
           run_export};
 }
 

@@ -12,11 +12,11 @@ struct Prediction {
   std::vector<Path> outputs;
 };
 
-/// The files of a folder keep their places under the output folder.
+/// The outputs of a folder's files keep their relative paths under the output folder.
 std::vector<Prediction> list_predictions(const std::vector<Path>& inputs, const Path& folder,
                                          const TrainedModel& trained) {
   std::vector<Prediction> predictions;
-  std::set<Path> channels;  // Each file of a sample that has several stands for all of them.
+  std::set<Path> channels;  // A sample with a file for each channel is listed only once.
   const auto add = [&](const Path& input, const Path& name) {
     const PredictionFiles files = trained.loops[0]->prediction_files(input);
     if (files.inputs.empty()) return false;
@@ -61,16 +61,7 @@ ExitStatus run_predict(const Arguments& arguments, const Context& context) {
   constexpr Label kPredicting{"predicting"};
   Communicator& comm = context.world.comm;
   const Path folder = arguments.require("output-dir");
-  std::vector<std::string> assignments;
-  std::vector<Path> inputs;
-  for (const std::string& word : arguments.words) {
-    const size_t equals = word.find('=');
-    if (equals < word.find('/') && !exists(Path(word))) {
-      assignments.push_back(word);
-    } else {
-      inputs.emplace_back(word);
-    }
-  }
+  const auto [inputs, assignments] = separate_paths_and_settings(arguments.words);
   if (inputs.empty()) bad_input("trainer predict needs files or folders to predict; --help shows an example");
 
   const TrainedModel trained(arguments, assignments, context);
@@ -78,7 +69,7 @@ ExitStatus run_predict(const Arguments& arguments, const Context& context) {
   if (comm.is_root()) check_outputs(predictions, arguments.has("force"));
   barrier(comm, kPredicting);
 
-  // A file for each rank at a time, so that rank 0 can report them in order.
+  // Each rank predicts one file at a time, so that rank 0 can report them in order.
   for (size_t mine = comm.rank(); mine - comm.rank() < predictions.size(); mine += comm.size()) {
     std::string line;
     if (mine < predictions.size()) {
@@ -98,13 +89,14 @@ ExitStatus run_predict(const Arguments& arguments, const Context& context) {
 
 Command predict_command() {
   return {"predict",
-          "Apply a checkpoint to files, or to all that folders hold",
+          "Run a trained model on files, or on all suitable files in folders",
           "--ckpt FILE INPUT... -o DIR [KEY=VALUE ...]",
           "Example: mpirun -np 2 trainer predict --ckpt runs/small/checkpoints/best.safetensors photos -o predictions",
-          {{"ckpt", "FILE", "A checkpoint, or weights; for volumes, several are averaged", 0, /*repeats=*/true},
-           {"output-dir", "DIR", "Where the results go, named after the inputs", 'o'},
+          {{"ckpt", "FILE", "A checkpoint or a file of weights; for volumes, repeat the flag to average several models",
+            0, /*repeats=*/true},
+           {"output-dir", "DIR", "The folder for the predictions, which are named after the inputs", 'o'},
            config_flag(),
-           {"force", "", "Replace results that are there"}},
+           {"force", "", "Replace predictions that already exist"}},
           run_predict};
 }
 

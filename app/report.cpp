@@ -11,7 +11,7 @@
 namespace lockstep {
 namespace {
 
-/// The folder itself, or else the runs directly in it, as folds are.
+/// The folder itself if it is a run, and otherwise the runs directly in it, such as the folds of a cross-validation.
 std::vector<Path> find_runs(const Path& folder) {
   std::vector<Path> runs;
   for (const auto& entry : list_folder(folder)) {
@@ -29,7 +29,7 @@ std::string as_png(const Image& image, const Path& scratch) {
   return bytes;
 }
 
-/// Of validation samples, with the best checkpoint.
+/// Draws the best checkpoint's predictions for the first validation samples.
 void add_pictures(RunRecord& run, const RunPaths& paths, int64_t count, std::vector<std::string> assignments,
                   const Context& context) try {
   assignments.emplace_back("train.device=cpu");
@@ -59,16 +59,14 @@ ExitStatus run_report(const Arguments& arguments, const Context& context) {
   const int64_t pictures = parse_integer(arguments.get("pictures").value_or("6")).value_or(-1);
   if (pictures < 0) bad_input("--pictures is '{}', but must be a whole number", arguments.require("pictures"));
 
-  std::vector<std::string> assignments;
+  const auto [paths, assignments] = separate_paths_and_settings(arguments.words);
   std::vector<RunRecord> runs;
   std::vector<Scaling> scalings;
-  for (const std::string& word : arguments.words) {
-    if (is_directory(Path(word))) {
-      std::ranges::transform(find_runs(word), std::back_inserter(runs), RunRecord::read);
-    } else if (!exists(Path(word)) && word.find('=') != std::string::npos) {
-      assignments.push_back(word);
+  for (const Path& path : paths) {
+    if (is_directory(path)) {
+      std::ranges::transform(find_runs(path), std::back_inserter(runs), RunRecord::read);
     } else {
-      std::ranges::move(Scaling::read(word), std::back_inserter(scalings));
+      std::ranges::move(Scaling::read(path), std::back_inserter(scalings));
     }
   }
   if (runs.empty() && scalings.empty()) bad_input("trainer report needs a run folder or a file of benchmark results");
@@ -76,7 +74,7 @@ ExitStatus run_report(const Arguments& arguments, const Context& context) {
     if (pictures > 0) add_pictures(run, {run.name}, pictures, assignments, context);
   }
   write_atomically(output, make_page(runs, scalings));
-  context.log.info("wrote {}, of {}", output.string(), format_count(std::ssize(runs), "run"));
+  context.log.info("wrote {}, with {}", output.string(), format_count(std::ssize(runs), "run"));
   return ExitStatus::finished;
 }
 
@@ -86,10 +84,11 @@ Command report_command() {
   return {"report",
           "Write one HTML page of runs and benchmark results",
           "RUN... [RESULTS.json ...] [-o FILE] [KEY=VALUE ...]",
-          "A RUN may also be a folder of runs; folds are pooled. data.path=DATA says where the data is now.\n"
+          "A RUN may also be a folder of runs, and the metrics of cross-validation folds are pooled.\n"
+          "If the data has moved since training, add data.path=DATA.\n"
           "Example: trainer report runs/fashion runs/longer results.json -o report.html",
-          {{"output", "FILE", "The page (default: report.html)", 'o'},
-           {"pictures", "N", "Predictions to draw for each run (default: 6)"}},
+          {{"output", "FILE", "The HTML file to write (default: report.html)", 'o'},
+           {"pictures", "N", "The number of predictions to draw for each run (default: 6)"}},
           run_report};
 }
 

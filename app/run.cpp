@@ -17,7 +17,7 @@ std::string overview(const std::vector<Command>& commands) {
   for (const Command& command : commands) text += fmt::format("  {:9} {}\n", command.name, command.summary);
   return text +
          "\nWithout a command it trains: trainer -f CONFIG [-o RUN] [KEY=VALUE ...]\n"
-         "`trainer COMMAND --help` says more, and `trainer --version` names the build.";
+         "`trainer COMMAND --help` describes a command, and `trainer --version` describes the build.";
 }
 
 bool is_flag_or_setting(std::string_view word) { return word.starts_with('-') || word.find('=') != std::string::npos; }

@@ -4,7 +4,8 @@
 
 namespace lockstep {
 
-/// The whole program for these families, from starting MPI to its exit status. The first family is the default.
+/// Runs the command line with these families, from starting MPI to returning the exit status. The first family is the
+/// default.
 int run(int argc, char** argv, Families families);
 
 }  // namespace lockstep

@@ -38,13 +38,13 @@ ExitStatus run_self_test(const Arguments& arguments, const Context& context) {
 
 Command self_test_command() {
   return {"selftest",
-          "Check collectives, graph replay, resume and precisions on this allocation",
+          "Check collectives, CUDA graphs, resuming and each precision on these ranks",
           "-f CONFIG [-o DIR] [--json FILE] [KEY=VALUE ...]",
           "Exit status: 0 if no check failed, else 1.\n"
           "Example: mpirun -np 4 trainer selftest -f config/selftest.yaml",
           {config_flag(),
-           {"output-dir", "DIR", "Where to make its scratch folder (default: here)", 'o'},
-           {"json", "FILE", "Also write the results there"}},
+           {"output-dir", "DIR", "Where to create the scratch folder (default: the current folder)", 'o'},
+           {"json", "FILE", "Also write the results to this JSON file"}},
           run_self_test};
 }
 

@@ -2,7 +2,8 @@
 
 #include <fmt/ranges.h>
 
-#include "lib/train/splits.h"
+#include "lib/family/model_state.h"
+#include "lib/train/startup.h"
 #include "lib/weights/pretrained.h"
 #include "lib/weights/safetensors.h"
 #include "lib/weights/torch_file.h"
@@ -10,7 +11,7 @@
 namespace lockstep {
 namespace {
 
-/// A checkpoint, an export with what it says of itself, or bare weights, whose `settings` are empty.
+/// Reads a checkpoint, an exported file with its metadata, or bare weights, for which `settings` stays empty.
 Checkpoint read_model(const Path& path, Communicator& comm) {
   std::string bytes = broadcast_bytes(comm, comm.is_root() ? read_file(path) : "", {"reading the weights"});
   Checkpoint model;
@@ -41,7 +42,7 @@ Config guess_settings(const NamedTensors& weights, const Configuration& given, b
   return {};
 }
 
-/// For weights that do not say what they were trained on.
+/// Describes the data that the settings name, for weights that do not record what they were trained on.
 Json describe_data(RunSettings& job, const Context& context) {
   Communicator& comm = context.world.comm;
   pack_sources(job, Wanted::validation, context.world, context.log);
@@ -69,7 +70,7 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
                           : parse_config(checkpoint.settings, path);
   if (stored.empty() && !arguments.has("config") && !given.job.contains("model.arch"))
     bad_input("{} holds weights without settings; name their recipe with -f", path.string());
-  // These suited the machine that trained.
+  // These settings suited the machine that trained the model, and may not suit this one.
   for (const char* key :
        {"train.threads", "train.device", "train.transport", "train.reproducible", "data.workers", "data.stage_to"})
     stored.erase(key);
@@ -98,9 +99,10 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
 
 void TrainedModel::add_model(const Checkpoint& checkpoint, const Path& file, World& world) {
   torch::nn::Module& model =
-      loops.emplace_back(job->make_loop(Description::from_json(checkpoint.state.data), world))->model();
+      loops.emplace_back(build_model(*job, *job->family, Description::from_json(checkpoint.state.data), world))
+          ->module();
   NamedTensors weights = model_state(model);
-  std::erase_if(weights, [&](const auto& named) {  // Old files have none.
+  std::erase_if(weights, [&](const auto& named) {  // Files from old PyTorch versions lack these counters.
     return named.first.ends_with(".num_batches_tracked") && !checkpoint.model.contains(named.first);
   });
   copy_by_key(checkpoint.model, weights, file);

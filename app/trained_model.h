@@ -6,19 +6,19 @@
 
 namespace lockstep {
 
-/// In the metadata of an export: {"settings", "data", "step"}.
+/// The metadata key under which an exported file stores {"settings", "data", "step"}.
 constexpr const char* kExportKey = "lockstep_export";
 
-/// The model of --ckpt on this rank's device, with the settings that it holds unless -f or `assignments` give others.
-/// Further --ckpt get models with the same settings.
+/// Loads the model of --ckpt onto this rank's device. It takes the settings stored in the file, with those of -f and
+/// `assignments` applied over them. If --ckpt is repeated, all models get the settings of the first.
 struct TrainedModel {
   /// Collective.
   TrainedModel(const Arguments& arguments, const std::vector<std::string>& assignments, const Context& context);
 
   Path path;
   int64_t step = 0;
-  std::unique_ptr<RunSettings> job;
-  std::vector<std::unique_ptr<FamilyModel>> loops;
+  std::unique_ptr<RunSettings> job;                 ///< The settings.
+  std::vector<std::unique_ptr<FamilyModel>> loops;  ///< One model for each --ckpt.
 
  private:
   void add_model(const Checkpoint& checkpoint, const Path& file, World& world);

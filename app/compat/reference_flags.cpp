@@ -5,20 +5,28 @@
 namespace lockstep {
 
 std::vector<Flag> reference_flags() {
-  return {{"ckpt", "FILE", "Start from these weights; with --resume, go on from this checkpoint", 'c'},
-          {"resume", "", "Alone it changes nothing: a run in the folder always goes on"},
-          {.name = "pretrained", .value = "FILE", .help = "model.pretrained", .aliases = {"-pre"}},
-          {.name = "seed", .value = "N", .help = "seed", .aliases = {"-se"}},
-          {"fp16", "", "train.precision=fp16"},
-          {"syncBN", "", "train.sync_batch_norm=true"},
-          {"eval-interval", "EPOCHS", "validate.every_epochs", 'e'},
-          {.name = "start-eval", .value = "EPOCH", .help = "validate.start_epoch", .aliases = {"-ste"}},
-          {"save-interval", "EPOCHS", "checkpoint.archive_every_epochs", 's'},
-          {"visual-batch-interval", "STEPS", "train.log_every", 'v'},
-          {"local-rank", "N", "Ignored, because MPI decides; so are the next three"},
-          {"nprocs", "N", ""},
-          {"rank", "N", ""},
-          {"port", "N", ""}};
+  return {
+      {"ckpt", "FILE", "Start from these weights; with --resume, resume from this checkpoint", 'c'},
+      {"resume", "",
+       "Treat --ckpt as a checkpoint to resume from; a run in the output folder is resumed without this flag"},
+      {.name = "pretrained",
+       .value = "FILE",
+       .help = "Start from these weights; sets model.pretrained",
+       .aliases = {"-pre"}},
+      {.name = "seed", .value = "N", .help = "The random seed; sets seed", .aliases = {"-se"}},
+      {"fp16", "", "Train in fp16 mixed precision; sets train.precision=fp16"},
+      {"syncBN", "", "Synchronise batch norm across ranks; sets train.sync_batch_norm=true"},
+      {"eval-interval", "EPOCHS", "Epochs between validations; sets validate.every_epochs", 'e'},
+      {.name = "start-eval",
+       .value = "EPOCH",
+       .help = "First epoch after which to validate; sets validate.start_epoch",
+       .aliases = {"-ste"}},
+      {"save-interval", "EPOCHS", "Epochs between permanent checkpoints; sets checkpoint.archive_every_epochs", 's'},
+      {"visual-batch-interval", "STEPS", "Steps between log lines; sets train.log_every", 'v'},
+      {"local-rank", "N", "Ignored, because MPI assigns the local rank"},
+      {"nprocs", "N", "Ignored, because mpirun or srun sets the rank count"},
+      {"rank", "N", "Ignored, because MPI assigns the rank"},
+      {"port", "N", "Ignored, because MPI connects the ranks"}};
 }
 
 Config settings_of_flags(const Arguments& arguments, const FamilyEntry& family, Log& log) {
@@ -27,7 +35,7 @@ Config settings_of_flags(const Arguments& arguments, const FamilyEntry& family, 
     if (arguments.has(flag)) settings[key] = {{value.empty() ? arguments.require(flag) : value}, false, "--" + flag};
   };
   if (arguments.has("ckpt") && arguments.has("pretrained") && !arguments.has("resume"))
-    bad_input("--ckpt and --pretrained both give the first weights; leave one out, or add --resume");
+    bad_input("--ckpt and --pretrained both name the initial weights; leave one out, or add --resume");
   carry("pretrained", "model.pretrained");
   carry("ckpt", arguments.has("resume") ? "checkpoint.resume_from" : "model.pretrained");
   carry("seed", "seed");

@@ -8,7 +8,7 @@ namespace lockstep {
 
 std::vector<Flag> reference_flags();
 
-/// The settings that they stand for. Notes those that have no effect.
+/// The settings that the given flags stand for. It logs a note for each flag that has no effect.
 Config settings_of_flags(const Arguments& arguments, const FamilyEntry& family, Log& log);
 
 }  // namespace lockstep

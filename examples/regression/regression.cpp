@@ -1,6 +1,7 @@
 // A whole family, built outside Lockstep's tree: a perceptron learns y from a few numbers x.
 
-#include <ATen/ATen.h>
+#include <torch/nn/modules/batchnorm.h>
+#include <torch/nn/modules/dropout.h>
 
 #include "app/run.h"
 #include "lib/core/hash.h"
@@ -45,16 +46,34 @@ Splits import_table(const ImportRequest& request) {
   return splits;
 }
 
+struct Settings {
+  int64_t width = 32;
+  bool batch_norm = false;
+  double dropout = 0;
+  void declare(Schema& schema) {
+    schema.add("model.width", width, "Number of units in the hidden layer").at_least(1);
+    schema.add("model.batch_norm", batch_norm, "Apply batch norm to the hidden layer");
+    schema.add("model.dropout", dropout, "Dropout probability after the hidden layer").within(0, 0.99);
+  }
+  static std::string model_name() { return "perceptron"; }
+};
+
+// Lockstep's layers and LibTorch's own can be mixed.
 struct Perceptron : nn::Module {
-  explicit Perceptron(int64_t width)
-      : hidden(nn::attach<nn::Linear>(*this, "hidden", kInputs, width)),
-        out(nn::attach<nn::Linear>(*this, "out", width, 1)) {}
-  at::Tensor forward(const at::Tensor& x) const {
-    return out->forward(hidden->forward(x.to(hidden->weight)).tanh()).squeeze(1);
+  explicit Perceptron(const Settings& settings)
+      : dropout(register_module("dropout", torch::nn::Dropout(settings.dropout))) {
+    hidden = nn::attach<nn::Linear>(*this, "hidden", kInputs, settings.width);
+    if (settings.batch_norm) norm = register_module("norm", torch::nn::BatchNorm1d(settings.width));
+    out = nn::attach<nn::Linear>(*this, "out", settings.width, 1);
+  }
+  at::Tensor forward(const at::Tensor& x) {
+    const at::Tensor features = hidden->forward(x.to(hidden->weight));
+    return out->forward(dropout((norm ? norm(features) : features).tanh())).squeeze(1);
   }
 
-  std::shared_ptr<nn::Linear> hidden;
-  std::shared_ptr<nn::Linear> out;
+  std::shared_ptr<nn::Linear> hidden, out;
+  torch::nn::BatchNorm1d norm{nullptr};
+  torch::nn::Dropout dropout;
 };
 
 class Regression {
@@ -62,12 +81,7 @@ class Regression {
   static constexpr const char* kName = "regression";
   using Model = Perceptron;
   using Sample = at::Tensor;
-  struct Settings {
-    int64_t width = 32;
-    void declare(Schema& schema) { schema.add("model.width", width, "Of the hidden layer").at_least(1); }
-    static std::string model_name() { return "perceptron"; }
-  };
-
+  using Settings = ::Settings;
   static std::vector<Importer> importers() { return {{"table", "a CSV with x0, x1, x2 and y", {}, import_table}}; }
   static std::unique_ptr<Items> generate(const Settings& /*settings*/, const std::string& split) {
     std::vector<Row> rows(split == "train" ? 4096 : 512);
@@ -79,9 +93,9 @@ class Regression {
     return std::make_unique<Rows>(std::move(rows));
   }
 
-  Regression(Settings& settings, const Description& /*training_data*/) : width_(settings.width) {}
+  Regression(Settings& settings, const Description& /*training_data*/) : settings_(settings) {}
   static void check(const Reader& reader) { reader.description().field_index("row"); }
-  std::shared_ptr<Model> make_model() const { return std::make_shared<Model>(width_); }
+  std::shared_ptr<Model> make_model() const { return std::make_shared<Model>(settings_); }
   static std::vector<std::string> load_pretrained(Model& /*model*/) { return {}; }
 
   static Sample load(const Reader& reader, const Draw& draw) {
@@ -93,7 +107,7 @@ class Regression {
     return {{{"x", rows.slice(1, 0, kInputs)}, {"y", rows.select(1, kInputs)}}};
   }
 
-  // Sums, never means: the loop makes them global, and so the rank count does not matter.
+  // Return sums, never means. The training loop adds them over ranks, so the rank count does not matter.
   static LossLayout loss_layout() { return {.terms = {{"squares"}}, .replayable = true}; }
   static Sums measure(Model& model, const Batch& batch) {
     const at::Tensor like = model.out->weight;
@@ -127,7 +141,7 @@ class Regression {
   }
 
  private:
-  int64_t width_;
+  Settings settings_;
 };
 
 }  // namespace

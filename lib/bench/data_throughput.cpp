@@ -6,13 +6,15 @@
 #include "lib/core/parallel.h"
 #include "lib/core/process.h"
 #include "lib/core/text.h"
-#include "lib/train/splits.h"
-#include "lib/train/step/step_runner.h"
+#include "lib/data/loader.h"
+#include "lib/train/startup.h"
+#include "lib/train/step/batch_sizes.h"
+#include "lib/train/threads.h"
 
 namespace lockstep {
 namespace {
 
-/// Whole samples with their checksums, and nothing decoded.
+/// Times reading whole samples and verifying their checksums, without decoding them.
 Json time_reader_alone(const Reader& data, const BatchPlan& plan, Span steps, int workers, Communicator& comm) {
   constexpr double kLongest = 10;  // Whole volumes take far longer than their patches.
   barrier(comm, kBench);
@@ -43,28 +45,27 @@ Json time_reader_alone(const Reader& data, const BatchPlan& plan, Span steps, in
 
 Json bench_data(RunSettings& job, const BenchSettings& settings, World& world, Log& log,
                 const std::function<void()>& before_timing) {
-  pack_sources(job, Wanted::training, world, log);
-  stage_data(job, Wanted::training, world, log);
-  const auto data = open_split(job, job.data.train_split, world.comm);
-  const auto* packed = dynamic_cast<const ShardReader*>(data.get());
-  const auto loop = job.make_loop(data->description(), world);
-  loop->check(*data);
-  const auto played = static_cast<int>(settings.simulated_ranks.value_or(world.comm.size()));
-  const BatchPlan plan = make_batch_plan(job, *data, played);
-  const int workers = job.loader_threads(world);
+  const auto simulated_ranks = static_cast<int>(settings.simulated_ranks.value_or(world.comm.size()));
+  const PreparedRun run =
+      prepare_run(job, {.watches_for_hangs = false, .simulated_ranks = simulated_ranks}, world, log);
+  const Reader& data = *run.train_data;
+  const auto* packed = dynamic_cast<const ShardReader*>(&data);
+  run.model->check(data);
+  const BatchPlan plan = plan_batches(run.settings, data, simulated_ranks);
+  const int workers = loader_threads(run.settings, world);
   before_timing();
 
   barrier(world.comm, kBench);
   const Stopwatch timed;
   ShardReader::Counts counts;
-  const Span mine = share_of(played, world.comm.rank(), world.comm.size());
+  const Span mine = share_of(simulated_ranks, world.comm.rank(), world.comm.size());
   for (auto rank = static_cast<int>(mine.begin); rank < mine.end; ++rank) {
-    // A new reader for each: a real rank starts with no file open and nothing cached.
+    // Each simulated rank gets a new reader: a real rank starts with no file open and nothing cached.
     const auto fresh = packed != nullptr ? std::make_unique<ShardReader>(packed->name(), packed->manifest()) : nullptr;
-    const Reader& reader = fresh ? *fresh : *data;
+    const Reader& reader = fresh ? *fresh : data;
     Loader loader(
-        training_source(plan, {0, settings.steps}, rank, played),
-        [&](const Draws& draws) { return loop->make_batch(reader, draws); }, workers, workers + 1);
+        training_source(plan, {0, settings.steps}, rank, simulated_ranks),
+        [&](const Draws& draws) { return run.model->make_batch(reader, draws); }, workers, workers + 1);
     while (loader.next()) {
     }
     if (fresh)
@@ -78,13 +79,13 @@ Json bench_data(RunSettings& job, const BenchSettings& settings, World& world, L
                         {"bytes", counts.bytes},
                         {"memory", peak_memory_bytes()}},
                        world.comm);
-  const Json alone = time_reader_alone(*data, plan, {settings.steps, 2 * settings.steps}, workers, world.comm);
+  const Json alone = time_reader_alone(data, plan, {settings.steps, 2 * settings.steps}, workers, world.comm);
   const auto samples = static_cast<double>(plan.samples_before(settings.steps));
   const auto memory = static_cast<int64_t>(ranks.largest("memory"));
   log.info("the reader alone: {}, {}/s", format_rate(alone["samples_per_second"]),
            format_bytes(alone["bytes_per_second"]));
   log.info("with transforms: {} over {} as {}, with {} each", format_rate(samples / ranks.largest("seconds")),
-           format_count(plan.samples_before(settings.steps), "sample"), format_count(played, "rank"),
+           format_count(plan.samples_before(settings.steps), "sample"), format_count(simulated_ranks, "rank"),
            format_count(workers, "loader thread"));
   log.info("a sample: {:.3f} reads, {:.4f} file opens, {}; peak memory {} a rank", ranks.total("reads") / samples,
            ranks.total("opens") / samples, format_bytes(static_cast<int64_t>(ranks.total("bytes") / samples)),
@@ -92,7 +93,7 @@ Json bench_data(RunSettings& job, const BenchSettings& settings, World& world, L
   return {{"samples_per_second", samples / ranks.largest("seconds")},
           {"steps", settings.steps},
           {"samples", plan.samples_before(settings.steps)},
-          {"simulated_ranks", played},
+          {"simulated_ranks", simulated_ranks},
           {"reads_per_sample", ranks.total("reads") / samples},
           {"opens_per_sample", ranks.total("opens") / samples},
           {"bytes_per_sample", ranks.total("bytes") / samples},

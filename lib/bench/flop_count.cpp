@@ -9,7 +9,7 @@ namespace {
 
 thread_local double multiply_adds = 0;
 
-/// What one element of the result takes.
+/// The multiply-adds for one element of an operation's result.
 struct Depth : at::ObserverContext {
   explicit Depth(int64_t terms) : terms(terms) {}
   int64_t terms;
@@ -31,7 +31,7 @@ void end_operation(const at::RecordFunction& call, at::ObserverContext* context)
 
 }  // namespace
 
-double count_training_flop(FamilyModel& loop, const Batch& batch) {
+double count_training_flop(FamilyModel& model, const Batch& batch) {
   const bool were_tuned = ops::are_tuned_kernels_enabled();
   ops::enable_tuned_kernels(false);
   multiply_adds = 0;
@@ -39,7 +39,7 @@ double count_training_flop(FamilyModel& loop, const Batch& batch) {
                                                                   .needsInputs(true)
                                                                   .needsOutputs(true)
                                                                   .scopes({at::RecordScope::FUNCTION}));
-  loop.rehearse(batch);
+  model.rehearse(batch);
   at::removeCallback(watch);
   ops::enable_tuned_kernels(were_tuned);
   return 3 * 2 * multiply_adds / static_cast<double>(batch.samples);

@@ -4,9 +4,9 @@
 
 namespace lockstep {
 
-/// For one sample of a training step, by the usual rule: two for each multiply-add of the forward pass's convolutions
-/// and matrix products, as their plain definitions have them, and twice that again for the backward pass. `batch` is on
-/// the model's device.
-double count_training_flop(FamilyModel& loop, const Batch& batch);
+/// The floating-point operations per sample of a training step, by the usual rule: two for each multiply-add in the
+/// textbook form of the forward pass's convolutions and matrix multiplications, and twice as many again for the
+/// backward pass. `batch` must be on the model's device.
+double count_training_flop(FamilyModel& model, const Batch& batch);
 
 }  // namespace lockstep

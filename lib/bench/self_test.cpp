@@ -8,21 +8,21 @@
 #include "lib/core/text.h"
 #include "lib/train/checkpoint/run_folder.h"
 #include "lib/train/run.h"
-#include "lib/train/splits.h"
+#include "lib/train/startup.h"
 #include "lib/train/step/step_runner.h"
 
 namespace lockstep {
 namespace {
 
 constexpr Label kSelfTest{"the self-test"};
-constexpr int64_t kFullStepsPerEpoch = 6;  // And then a short one.
+constexpr int64_t kFullStepsPerEpoch = 6;  // A short step follows them.
 constexpr int64_t kSteps = 10;
 constexpr int64_t kPause = 5;
 constexpr double kSameInFp64 = 1e-7;
 
 using Assignments = std::vector<std::string>;
 
-/// As a share of the largest value expected; infinite where a value is not finite.
+/// The largest difference, as a fraction of the largest expected value. It is infinite if a value is not finite.
 double difference(const at::Tensor& found, const at::Tensor& expected) {
   const at::Tensor exact = expected.to(at::kDouble);
   const auto share = ((found.to(at::kDouble) - exact).abs().max() / exact.abs().max().clamp_min(1e-3)).item<double>();
@@ -113,10 +113,10 @@ class SelfTest {
 
   Outcome run(const std::string& name, const Assignments& changes) {
     const RunPaths paths{scratch_ / name};
-    RunSettings job(settings(changes), families_);
+    RunSettings unresolved(settings(changes), families_);
     Log silent(/*speaks=*/false);
-    train(job, paths.folder, world_, silent);
-    world_.alarm.set_witness({});  // It holds the claim on the folder.
+    train(unresolved, paths.folder, world_, silent);
+    world_.alarm.set_witness({});  // The witness holds the folder's lock.
     const std::string summary = world_.comm.is_root() ? read_file(paths.summary()) : "";
     return {Checkpoint::read(paths.latest(), world_.comm),
             parse_json(broadcast_bytes(world_.comm, summary, kSelfTest), paths.summary())};
@@ -139,13 +139,12 @@ class SelfTest {
   }
 
   void check_gradients() {
-    RunSettings job(settings({"train.precision=fp32"}), families_);
-    const auto data = open_split(job, job.data.train_split, world_.comm);
-    const auto loop = job.make_loop(data->description(), world_);
+    RunSettings unresolved(settings({"train.precision=fp32"}), families_);
+    const PreparedRun run = prepare_run(unresolved, {}, world_, log_);
     Checked checked(world_.devices.comm(), world_.comm);
-    StepRunner trainer(job, *loop, *data, world_, checked, log_);
-    trainer.describe_ranks();
-    for (trainer.seek({0, kSteps}); trainer.step() < kSteps;) trainer.take_step();
+    StepRunner runner(run.settings, *run.model, *run.train_data, world_, checked, log_);
+    runner.describe_ranks();
+    for (runner.seek({0, kSteps}); runner.step() < kSteps;) runner.take_step();
 
     const std::vector<std::string> hashes = gather_bytes(world_.comm, std::to_string(checked.hash), kSelfTest);
     const bool agree = std::set(hashes.begin(), hashes.end()).size() == 1;
@@ -163,7 +162,9 @@ class SelfTest {
   void check_replay(const Outcome& graph, const Outcome& eager) {
     const int64_t replayed = graph.summary.at("replayed_steps");
     if (replayed == 0) {
-      add("graph", "skipped", device().is_gpu() ? "this transport or recipe has no step replayed" : "it needs GPUs");
+      add("graph", "skipped",
+          device().is_gpu() ? "no step is replayed as a CUDA graph with this transport or recipe"
+                            : "CUDA graphs need GPUs");
       return;
     }
     const double apart = difference(graph.checkpoint, eager.checkpoint);
@@ -182,7 +183,7 @@ class SelfTest {
 
   void check_precision(const std::string& precision, const Outcome& exact) {
     if (precision == "bf16" && on_any_rank(world_.comm, device().is_gpu() && !device().card().has_bf16, kSelfTest)) {
-      add(precision, "skipped", "a card lacks it");
+      add(precision, "skipped", "a GPU does not support bf16");
       return;
     }
     // A scale that cannot overflow, since a skipped step would make it another run.

@@ -10,8 +10,9 @@
 #include "lib/core/pulse.h"
 #include "lib/core/text.h"
 #include "lib/report/progress.h"
-#include "lib/train/splits.h"
+#include "lib/train/startup.h"
 #include "lib/train/step/step_runner.h"
+#include "lib/train/threads.h"
 
 namespace lockstep {
 namespace {
@@ -29,40 +30,40 @@ void apply_scaling(const std::string& scaling, TrainSettings& train, int ranks) 
 /// Takes the steps, and keeps this rank's figures.
 class Timing {
  public:
-  Timing(StepRunner& trainer, const BenchSettings& settings, World& world, Log& log)
-      : trainer_(trainer),
+  Timing(StepRunner& runner, const BenchSettings& settings, World& world, Log& log)
+      : runner_(runner),
         world_(world),
         end_(settings.warmup_steps + settings.steps),
-        progress_(log, "timing", trainer.plan().samples_before(end_)) {
+        progress_(log, "timing", runner.plan().samples_before(end_)) {
     // On a GPU the host's clock sees the parts of a step only if it waits after each, so some more steps do that.
     const int64_t probes = device().is_gpu() ? 5 : 0;
-    trainer.seek({0, end_ + probes});
+    runner.seek({0, end_ + probes});
     mine["first_start"] = unix_seconds();
     take_steps_until(settings.warmup_steps);
 
-    TimeSpent before = trainer.time_spent();
+    TimeSpent before = runner.time_spent();
     if (probes == 0) timeline::start_recording();
     const Stopwatch timed;
     std::vector<double> steps = take_steps_until(end_);
     mine["seconds"] = timed.seconds();
-    spent = trainer.time_spent() - before;
+    spent = runner.time_spent() - before;
     std::ranges::sort(steps);
     mine.update({{"median", steps[steps.size() / 2]},
                  {"p99", steps[divide_up(99 * std::ssize(steps), 100) - 1]},
                  {"waited", spent.data},
                  {"memory", peak_memory_bytes()},
                  {"gpu_memory", device().peak_memory_bytes()}});
-    replayed_steps = trainer.replayed_steps();
+    replayed_steps = runner.replayed_steps();
 
     if (probes > 0) {
-      trainer.stop_replaying();
+      runner.stop_replaying();
       take_steps_until(end_ + 1);
-      before = trainer.time_spent();
+      before = runner.time_spent();
       timeline::start_recording([this] { device().wait_until_idle(); });
       take_steps_until(end_ + probes);
     }
     intervals = timeline::stop_recording();
-    mine.update(profile_steps(intervals, (trainer.time_spent() - before).waiting));
+    mine.update(profile_steps(intervals, (runner.time_spent() - before).waiting));
   }
 
   Json mine;
@@ -75,37 +76,37 @@ class Timing {
 
   std::vector<double> take_steps_until(int64_t step) {
     std::vector<double> seconds;
-    while (trainer_.step() < step) {
+    while (runner_.step() < step) {
       const Stopwatch stopwatch;
-      trainer_.take_step();
+      runner_.take_step();
       seconds.push_back(stopwatch.seconds());
-      if (trainer_.step() == 1) {
+      if (runner_.step() == 1) {
         device().wait_until_idle();
         mine["first_end"] = unix_seconds();
       }
-      progress_.update(trainer_.plan().samples_before(std::min(trainer_.step(), end_)));
+      progress_.update(runner_.plan().samples_before(std::min(runner_.step(), end_)));
     }
     device().wait_until_idle();
     barrier(world_.comm, kBench);
     return seconds;
   }
 
-  StepRunner& trainer_;
+  StepRunner& runner_;
   World& world_;
   int64_t end_;
   Progress progress_;
 };
 
-double flop_a_sample(FamilyModel& loop, const Reader& data, const BatchPlan& plan, const Device& device) {
+double flop_per_sample(FamilyModel& model, const Reader& data, const BatchPlan& plan, const Device& device) {
   Draws draws = plan.draws(0, 0);
   draws.resize(std::min<size_t>(draws.size(), 2));
-  Loader loader([&] { return draws; }, [&](const Draws& some) { return loop.make_batch(data, some); }, 0, 0);
+  Loader loader([&] { return draws; }, [&](const Draws& some) { return model.make_batch(data, some); }, 0, 0);
   Batch batch = loader.next().value();
   for (at::Tensor* tensor : batch.all_tensors()) *tensor = tensor->to(device.id());
-  return count_training_flop(loop, batch);
+  return count_training_flop(model, batch);
 }
 
-/// What holds the step back, and in words what to do about it.
+/// What limits the throughput, as a key and as advice.
 std::pair<const char*, std::string> find_limit(const AllRanks& ranks, const std::optional<Straggler>& straggler,
                                                const Topology& topology) {
   constexpr double kLargeShare = 0.25;
@@ -120,11 +121,10 @@ std::pair<const char*, std::string> find_limit(const AllRanks& ranks, const std:
   double step = 0;
   for (const char* part : kParts) step += ranks.mean(part);
   if (const double share = ranks.mean("communication") / step; share > kLargeShare) {
-    return {"communication",
-            fmt::format(
-                "communication that no computing hides takes {:.0f}% of a step; give each rank more samples, and see "
-                "trainer doctor and trainer bench collectives",
-                100 * share)};
+    return {"communication", fmt::format("communication that does not overlap computation takes {:.0f}% of a step; "
+                                         "give each rank more samples, and see "
+                                         "trainer doctor and trainer bench collectives",
+                                         100 * share)};
   }
   return {"compute", "computing, as it should be"};
 }
@@ -140,25 +140,22 @@ Json bench_training(RunSettings& job, const BenchSettings& settings, World& worl
         "all",
         settings.warmup_steps, settings.steps, kFewestSteps);
   }
-  job.require_same_on_all_ranks(world.comm);
   apply_scaling(settings.scaling, job.train, world.comm.size());
-  pack_sources(job, Wanted::training, world, log);
-  world.watch(job.train.deadlines());
-  stage_data(job, Wanted::training, world, log);
-  const auto data = open_split(job, job.data.train_split, world.comm);
-  const auto loop = job.make_loop(data->description(), world);
-  std::optional<StepRunner> trainer(std::in_place, job, *loop, *data, world, world.devices.comm(), log);
+  const PreparedRun run = prepare_run(job, {}, world, log);
+  std::optional<StepRunner> runner(std::in_place, run.settings, *run.model, *run.train_data, world,
+                                   world.devices.comm(), log);
   const Device& device = world.devices.device();
   before_timing();
-  trainer->describe();
+  runner->describe();
 
-  const BatchPlan plan = trainer->plan();
-  const Timing timing(*trainer, settings, world, log);
-  trainer.reset();  // So that no batch norm asks its peers while the work is counted.
+  const BatchPlan plan = runner->plan();
+  const Timing timing(*runner, settings, world, log);
+  runner.reset();  // Synchronised batch norm must not communicate while the operations are counted.
   pulse::enter({"summing up"}, pulse::Pace::slow);
   if (!settings.trace.empty()) write_trace(settings.trace, timing.intervals, world);
   const AllRanks ranks(timing.mine, world.comm);
-  const double flop = AllRanks({{"flop", flop_a_sample(*loop, *data, plan, device)}}, world.comm).largest("flop");
+  const double flop =
+      AllRanks({{"flop", flop_per_sample(*run.model, *run.train_data, plan, device)}}, world.comm).largest("flop");
   const auto straggler = find_straggler(gather_time_spent(timing.spent, world.comm), device.is_gpu());
   const auto [limit, advice] = find_limit(ranks, straggler, world.topology);
 
@@ -210,7 +207,7 @@ Json bench_training(RunSettings& job, const BenchSettings& settings, World& worl
           {"replayed_steps", timing.replayed_steps},
           {"first_step_start_unix", ranks.largest("first_start")},
           {"first_step_end_unix", ranks.largest("first_end")},
-          {"threads", job.compute_threads(world)},
+          {"threads", compute_threads(run.settings, world)},
           {"system", describe_system(world)},
           {"by_rank", by_rank},
           {"buckets", profile_buckets(timing.intervals)}};

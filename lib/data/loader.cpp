@@ -53,6 +53,7 @@ Batch Loader::make(const Draws& draws) const {
   batch.seconds_making = stopwatch.seconds();
   batch.samples = std::ssize(draws);
   batch.stands_in = draws.front().stands_in;
+  batch.seed = draws.front().key;
   batch.keys = at::empty({batch.samples}, at::kLong);
   std::ranges::transform(draws, batch.keys.data_ptr<int64_t>(),
                          [](const Draw& draw) { return static_cast<int64_t>(draw.key); });

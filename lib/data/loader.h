@@ -14,19 +14,19 @@
 
 namespace lockstep {
 
-/// Makes batches ahead of their use on worker threads, and hands them out in order. It has no state worth saving:
-/// to resume, make one whose source starts there.
+/// Makes batches ahead of their use on worker threads, and hands them out in order. It has no state to save: to
+/// resume, make a loader whose source starts at that step.
 class Loader {
  public:
-  /// Gives the draws of the next batch, or nothing from the end on. Called on the owner's thread.
+  /// Returns the draws of the next batch, or nothing once there are no more. It is called on the owner's thread.
   using Source = std::function<std::optional<Draws>()>;
-  /// Called on the workers' threads, several at once.
+  /// Makes one batch. Several worker threads call it at once.
   using Maker = std::function<Batch(const Draws&)>;
 
   /// With no workers, next() makes the batch itself. At most `ahead` batches wait or are being made.
   Loader(Source source, Maker maker, int workers, int64_t ahead);
 
-  /// Blocks until the batch is made, and throws what making it threw. Nothing at the end.
+  /// Waits for the next batch, and rethrows any error from making it. Returns nothing after the last batch.
   std::optional<Batch> next();
 
  private:

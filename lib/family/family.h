@@ -1,7 +1,7 @@
 #pragma once
 
-// What a model family gives the loop. A family never communicates: it deals in sums over its own micro-batch, and
-// the loop makes them global. docs/architecture.md walks through it.
+// The contract that a model family implements. A family never communicates: it computes sums over one micro-batch, and
+// the training loop adds them over all ranks. docs/architecture.md explains how to write a family.
 
 #include <ATen/core/Tensor.h>
 #include <torch/nn/module.h>
@@ -23,14 +23,16 @@
 
 namespace lockstep {
 
-/// Differentiable sums over one micro-batch, never means.
+/// The result of a forward pass: differentiable sums over one micro-batch, never means.
 using Sums = NamedTensors;
-/// Scalars over the global batch: "samples", and each of LossLayout::counts, which may be 0.
+/// The denominators of the loss, as scalars over the global batch: "samples", and each name in LossLayout::counts.
+/// A count other than "samples" may be 0.
 using Counts = NamedTensors;
-/// Scalars, one for each of LossLayout::terms.
+/// The terms of the loss: one scalar for each entry of LossLayout::terms.
 using Terms = NamedTensors;
 
-/// Declared beforehand, because a rank without samples must join each reduction with the right number of zeros.
+/// The names and shapes of everything that the loss sums over ranks. They are declared beforehand, because a rank
+/// without samples must join each reduction with the right number of zeros.
 struct LossLayout {
   struct GlobalSum {
     std::string name;
@@ -38,21 +40,23 @@ struct LossLayout {
   };
   struct Term {
     std::string name;
-    double weight = 1;  ///< In the loss. A term of weight 0 is only logged.
-    /// False: a sum over a count, so that the micro-batches' values add up. True: a function of global sums alone,
-    /// so that every micro-batch gives the whole value.
+    double weight = 1;  ///< The term's factor in the total loss. A term of weight 0 is only logged.
+    /// False if the term is a sum divided by a count, so that the values of the micro-batches add up. True if it is a
+    /// function of global sums alone, so that every micro-batch gives the whole value.
     bool of_global_sums = false;
   };
 
   std::vector<Term> terms;
+  /// The names of Batch::counts, such as the number of labelled pixels.
   std::vector<std::string> counts;
   /// Sums that loss() must see over the whole global batch, as batch Dice does.
   std::vector<GlobalSum> global_sums;
-  /// True if what measure() and loss() do follows from the shapes of their tensors alone, and they neither read a
-  /// value from the device nor copy one to it (ops::constant() is for that). Steps may then be replayed as a graph.
+  /// True if steps may be replayed as a CUDA graph. That requires that the operations of measure() and loss() depend
+  /// only on the shapes of their tensors, and that neither copies a value from or to the GPU (use ops::constant()).
   bool replayable = false;
 };
 
+/// The sizes of the MetricTotals that score() returns, and the metrics that can select the best checkpoint.
 struct ScoreLayout {
   struct Ranking {
     std::string score;
@@ -61,23 +65,25 @@ struct ScoreLayout {
 
   int64_t counts = 0;
   int64_t columns = 0;
-  /// The scores that may pick the best checkpoint; the first does by default.
+  /// The metrics that validate.best_by may name. The first one is the default.
   std::vector<Ranking> rankings;
-  /// One sample may take gigabytes: by default it is a batch, and few are read ahead.
+  /// True if one sample may take gigabytes. Validation then defaults to batches of one, and reads few samples ahead.
   bool has_large_samples = false;
 };
 
-/// What summarise() puts under this key is too long for the curves and the log, and goes to the summary alone.
+/// The key under which summarise() puts results that are too long for the curves and the log, such as metrics by
+/// class. They are written to summary.json only.
 constexpr const char* kScoreDetails = "details";
 
-/// What validation gathers. Counts are added and rows are kept in sample order, so no score depends on the ranks.
+/// The totals from which validation computes its metrics. Counts are added and rows are kept in sample order, so no
+/// metric depends on the rank count.
 struct MetricTotals {
   at::Tensor counts;  ///< int64 [ScoreLayout::counts]
-  at::Tensor rows;    ///< float64 [any number, ScoreLayout::columns]: one for each case, or one of sums for the batch.
-  std::vector<std::string> names;  ///< Of the rows, if the family reports by case.
+  at::Tensor rows;    ///< float64 [rows, ScoreLayout::columns]: a row for each case, or one row of batch sums.
+  std::vector<std::string> names;  ///< The name of each row, if the family reports metrics by case.
 };
 
-/// One prediction, for the report. A family may have
+/// Pictures of one prediction, for `trainer report`. A family that draws them has the optional member
 ///   Illustration illustrate(Model&, const Reader&, const Draw&) const
 /// which is called on the CPU, without gradients.
 struct Illustration {
@@ -85,11 +91,12 @@ struct Illustration {
   std::string caption;
 };
 
+/// The files that `trainer predict` reads and writes for one sample.
 struct PredictionFiles {
-  std::vector<Path> inputs;          ///< Several if a sample has a file for each channel.
-  std::vector<std::string> outputs;  ///< Names without folders.
+  std::vector<Path> inputs;          ///< There are several if each channel has a file of its own.
+  std::vector<std::string> outputs;  ///< File names without folders.
 
-  /// Those of one input, with each of `suffixes` in the place of its extension.
+  /// One input, and an output for each of `suffixes`, which replaces the input's extension.
   static PredictionFiles named_after(const Path& input, std::initializer_list<std::string> suffixes) {
     PredictionFiles files{{input}};
     for (const std::string& suffix : suffixes) files.outputs.push_back(input.stem().concat(suffix));
@@ -97,12 +104,13 @@ struct PredictionFiles {
   }
 };
 
-/// One for each --ckpt, all of one shape.
+/// The models that predict together: one for each --ckpt, all with the same architecture.
 template <class Model>
 struct Ensemble : std::vector<Model*> {
-  /// For a family that does not average.
+  /// The single model, for a family that cannot average predictions. Throws an InputError if there are several.
   Model& only() const {
-    if (this->size() != 1) bad_input("--ckpt is given {} times, but this family predicts with one", this->size());
+    if (this->size() != 1)
+      bad_input("--ckpt is given {} times, but this family predicts with one checkpoint", this->size());
     return *this->front();
   }
 };
@@ -115,9 +123,9 @@ concept Family =
       settings.declare(schema);
       { settings.model_name() } -> std::convertible_to<std::string>;
       { F::importers() } -> std::same_as<std::vector<Importer>>;
-      // Learnable data for the splits "train" and "val".
+      // Generates data that the model can learn, for the splits "train" and "val".
       { F::generate(settings, split) } -> std::same_as<std::unique_ptr<Items>>;
-      // Fills in the settings that come from the training data.
+      // The constructor fills in the settings that come from the training data, such as the number of classes.
       F(settings, description);
     } &&
     requires(const F family, typename F::Model model, const Reader& reader, const Draw draw,
@@ -128,25 +136,25 @@ concept Family =
       family.check(reader);
       // Parameters that the model never uses are frozen with requires_grad = false.
       { family.make_model() } -> std::same_as<std::shared_ptr<typename F::Model>>;
-      // At the start of a run alone, on every rank. Returns lines for the log.
+      // Is called on every rank when a run starts, but not when it resumes. Returns lines for the log.
       { family.load_pretrained(model) } -> std::same_as<std::vector<std::string>>;
       { family.loss_layout() } -> std::same_as<LossLayout>;
       { family.score_layout() } -> std::same_as<ScoreLayout>;
 
-      // On the loader's threads, several at once. All randomness comes from draw.key.
+      // These two run on several loader threads at once. All their randomness must come from draw.key.
       { family.load(reader, draw) } -> std::same_as<typename F::Sample>;
       { family.collate(samples) } -> std::same_as<Batch>;
-      // On the main thread, with the batch on the model's device. measure() and score() run under autocast, so they
-      // convert a model's output to the type of its weights before they sum it.
+      // These three run on the main thread, with the batch on the model's device. measure() and score() run under
+      // autocast, so they must convert the model's output to the type of its weights before they sum it.
       { family.measure(model, batch) } -> std::same_as<Sums>;
       { family.loss(sums, counts) } -> std::same_as<Terms>;
       { family.score(model, batch) } -> std::same_as<MetricTotals>;
-      // "loss" and the family's scores, from the totals of a whole split.
+      // Returns "loss" and the family's metrics, from the totals of a whole split.
       { family.summarise(totals) } -> std::same_as<Json>;
 
-      // None if this is no file for the family.
+      // Returns no files if the family cannot read this kind of input.
       { family.prediction_files(input) } -> std::same_as<PredictionFiles>;
-      // From inputs to outputs, under autocast. Writes each output atomically, and returns a line for the log.
+      // Reads the inputs and predicts under autocast. Writes each output atomically, and returns a line for the log.
       { family.predict(models, files, files) } -> std::same_as<std::string>;
     };
 

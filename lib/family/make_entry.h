@@ -1,16 +1,15 @@
 #pragma once
 
-// The loop over a family. Each family includes this in one source file and exports make_family_entry<Itself>().
+// Registers a family. Each family includes this in one source file, and exports make_family_entry<Itself>().
 
 #include <ATen/core/grad_mode.h>
 
 #include "lib/core/timeline.h"
 #include "lib/family/entry.h"
-#include "lib/train/step/global_sums.h"
-#include "lib/train/step/replica.h"
 
 namespace lockstep {
 
+/// Forwards each call to the family, with autocast and gradients switched as family.h promises.
 template <Family F>
 class FamilyModelOf final : public FamilyModel {
  public:
@@ -24,31 +23,13 @@ class FamilyModelOf final : public FamilyModel {
     return family_.collate(samples);
   }
 
-  void accumulate(Replica& replica, const StepInput& input) override {
-    const std::vector<Batch>& batches = input.batches;
-
-    // Sums that the loss needs over the whole global batch come first. A lone micro-batch keeps its graph; several
-    // would not fit in memory, so they take a pass without gradients. That may round otherwise, so a reproducible run
-    // always takes it.
-    GlobalSums global = replica.zero_global_sums();
-    std::optional<Sums> kept;
-    if (global.needed()) {
-      if (batches.size() == 1 && !replica.is_reproducible()) {
-        kept = measure(batches.front());
-        if (!batches.front().stands_in) global.add(*kept);
-      } else {
-        const at::NoGradGuard no_gradients;
-        for (const Batch& batch : batches) global.add(measure(batch));
-      }
-      replica.reduce(global);
-    }
-
-    for (const Batch& batch : batches) {
-      const Sums sums = global.substitute(kept ? *kept : measure(batch));
-      replica.backward(family_.loss(sums, input.counts), batch,
-                       &batch == &batches.back() ? Turn::last : Turn::more_follow);
-    }
+  Sums measure(const Batch& batch) override {
+    const timeline::Scope scope("forward");
+    const Autocast autocast(precision_);
+    return family_.measure(*model_, batch);
   }
+
+  Terms loss(const Sums& sums, const Counts& counts) const override { return family_.loss(sums, counts); }
 
   void rehearse(const Batch& batch) override {
     const at::NoGradGuard no_gradients;
@@ -61,13 +42,13 @@ class FamilyModelOf final : public FamilyModel {
     return family_.score(*model_, batch);
   }
 
-  std::string predict(std::span<const std::unique_ptr<FamilyModel>> loops, std::span<const Path> inputs,
+  std::string predict(std::span<const std::unique_ptr<FamilyModel>> models, std::span<const Path> inputs,
                       std::span<const Path> outputs) override {
     const at::NoGradGuard no_gradients;
     const Autocast autocast(precision_);
-    Ensemble<typename F::Model> models;
-    for (const auto& loop : loops) models.push_back(dynamic_cast<FamilyModelOf&>(*loop).model_.get());
-    return family_.predict(models, inputs, outputs);
+    Ensemble<typename F::Model> ensemble;
+    for (const auto& each : models) ensemble.push_back(dynamic_cast<FamilyModelOf&>(*each).model_.get());
+    return family_.predict(ensemble, inputs, outputs);
   }
 
   Illustration illustrate(const Reader& reader, const Draw& draw) override {
@@ -84,14 +65,9 @@ class FamilyModelOf final : public FamilyModel {
   ScoreLayout score_layout() const override { return family_.score_layout(); }
   void check(const Reader& reader) const override { family_.check(reader); }
   Json summarise(const MetricTotals& totals) const override { return family_.summarise(totals); }
+  bool needs_accumulate() const override { return false; }
 
  private:
-  Sums measure(const Batch& batch) {
-    const timeline::Scope scope("forward");
-    const Autocast autocast(precision_);
-    return family_.measure(*model_, batch);
-  }
-
   const F family_;
   std::shared_ptr<typename F::Model> model_;
   Precision precision_;
@@ -111,6 +87,7 @@ class FamilySetupOf final : public FamilySetup {
   typename F::Settings settings_;
 };
 
+/// The entry of the family `F`, for the list that a program passes to run().
 template <Family F>
 FamilyEntry make_family_entry() {
   return {F::kName, F::importers(), [] { return std::make_unique<FamilySetupOf<F>>(); }};

@@ -9,7 +9,7 @@ namespace lockstep {
 
 void prepare_model(torch::nn::Module& model, at::Device device, at::ScalarType type) {
   const at::NoGradGuard no_gradients;
-  const bool keeps_layout = nn::Script::in(model) != nullptr;  // Its code may call view().
+  const bool keeps_layout = nn::Script::in(model) != nullptr;  // TorchScript code may call view().
   // Module::to() would convert the integer buffers too.
   for (const auto& [name, tensor] : model_state(model)) {
     const at::Tensor converted = tensor.detach().to(device, tensor.is_floating_point() ? type : tensor.scalar_type());

@@ -6,10 +6,10 @@
 
 namespace lockstep {
 
-/// Gives a model its device and number type, and its convolution weights the layout with channels innermost.
+/// Moves a model to its device and floating-point type, and stores its convolution weights with channels last.
 void prepare_model(torch::nn::Module& model, at::Device device, at::ScalarType type);
 
-/// Parameters and buffers under PyTorch's keys, sharing the model's memory.
+/// The state dict: all parameters and buffers under PyTorch's keys. The tensors share the model's memory.
 NamedTensors model_state(const torch::nn::Module& model);
 
 }  // namespace lockstep

@@ -1,6 +1,6 @@
 #pragma once
 
-// The YAML of a reference script, which a family turns into Lockstep's settings with a pure function.
+// Helps a family to translate the YAML file of its reference script into Lockstep's settings.
 
 #include <optional>
 #include <set>
@@ -12,13 +12,13 @@ namespace lockstep {
 
 struct Translation {
   Config config;
-  Path output_dir;  ///< Unless -o gives another.
-  Path run_within;  ///< The run's folder under that.
-  std::vector<std::string> notes;
+  Path output_dir;                 ///< The output folder that the file names; -o replaces it.
+  Path run_within;                 ///< The run folder, relative to the output folder.
+  std::vector<std::string> notes;  ///< Lines for the log.
 };
 
-/// Reads the keys of a foreign file, and knows which were read. An empty value counts as absent. Every fault is an
-/// InputError with the file's line.
+/// Reads the keys of a reference script's file, and remembers which were read. An empty value counts as absent. Every
+/// error is an InputError that names the line in the file.
 class Translator {
  public:
   using Pairs = std::vector<std::pair<std::string, std::string>>;
@@ -28,21 +28,22 @@ class Translator {
   std::optional<std::string> text(const std::string& key);
   std::optional<int64_t> whole(const std::string& key);
   std::optional<double> real(const std::string& key);
-  /// None if the key is absent.
+  /// Returns an empty list if the key is absent.
   std::vector<std::string> list(const std::string& key);
-  /// The key, and all that it holds.
+  /// Accepts the key and all keys nested under it, without translating them.
   void ignore(const std::string& key);
 
-  /// Settings and their values.
+  /// Sets Lockstep's settings, given as pairs of a setting and its value.
   void set(const Pairs& settings);
   void set_list(const std::string& setting, std::vector<std::string> values);
-  /// Foreign keys and the settings that take their values.
+  /// Copies values unchanged, given pairs of the script's key and the setting that takes its value.
   void rename(const Pairs& keys);
-  /// Sets what belongs to the key's value, in any letter case, and returns that choice as it is spelt here.
+  /// Finds the key's value among `choices`, ignoring letter case, and applies the settings of that choice. Returns the
+  /// choice as `choices` spells it.
   std::string choose(const std::string& key, const std::vector<std::pair<std::string, Pairs>>& choices,
                      const std::string& if_absent = "");
 
-  /// Refuses a key that nothing has asked for.
+  /// Returns the settings. Throws an InputError if the file has a key that was neither read nor ignored.
   Config finish() const;
 
  private:

@@ -30,8 +30,10 @@ std::string last_line(std::string_view message) {
 }  // namespace
 
 void ScriptSettings::declare(Schema& schema) {
-  schema.add("model.file", file, "With model.arch=script: a module from torch.jit.save").may_change_on_resume();
-  schema.add("model.file_hash", hash, "Is filled in from that, so that a run keeps its model");
+  schema.add("model.file", file, "The TorchScript file, written by torch.jit.save, that model.arch=script trains")
+      .may_change_on_resume();
+  schema.add("model.file_hash", hash,
+             "The hash of model.file, filled in automatically so that a run cannot resume with another model");
 }
 
 void ScriptSettings::resolve(const std::string& arch) {
@@ -58,11 +60,9 @@ std::shared_ptr<Script> Script::attach(torch::nn::Module& owner, const std::stri
   for (const auto& [key, tensor] : script->module_->named_buffers()) {
     const auto [holder, name] = holder_of(owner, key);
     holder->register_buffer(name, tensor);
-    const bool is_new =
-        std::ranges::none_of(script->state_, [&](const at::Tensor& other) { return other.is_same(tensor); });
-    // Masks and indices are constants; a lone integer counts batches.
-    if (is_new && (tensor.is_floating_point() || (tensor.dim() == 0 && tensor.scalar_type() == at::kLong)))
-      script->state_.push_back(tensor);
+    // Floating-point buffers may be running statistics, and an integer scalar may count batches.
+    if (tensor.is_floating_point() || (tensor.dim() == 0 && tensor.scalar_type() == at::kLong))
+      script->state_.add(tensor);
   }
   if (!script->first_weight_.defined()) bad_input("model.file: {} has no parameter to train; was it frozen?", file);
   script->train(true);
@@ -82,9 +82,9 @@ void Script::train(bool on) {
 }
 
 at::Tensor Script::run(const at::Tensor& input) const try {
-  // The optimiser changes the graph after some passes, so a resumed run would round otherwise.
+  // TorchScript's graph optimiser rewrites the graph after a few passes, so a resumed run would round differently.
   const torch::jit::GraphOptimizerEnabledGuard as_written(false);
-  // Not contiguous(), which leaves one channel innermost, and the layers would follow that.
+  // contiguous() would leave a one-channel image in the channels-last layout, which the layers would then keep.
   c10::IValue result = module_->forward({input.clone(at::MemoryFormat::Contiguous)});
   if (result.isGenericDict() && result.toGenericDict().contains("out")) result = result.toGenericDict().at("out");
   if (result.isTuple() && result.toTupleRef().size() > 0) result = c10::IValue(result.toTupleRef().elements()[0]);
@@ -101,19 +101,14 @@ at::Tensor Script::run(const at::Tensor& input) const try {
 }
 
 at::Tensor Script::forward(const at::Tensor& input, const at::Tensor& keys, at::IntArrayRef expected) {
-  std::vector<at::Tensor> before;
   if (is_training()) {
     if (keys.defined()) at::manual_seed(keys[0].item<int64_t>());
-    for (const at::Tensor& buffer : state_) before.push_back(buffer.data().clone());
+    state_.save();
   }
   const at::Tensor output = run(input);
-
-  const bool counts = observed.defined() && is_training() && at::GradMode::is_enabled();
-  if (counts) observed_weight.add_(input.size(0));
-  for (int64_t i = 0, offset = 0; i < std::ssize(before); offset += before[i++].numel()) {
-    const at::Tensor now = state_[i].data();  // Autograd must not see it change.
-    if (counts) observed.narrow(0, offset, now.numel()).add_((now - before[i]).flatten().nan_to_num(), input.size(0));
-    now.copy_(before[i]);
+  if (is_training()) {
+    if (observed.defined() && at::GradMode::is_enabled()) state_.record(input.size(0), observed, observed_weight);
+    state_.restore();
   }
 
   if (!std::ranges::equal(output.sizes(), expected,
@@ -124,19 +119,8 @@ at::Tensor Script::forward(const at::Tensor& input, const at::Tensor& keys, at::
   return output;
 }
 
-int64_t Script::buffer_values() const {
-  int64_t values = 0;
-  for (const at::Tensor& buffer : state_) values += buffer.numel();
-  return values;
-}
+int64_t Script::buffer_values() const { return state_.values(); }
 
-void Script::commit() {
-  const at::Tensor changes = at::where(observed_weight > 0, observed / observed_weight, 0);
-  for (int64_t offset = 0; const at::Tensor& buffer : state_) {
-    const at::Tensor change = changes.narrow(0, offset, buffer.numel()).view(buffer.sizes());
-    buffer.data().add_(buffer.is_floating_point() ? change : change.round().to(at::kLong));
-    offset += buffer.numel();
-  }
-}
+void Script::commit() { state_.apply(observed, observed_weight); }
 
 }  // namespace lockstep::nn

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lib/core/schema.h"
+#include "lib/nn/buffer_changes.h"
 
 namespace torch::jit {
 struct Module;
@@ -21,31 +22,36 @@ struct ScriptSettings {
   std::string hash;
 
   void declare(Schema& schema);
-  /// Fills in the hash. Throws an InputError unless there is a file just if `arch` asks for one.
+  /// Fills in the hash. Throws an InputError if `arch` is "script" and there is no file, or the other way round.
   void resolve(const std::string& arch);
 };
 
-/// A TorchScript module as a layer. Its tensors stand in its owner under their own keys. Like BatchNorm, it never
-/// keeps what a forward pass does to its buffers, but adds that to `observed`, which the trainer commits once a step.
+/// A TorchScript module as a layer. Its parameters and buffers are registered in its owner under their own keys. A
+/// forward pass leaves the buffers unchanged and adds its changes to `observed`, which is committed once a step.
 class Script : public torch::nn::Module {
  public:
   static std::shared_ptr<Script> attach(torch::nn::Module& owner, const std::string& file);
-  /// Null if the model has none.
+  /// The model's TorchScript layer, or null if it has none.
   static std::shared_ptr<Script> in(const torch::nn::Module& model);
 
-  /// The result, or its first element, or its entry "out". In training, Batch::keys seed its random numbers. An
-  /// InputError unless it has the sizes `expected`, where -1 stands for any.
+  /// Returns the module's output: of a tuple or list the first element, and of a dictionary the entry "out". In
+  /// training, `keys` (Batch::keys) seed its random numbers. Throws an InputError unless the output has the shape
+  /// `expected`, in which -1 stands for any size.
   at::Tensor forward(const at::Tensor& input, const at::Tensor& keys, at::IntArrayRef expected);
 
   void train(bool on) override;
-  /// Of the weights.
+  /// The device and floating-point type of the weights.
   at::TensorOptions options() const { return first_weight_.options(); }
 
-  /// Moves the buffers by the mean of what was observed, unless nothing was.
+  /// Adds the mean of the observed changes to the buffers. Does nothing if no change was observed.
   void commit();
 
+  /// Whether commit() is responsible for this buffer.
+  bool tracks(const at::Tensor& buffer) const { return state_.contains(buffer); }
+  /// The number of elements of the tracked buffers, which is the size of `observed`.
   int64_t buffer_values() const;
-  /// Views that the trainer sets. Each pass with gradients adds N times its changes, flat, and N, as [1].
+  /// Views that the training step sets. Each pass with gradients over N samples adds N times its changes, flattened, to
+  /// `observed`, and N to `observed_weight`, whose shape is [1].
   at::Tensor observed;
   at::Tensor observed_weight;
 
@@ -55,7 +61,7 @@ class Script : public torch::nn::Module {
   std::string file_;
   std::shared_ptr<torch::jit::Module> module_;
   at::Tensor first_weight_;
-  std::vector<at::Tensor> state_;
+  BufferChanges state_;
 };
 
 }  // namespace lockstep::nn

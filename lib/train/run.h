@@ -6,12 +6,12 @@
 namespace lockstep {
 
 struct RunOptions {
-  bool allow_change = false;
-  bool pauses_on_signals = false;
+  bool allow_change = false;       ///< As --allow-change.
+  bool pauses_on_signals = false;  ///< Whether a stop signal saves a checkpoint and pauses the run.
 };
 
-/// Trains to the end or to a pause, continuing the run in `folder` if it is this one. All input is checked before
-/// anything is written. Collective.
-ExitStatus train(RunSettings& job, const Path& folder, World& world, Log& log, const RunOptions& options = {});
+/// Trains until the run ends or pauses. If `folder` holds a run with the same settings, that run is resumed. All input
+/// is checked before anything is written. Settings that are still open are filled in. Collective.
+ExitStatus train(RunSettings& settings, const Path& folder, World& world, Log& log, const RunOptions& options = {});
 
 }  // namespace lockstep

@@ -6,7 +6,7 @@
 namespace lockstep {
 namespace {
 
-// Far above any use, and low enough that products of two do not overflow.
+// These limits are far above any use, and low enough that the product of two does not overflow.
 constexpr double kMostSteps = 1e9;
 constexpr double kLargestBatch = 1 << 24;
 constexpr double kMostThreads = 1024;
@@ -14,114 +14,178 @@ constexpr double kMostThreads = 1024;
 }  // namespace
 
 void DataSettings::declare(Schema& schema) {
-  // A checkpoint knows its data by content, so the data may move.
-  schema.add("data.path", path, "A packed data set, or 'synthetic' for the family's generated data")
+  // A checkpoint identifies its data by a content hash, so the data may move.
+  schema.add("data.path", path, "Folder of a data set from trainer pack, or 'synthetic' for generated samples")
       .may_change_on_resume();
-  schema.add("data.train_split", train_split, "The split to train on").may_change_on_resume();
-  schema.add("data.val_split", val_split, "The split to validate on; by default 'val', if it is there")
+  schema.add("data.train_split", train_split, "Name of the split to train on").may_change_on_resume();
+  schema
+      .add("data.val_split", val_split,
+           "Name of the split to validate on; if unset, 'val' when the data set has that split")
       .may_change_on_resume();
-  schema.add("data.fold", fold, "For data with folds: trains on this one, and the split val is what it holds out")
+  schema
+      .add("data.fold", fold,
+           "Cross-validation fold, counted from 0, whose held-out samples become the split 'val'; if unset, no samples "
+           "are held out")
       .within(0, kMostFolds - 1);
   schema
       .add("data.workers", workers,
-           "Loader threads a rank; by default one for every 8 cores, and with a GPU all cores but one")
+           "Data-loading threads per rank; if unset, one for every 8 cores, or with a GPU all cores but one (at most "
+           "32); 0 loads on the main thread")
       .within(0, kMostThreads)
       .may_change_on_resume();
-  schema.add("data.stage_to", stage_to, "A folder on each host's own disk, to copy the shards to and read them from")
+  schema
+      .add("data.stage_to", stage_to,
+           "Folder on each host's local disk to which the data set is copied before training; if unset, it is read in "
+           "place")
       .may_change_on_resume();
-  const auto add_of_source = [&](const std::string& key, std::string& value, const char* meaning) {
+  const auto add_source_setting = [&](const std::string& key, std::string& value, const char* meaning) {
     schema.add("data.source." + key, value, meaning).may_change_on_resume();
   };
-  add_of_source("kind", source.kind,
-                "Without a data.path: a KIND of trainer pack, for files that are packed on first use");
-  add_of_source("train", source.train, "The SOURCE to train on, or the folder of a packed split");
-  add_of_source("val", source.val, "And to validate on");
-  add_of_source("train_root", source.train_root, "The --root of the first");
-  add_of_source("val_root", source.val_root, "And of the second");
-  add_of_source("cache", source.cache, "Where they are packed to; all ranks must see it, and runs may share it");
+  add_source_setting(
+      "kind", source.kind,
+      "Kind of raw input, as trainer pack --help lists them, to pack automatically when data.path is unset");
+  add_source_setting("train", source.train,
+                     "With data.source.kind: the raw file or folder to train on, or the folder of a packed split");
+  add_source_setting("val", source.val,
+                     "With data.source.kind: the raw file or folder to validate on, or the folder of a packed split");
+  add_source_setting(
+      "train_root", source.train_root,
+      "Folder against which relative paths listed in data.source.train are resolved, like --root of trainer pack");
+  add_source_setting(
+      "val_root", source.val_root,
+      "Folder against which relative paths listed in data.source.val are resolved, like --root of trainer pack");
+  add_source_setting("cache", source.cache,
+                     "Folder in which the data.source files are packed; all ranks must see it, and runs may share it");
 }
 
 void TrainSettings::declare(Schema& schema) {
-  schema.add("train.epochs", epochs, "The length of the run").within(1, 1e6).may_change_if_allowed();
-  schema.add("train.steps", steps, "If set, replaces epochs").within(1, kMostSteps).may_change_if_allowed();
-  schema.add("train.stop_after_steps", stop_after_steps, "Pause at this step, with a checkpoint and exit status 75")
+  schema.add("train.epochs", epochs, "Number of epochs to train for, unless train.steps is set")
+      .within(1, 1e6)
+      .may_change_if_allowed();
+  schema.add("train.steps", steps, "Number of optimiser steps to train for; if set, train.epochs is ignored")
+      .within(1, kMostSteps)
+      .may_change_if_allowed();
+  schema
+      .add("train.stop_after_steps", stop_after_steps,
+           "Save a checkpoint after this step and exit with status 75; running the same command again resumes past it")
       .at_least(0)
       .may_change_on_resume();
   schema
-      .add("train.global_batch", global_batch, "Samples a step; by default micro_batch x the ranks of the first start")
+      .add("train.global_batch", global_batch,
+           "Samples per optimiser step, over all ranks; if unset, train.micro_batch times the rank count with which "
+           "the run began")
       .within(1, kLargestBatch);
   schema
       .add("train.micro_batch", micro_batch,
-           "Samples a forward pass, and so of batch norm; 0 shares global_batch among the ranks of the first start")
+           "Samples per forward pass on one rank, which is also the batch that batch norm sees; 0 divides "
+           "train.global_batch by the rank count with which the run began")
       .within(0, kLargestBatch)
       .may_change_if_allowed();
   schema
       .add("train.sync_batch_norm", sync_batch_norm,
-           "Batch norm covers the global batch, and each rank holds its share at once")
+           "Compute batch norm statistics over the global batch; each rank then runs its whole share in one forward "
+           "pass")
       .may_change_if_allowed();
-  schema.add("train.drop_last", drop_last, "Leave out the short last batch of an epoch");
-  schema.add("train.replacement", replacement, "Draw samples with replacement");
-  schema.add("train.steps_per_epoch", steps_per_epoch, "With replacement; by default as many draws as samples")
+  schema.add("train.drop_last", drop_last,
+             "Drop the last batch of each epoch if it is smaller than train.global_batch");
+  schema.add("train.replacement", replacement,
+             "Draw training samples at random with replacement, instead of shuffling each epoch");
+  schema
+      .add("train.steps_per_epoch", steps_per_epoch,
+           "Steps per epoch with train.replacement=true; if unset, an epoch draws as many samples as the data has")
       .within(1, 1e6);
-  schema.add("train.clip_norm", clip_norm, "Clip the gradient to this L2 norm; 0 for never")
+  schema
+      .add("train.clip_norm", clip_norm,
+           "Clip the gradient of all parameters together to this L2 norm; 0 turns clipping off")
       .at_least(0)
       .may_change_if_allowed();
-  schema.add("train.device", where.device, "Where to compute; auto takes GPUs if there are any")
+  schema.add("train.device", where.device, "Device to train on; auto uses GPUs if there are any")
       .one_of({"auto", "cpu", "cuda"})
       .may_change_on_resume();
-  schema.add("train.transport", where.transport, "Between GPUs; auto is NCCL, and mpi lets ranks share a card")
+  schema
+      .add("train.transport", where.transport,
+           "Library that sums gradients between GPUs; auto means NCCL, and mpi is slower but lets ranks share one GPU")
       .one_of({"auto", "nccl", "mpi"})
       .may_change_on_resume();
   schema
       .add("train.timeout_seconds", where.timeout_seconds,
-           "The longest that ranks wait for one that is silent or makes no progress")
+           "End the job as hung if a rank does not respond, or makes no progress in a step, for this many seconds")
       .at_least(0.1)
       .may_change_on_resume();
-  schema.add("train.precision", precision, "bf16 and fp16 keep fp32 weights; fp64 is slow, and for checking")
+  schema
+      .add("train.precision", precision,
+           "Floating-point precision; bf16 and fp16 are mixed precision with fp32 weights, and fp64 is slow and meant "
+           "for checking results")
       .one_of({"fp32", "bf16", "fp16", "fp64"})
       .may_change_if_allowed();
-  schema.add("train.loss_scale", loss_scale, "With fp16, the factor on the loss at the start")
+  schema
+      .add("train.loss_scale", loss_scale,
+           "Initial loss scale with train.precision=fp16; it then adapts as PyTorch's GradScaler does")
       .within(1e-6, 1e30)
       .may_change_if_allowed();
-  schema.add("train.tf32", tf32, "On a GPU, multiply fp32 numbers as TensorFloat-32").may_change_on_resume();
-  schema.add("train.autotune", autotune, "On a GPU, have cuDNN time its algorithms for each new shape")
+  schema.add("train.tf32", tf32, "On a GPU, allow TensorFloat-32 in fp32 matrix multiplications and convolutions")
       .may_change_on_resume();
-  schema.add("train.graph", graph, "On a GPU, replay steps as a CUDA graph where shapes are fixed")
+  schema
+      .add("train.autotune", autotune,
+           "On a GPU, let cuDNN time its algorithms for each new input shape, like torch.backends.cudnn.benchmark")
+      .may_change_on_resume();
+  schema
+      .add("train.graph", graph,
+           "On a GPU, capture the training step as a CUDA graph and replay it, if the shapes of the batches are fixed")
       .may_change_on_resume();
   schema
       .add("train.threads", threads,
-           "Compute threads a rank; by default OMP_NUM_THREADS or its share of the cores, and 1 with a GPU")
+           "Compute threads per rank; if unset, OMP_NUM_THREADS or else the rank's share of the cores, and 1 with a "
+           "GPU or train.reproducible")
       .within(1, kMostThreads)
       .may_change_on_resume();
-  schema.add("train.tuned_kernels", tuned_kernels, "False uses LibTorch's own operations").may_change_on_resume();
-  schema.add("train.bucket_mib", bucket_mib, "Gradients are summed over ranks in buckets of about this size")
+  schema
+      .add("train.tuned_kernels", tuned_kernels,
+           "Use Lockstep's optimised kernels; false uses LibTorch's own operations instead")
+      .may_change_on_resume();
+  schema
+      .add("train.bucket_mib", bucket_mib,
+           "Size in MiB of the gradient buckets that are all-reduced during the backward pass")
       .within(0, 1e6)
       .may_change_on_resume();
-  schema.add("train.log_every", log_every, "Steps between log lines, which give the mean since the last")
+  schema
+      .add("train.log_every", log_every,
+           "Steps between log lines; each line gives the mean loss since the previous line")
       .at_least(1)
       .may_change_on_resume();
-  schema.add("train.reproducible", reproducible, "The same bits on any rank count; threads are then 1 unless set")
+  schema
+      .add("train.reproducible", reproducible,
+           "Give bit-identical results on any number of ranks, by summing in a fixed order")
       .may_change_if_allowed();
-  schema.add("train.max_minutes", max_minutes, "Pause when the process is this old; 0 for never")
+  schema
+      .add("train.max_minutes", max_minutes,
+           "Save a checkpoint and exit with status 75 this many minutes after the process started; 0 means no limit")
       .at_least(0)
       .may_change_on_resume();
-  schema.add("train.end_margin_seconds", end_margin_seconds, "Pause this long before SLURM_JOB_END_TIME")
+  schema
+      .add("train.end_margin_seconds", end_margin_seconds,
+           "Save a checkpoint and exit with status 75 this many seconds before the time limit in SLURM_JOB_END_TIME")
       .at_least(0)
       .may_change_on_resume();
   schema
       .add("train.slow_timeout_seconds", slow_timeout_seconds,
-           "The longest without progress in starting, validating or saving")
+           "End the job as hung if start-up, validation or saving makes no progress for this many seconds")
       .at_least(0.1)
       .may_change_on_resume();
-  schema.add("train.on_non_finite", on_non_finite, "What a loss or gradient that is not finite does to its step")
+  schema
+      .add("train.on_non_finite", on_non_finite,
+           "Whether a NaN or infinite loss or gradient stops the run or only skips that step")
       .one_of({"stop", "skip"})
       .may_change_on_resume();
-  schema.add("train.max_skips_in_a_row", max_skips_in_a_row, "With skip, one more stops the run")
+  schema
+      .add("train.max_skips_in_a_row", max_skips_in_a_row,
+           "With train.on_non_finite=skip, stop the run when more than this many consecutive steps are skipped")
       .at_least(0)
       .may_change_on_resume();
   schema
       .add("train.compare_every_steps", compare_every_steps,
-           "The ranks compare their weights this often, and at the end")
+           "Steps between checks that all ranks hold the same weights and buffers, to detect faulty hardware; with 0 "
+           "they are checked only at validations, pauses and timed checkpoints")
       .at_least(0)
       .may_change_on_resume();
 }
@@ -129,46 +193,61 @@ void TrainSettings::declare(Schema& schema) {
 void TrainSettings::check() const {
   if (reproducible && sync_batch_norm) {
     bad_input(
-        "train.reproducible cannot be kept with train.sync_batch_norm, whose sums follow the ranks; set "
-        "train.sync_batch_norm=false, and batch norm covers each micro-batch");
+        "train.reproducible cannot be combined with train.sync_batch_norm, whose sums depend on the rank count; set "
+        "train.sync_batch_norm=false, so that batch norm covers each micro-batch");
   }
   if (steps_per_epoch && !replacement) bad_input("train.steps_per_epoch needs train.replacement=true");
   if (where.device == "cpu" && where.transport == "nccl") bad_input("train.transport is nccl, but train.device is cpu");
 }
 
 void ValidateSettings::declare(Schema& schema) {
-  schema.add("validate.every_epochs", every_epochs, "0 validates only at the end of the run")
+  schema
+      .add("validate.every_epochs", every_epochs,
+           "Epochs between validations; the end of the run is always validated, and with 0 nothing else is")
       .at_least(0)
       .may_change_on_resume();
-  schema.add("validate.start_epoch", start_epoch, "The first epoch to validate after, counted from 1")
+  schema.add("validate.start_epoch", start_epoch, "First epoch, counted from 1, after which to validate")
       .at_least(0)
       .may_change_on_resume();
-  schema.add("validate.batch", batch, "Samples a forward pass; by default train.micro_batch, or one volume")
+  schema
+      .add("validate.batch", batch,
+           "Samples per forward pass in validation; if unset, train.micro_batch, or 1 for 3D volumes")
       .within(1, kLargestBatch)
       .may_change_on_resume();
-  schema.add("validate.best_by", best_by, "The score that picks best.safetensors; by default the family's first");
+  schema.add("validate.best_by", best_by,
+             "Validation metric that selects the checkpoint best.safetensors; if unset, the family's main metric");
 }
 
 void CheckpointSettings::declare(Schema& schema) {
-  schema.add("checkpoint.every_steps", every_steps, "0 for never; one is also saved at each validation")
+  schema
+      .add("checkpoint.every_steps", every_steps,
+           "Steps between checkpoints, besides the one saved at each validation; 0 saves none by step count")
       .at_least(0)
       .may_change_on_resume();
-  schema.add("checkpoint.every_minutes", every_minutes, "The longest time without a checkpoint; 0 for no limit")
+  schema
+      .add("checkpoint.every_minutes", every_minutes,
+           "Save a checkpoint when this many minutes have passed since the last one; 0 saves none by time")
       .at_least(0)
       .may_change_on_resume();
-  schema.add("checkpoint.keep", keep, "Above 1, that many recent ones stay as step-N.safetensors, to fall back on")
+  schema
+      .add("checkpoint.keep", keep,
+           "Number of recent checkpoints to keep; above 1, they are kept as step-N.safetensors in case the latest is "
+           "damaged")
       .at_least(1)
       .may_change_on_resume();
   schema
       .add("checkpoint.archive_every_epochs", archive_every_epochs,
-           "Also keep epoch-N.safetensors for good; 0 for never")
+           "Epochs between checkpoints that are kept permanently as epoch-N.safetensors; 0 keeps none")
       .at_least(0)
       .may_change_on_resume();
   schema
       .add("checkpoint.resume_from", resume_from,
-           "A checkpoint to go on from, unless the run folder has one of its own")
+           "Checkpoint file to resume from; it is ignored once the run folder has a checkpoint of its own")
       .may_change_on_resume();
-  schema.add("checkpoint.first_epoch", first_epoch, "If that is from torch.save: what its script calls the first epoch")
+  schema
+      .add("checkpoint.first_epoch", first_epoch,
+           "If checkpoint.resume_from was written by a PyTorch script: the number that the script gives its first "
+           "epoch, usually 0 or 1")
       .within(-1e6, 1e6)
       .may_change_on_resume();
 }

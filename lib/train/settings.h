@@ -1,6 +1,6 @@
 #pragma once
 
-// The settings that all families share. Their meanings stand in settings.cpp.
+// The settings that all families share. settings.cpp describes each one, as `trainer settings` prints it.
 
 #include <cstdint>
 #include <map>
@@ -22,9 +22,9 @@ struct DataSettings {
   std::optional<int64_t> fold;
   std::optional<int64_t> workers;
   std::string stage_to;
-  std::map<std::string, std::string> staged;  ///< No setting: by split, the folder that this rank reads instead.
+  std::map<std::string, std::string> staged;  ///< Not a setting: the local copy of each split that was staged.
 
-  /// Files that are packed on first use.
+  /// Raw files that are packed automatically on first use.
   struct Source {
     std::string kind;
     std::string train;

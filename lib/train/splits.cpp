@@ -13,17 +13,18 @@ namespace {
 
 constexpr Label kOpening{"opening the data"};
 
-std::unique_ptr<Reader> open_packed(const RunSettings& job, const std::string& split, Communicator& comm) {
-  const auto staged = job.data.staged.find(split);
-  const Path folder = staged != job.data.staged.end() ? Path(staged->second) : Path(job.data.path) / split;
-  // Each rank reads its own, since a path may lead to a different copy on each host.
+std::unique_ptr<Reader> open_packed(const RunSettings& settings, const std::string& split, Communicator& comm) {
+  const auto staged = settings.data.staged.find(split);
+  const Path folder = staged != settings.data.staged.end() ? Path(staged->second) : Path(settings.data.path) / split;
+  // Each rank reads the manifest itself, since a path may lead to a different copy on each host.
   const std::string text = with_context("data.path", [&] {
-    return staged != job.data.staged.end() ? read_file(folder / kManifestName)
-                                           : read_manifest_text(job.data.path, split);
+    return staged != settings.data.staged.end() ? read_file(folder / kManifestName)
+                                                : read_manifest_text(settings.data.path, split);
   });
   auto reader = std::make_unique<ShardReader>(folder, Manifest::parse(text, (folder / kManifestName).string()));
-  if (reader->description().family != job.family_name) {
-    bad_input("{} holds {} data, but the family is {}", folder.string(), reader->description().family, job.family_name);
+  if (reader->description().family != settings.family_name) {
+    bad_input("{} holds {} data, but the family is {}", folder.string(), reader->description().family,
+              settings.family_name);
   }
   for (size_t shard = comm.rank(); shard < reader->manifest().shards.size(); shard += comm.size())
     reader->check_size(shard);
@@ -32,24 +33,24 @@ std::unique_ptr<Reader> open_packed(const RunSettings& job, const std::string& s
   return reader;
 }
 
-/// Empty if there is none.
-std::string validation_split_name(const RunSettings& job, Communicator& comm) {
-  if (!job.data.val_split.empty()) return job.data.val_split;
-  const bool present = job.data.fold || job.data.path == DataSettings::kSynthetic ||
-                       (comm.is_root() && std::ranges::count(list_splits(job.data.path), "val") != 0);
+/// Returns an empty name if there is no validation split.
+std::string validation_split_name(const RunSettings& settings, Communicator& comm) {
+  if (!settings.data.val_split.empty()) return settings.data.val_split;
+  const bool present = settings.data.fold || settings.data.path == DataSettings::kSynthetic ||
+                       (comm.is_root() && std::ranges::count(list_splits(settings.data.path), "val") != 0);
   return broadcast_bytes(comm, present ? "val" : "", kOpening);
 }
 
 }  // namespace
 
-void pack_sources(RunSettings& job, Wanted wanted, World& world, Log& log) {
-  DataSettings& data = job.data;
+void pack_sources(RunSettings& settings, Wanted wanted, World& world, Log& log) {
+  DataSettings& data = settings.data;
   if (data.source.kind.empty() || !data.path.empty()) return;
-  const std::vector<Importer>& importers = job.entry().importers;
+  const std::vector<Importer>& importers = settings.entry().importers;
   const auto importer = std::ranges::find(importers, data.source.kind, &Importer::kind);
   if (importer == importers.end())
     bad_input("data.source.kind is '{}', which {} does not pack; see trainer pack --help", data.source.kind,
-              job.family_name);
+              settings.family_name);
 
   std::optional<Description> training;
   const auto packed = [&](const std::string& key, const Path& source, const std::string& root) {
@@ -64,42 +65,43 @@ void pack_sources(RunSettings& job, Wanted wanted, World& world, Log& log) {
     const Path split = packed("train", data.source.train, data.source.train_root);
     data.path = split.parent_path();
     data.train_split = split.filename();
-    training = open_packed(job, data.train_split, world.comm)->description();
+    training = open_packed(settings, data.train_split, world.comm)->description();
   }
   if (wanted == Wanted::training || (wanted == Wanted::both && data.source.val.empty())) return;
   const Path split = packed("val", data.source.val, data.source.val_root);
-  data.val_split = split;  // Being absolute, it stands for itself.
+  data.val_split = split;  // An absolute path is not looked for under data.path.
   if (data.path.empty()) data.path = split.parent_path();
 }
 
-void stage_data(RunSettings& job, Wanted wanted, World& world, Log& log) {
-  DataSettings& data = job.data;
+void stage_data(RunSettings& settings, Wanted wanted, World& world, Log& log) {
+  DataSettings& data = settings.data;
   if (data.stage_to.empty() || data.path.empty() || data.path == DataSettings::kSynthetic) return;
   pulse::enter({"staging the data"}, pulse::Pace::slow);
   const auto stage = [&](const std::string& split) {
-    open_packed(job, split, world.comm);
+    open_packed(settings, split, world.comm);
     if (!data.staged.contains(split))
       data.staged[split] = stage_split(Path(data.path) / split, data.stage_to, world, log);
   };
   if (wanted != Wanted::validation || data.fold) stage(data.train_split);
-  const std::string split = validation_split_name(job, world.comm);
+  const std::string split = validation_split_name(settings, world.comm);
   if (wanted != Wanted::training && !split.empty() && !(data.fold && split == "val")) stage(split);
 }
 
-std::unique_ptr<Reader> open_split(const RunSettings& job, const std::string& split, Communicator& comm) {
-  const DataSettings& data = job.data;
+std::unique_ptr<Reader> open_split(const RunSettings& settings, const std::string& split, Communicator& comm) {
+  const DataSettings& data = settings.data;
   if (data.path.empty()) bad_input("data.path is not set; name a packed data set, or 'synthetic'");
   if (data.path == DataSettings::kSynthetic) {
     if (split != "train" && split != "val") bad_input("synthetic data has no split '{}', only: train, val", split);
-    return read_unpacked(job.family->generate(split), "synthetic " + split);
+    return read_unpacked(settings.family->generate(split), "synthetic " + split);
   }
-  if (!data.fold || (split != data.train_split && split != "val")) return open_packed(job, split, comm);
-  return select_fold(open_packed(job, data.train_split, comm), split == "val" ? kValFolds : kTrainFolds, *data.fold);
+  if (!data.fold || (split != data.train_split && split != "val")) return open_packed(settings, split, comm);
+  return select_fold(open_packed(settings, data.train_split, comm), split == "val" ? kValFolds : kTrainFolds,
+                     *data.fold);
 }
 
-std::unique_ptr<Reader> open_validation_split(const RunSettings& job, Communicator& comm) {
-  const std::string name = validation_split_name(job, comm);
-  return name.empty() ? nullptr : open_split(job, name, comm);
+std::unique_ptr<Reader> open_validation_split(const RunSettings& settings, Communicator& comm) {
+  const std::string name = validation_split_name(settings, comm);
+  return name.empty() ? nullptr : open_split(settings, name, comm);
 }
 
 }  // namespace lockstep

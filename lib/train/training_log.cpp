@@ -6,12 +6,12 @@
 
 namespace lockstep {
 
-TrainingLog::TrainingLog(const StepRunner& trainer, RunState& state, RunFolder* folder, const Device& device)
-    : trainer_(trainer),
+TrainingLog::TrainingLog(const StepRunner& steps, RunState& state, RunFolder* folder, const Device& device)
+    : steps_(steps),
       state_(state),
       folder_(folder),
       device_(device),
-      sums_(at::zeros_like(trainer.replica().terms(), at::kDouble)) {}
+      sums_(at::zeros_like(steps.replica().terms(), at::kDouble)) {}
 
 void TrainingLog::begin() {
   if (state_.unlogged_steps > 0) sums_.copy_(at::tensor(state_.unlogged_terms));
@@ -19,7 +19,7 @@ void TrainingLog::begin() {
 }
 
 void TrainingLog::add_step() {
-  sums_.add_(trainer_.replica().terms());
+  sums_.add_(steps_.replica().terms());
   ++state_.unlogged_steps;
 }
 
@@ -29,14 +29,13 @@ void TrainingLog::read_back() {
 }
 
 Json TrainingLog::metrics_line(const char* split) const {
-  return {
-      {"split", split}, {"step", state_.step}, {"epoch", epoch()}, {"lr", trainer_.schedule().rate(state_.step - 1)}};
+  return {{"split", split}, {"step", state_.step}, {"epoch", epoch()}, {"lr", steps_.schedule().rate(state_.step - 1)}};
 }
 
 void TrainingLog::write_line(Progress& progress) {
   if (state_.unlogged_steps == 0) return;  // All were skipped.
   read_back();
-  const auto& terms = trainer_.replica().layout().terms;
+  const auto& terms = steps_.replica().layout().terms;
   Json means = {{"loss", 0.0}};
   double loss = 0;
   for (size_t i = 0; i < terms.size(); ++i) {
@@ -46,23 +45,23 @@ void TrainingLog::write_line(Progress& progress) {
   }
   means["loss"] = loss;
 
-  const BatchPlan& plan = trainer_.plan();
+  const BatchPlan& plan = steps_.plan();
   const double seconds = state_.train_seconds - logged_.train_seconds;
   const double rate =
       static_cast<double>(plan.samples_before(state_.step) - plan.samples_before(logged_.step)) / seconds;
-  const double data_share = (trainer_.seconds_waiting_for_data() - logged_.data_seconds) / seconds;
+  const double data_share = (steps_.seconds_waiting_for_data() - logged_.data_seconds) / seconds;
   Json line = metrics_line("train");
   line.update(means);
   line["samples_per_second"] = rate;
   std::string notes;
-  if (const auto& scale = trainer_.replica().loss_scale()) {
+  if (const auto& scale = steps_.replica().loss_scale()) {
     line.update({{"loss_scale", scale->factor()}, {"skipped_steps", scale->skipped_steps()}});
     notes += fmt::format("  loss scale {:g} ({} skipped)", scale->factor(), scale->skipped_steps());
   }
   if (device_.is_gpu()) notes += "  GPU peak " + format_bytes(device_.peak_memory_bytes());
   if (folder_ != nullptr) folder_->add_metrics(line);
 
-  const int64_t total_steps = trainer_.schedule().total_steps;
+  const int64_t total_steps = steps_.schedule().total_steps;
   const std::string epochs = fmt::format("epoch {}/{}", epoch(), divide_up(total_steps, plan.steps_per_epoch()));
   progress.report(
       fmt::format("{}  step {}/{}  {}  lr {:.3g}  {}  data wait {:.0f}%{}", epochs, state_.step, total_steps,

@@ -6,25 +6,26 @@
 
 namespace lockstep {
 
-/// Turns the steps' loss terms into lines of the log and of the curves. Its sums stay on the device in between.
+/// Turns the steps' loss terms into lines of the log and of the curves. Between lines, the sums stay on the GPU.
 class TrainingLog {
  public:
-  /// All must outlive it. `folder` is null on all ranks but 0.
-  TrainingLog(const StepRunner& trainer, RunState& state, RunFolder* folder, const Device& device);
+  /// All arguments must outlive the log. `folder` is null on all ranks but 0.
+  TrainingLog(const StepRunner& steps, RunState& state, RunFolder* folder, const Device& device);
 
-  /// Takes up the state, which may be a checkpoint's.
+  /// Starts from the sums in the run's state, which may come from a checkpoint.
   void begin();
-  /// After each step.
+  /// Adds the loss terms of the step that was just taken.
   void add_step();
-  /// Brings the state's sums up to date, and waits for the device to do so.
+  /// Copies the sums into the run's state, which waits for the GPU.
   void read_back();
 
-  /// The means since the last line.
+  /// Logs the mean loss terms and the throughput since the previous line.
   void write_line(Progress& progress);
+  /// Adds a validation's metrics to the curves.
   void add_scores(const Json& scores);
 
-  /// Of the last step, counted from 1.
-  int64_t epoch() const { return divide_up(state_.step, trainer_.plan().steps_per_epoch()); }
+  /// The epoch of the last step, counted from 1.
+  int64_t epoch() const { return divide_up(state_.step, steps_.plan().steps_per_epoch()); }
 
  private:
   struct Mark {
@@ -34,9 +35,9 @@ class TrainingLog {
   };
 
   Json metrics_line(const char* split) const;
-  void mark() { logged_ = {state_.step, state_.train_seconds, trainer_.seconds_waiting_for_data()}; }
+  void mark() { logged_ = {state_.step, state_.train_seconds, steps_.seconds_waiting_for_data()}; }
 
-  const StepRunner& trainer_;
+  const StepRunner& steps_;
   RunState& state_;
   RunFolder* folder_;
   const Device& device_;

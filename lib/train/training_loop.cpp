@@ -9,95 +9,23 @@
 #include "lib/core/pulse.h"
 #include "lib/core/text.h"
 #include "lib/core/version.h"
-#include "lib/train/checkpoint/torch_checkpoint.h"
-#include "lib/train/health/fault_report.h"
+#include "lib/train/checkpoint/resume.h"
 #include "lib/train/health/replica_check.h"
 #include "lib/train/validation.h"
 
 namespace lockstep {
 namespace {
 
-bool is_due(int64_t count, int64_t every) { return every > 0 && count % every == 0; }
-
-/// Fixes validate.best_by if it is open.
-ScoreLayout::Ranking choose_ranking(ValidateSettings& settings, const ScoreLayout& layout) {
-  if (settings.best_by.empty()) settings.best_by = layout.rankings.at(0).score;
+ScoreLayout::Ranking find_metric(const std::string& name, const ScoreLayout& layout) {
   std::vector<std::string> names;
   for (const ScoreLayout::Ranking& ranking : layout.rankings) {
-    if (ranking.score == settings.best_by) return ranking;
+    if (ranking.score == name) return ranking;
     names.push_back(ranking.score);
   }
-  bad_input("validate.best_by is '{}', but must be one of {}", settings.best_by, fmt::join(names, ", "));
+  bad_input("validate.best_by is '{}', but must be one of {}", name, fmt::join(names, ", "));
 }
 
 }  // namespace
-
-TrainingLoop::TrainingLoop(RunSettings& job, const Reader& data, const Reader* val, RunPaths paths, RunFolder* folder,
-                           World& world, Log& log)
-    : job_(job),
-      data_(data),
-      val_(val),
-      paths_(std::move(paths)),
-      folder_(folder),
-      world_(world),
-      log_(log),
-      loop_(job.make_loop(data.description(), world)),
-      trainer_(job, *loop_, data, world, world.devices.comm(), log),
-      ranking_(choose_ranking(job.validate, loop_->score_layout())),
-      state_{.train_hash = data.content_hash(),
-             .val_hash = val != nullptr ? val->content_hash() : "",
-             .data = data.description().to_json(),
-             .hardware = hardware_kind(world.devices.device())},
-      training_log_(trainer_, state_, folder, world.devices.device()),
-      health_(world.devices.device()),
-      stop_requests_(job.train, paths_.stop_file(), world) {
-  if (val != nullptr) loop_->check(*val);
-  // Transforms that do not fit the data must show now, not after the first epoch, when the settings are fixed.
-  if (folder == nullptr) return;
-  loop_->make_batch(data, plan().draws(0, 0));
-  if (val != nullptr)
-    loop_->make_batch(*val, validation_draws(val->size(), job.validation_batch(loop_->score_layout()), 0));
-}
-
-void TrainingLoop::continue_from(EarlierRun earlier, bool allow_change) {
-  changes_ = earlier.check_same(job_, state_, paths_, allow_change);
-  if (earlier.of_script) {
-    earlier.checkpoint =
-        import_torch_checkpoint(*earlier.of_script,
-                                {loop_->model(), trainer_.replica().optimizer_state(), state_, plan().steps_per_epoch(),
-                                 job_.checkpoint.first_epoch, ranking_.score},
-                                earlier.source);
-    earlier.of_script.reset();
-  }
-  if (earlier.checkpoint) {
-    // The position in the data is the step, so an epoch must keep its steps.
-    if (const int64_t before =
-            make_batch_plan(earlier.job ? *earlier.job : job_, data_, world_.comm.size()).steps_per_epoch();
-        before != plan().steps_per_epoch()) {
-      bad_input("an epoch would have {} steps, but had {}: {}", plan().steps_per_epoch(), before,
-                fmt::join(changes_, "; "));
-    }
-    restore(*earlier.checkpoint, earlier.source);
-    if (state_.step > total_steps())
-      bad_input("{} is from step {}, but the run would end at step {}", earlier.source.string(), state_.step,
-                total_steps());
-  } else {
-    for (const std::string& line : loop_->load_pretrained()) log_.info("{}", line);
-  }
-  for (const std::string& change : changes_) state_.changes.push_back({{"step", state_.step}, {"change", change}});
-  earlier.checkpoint.reset();
-  earlier_ = std::move(earlier);
-  barrier(world_.comm, {"loading weights"});  // So that nothing is written if a rank found a fault.
-}
-
-void TrainingLoop::restore(Checkpoint& checkpoint, const Path& path) {
-  copy_by_key(checkpoint.model, model_state(loop_->model()), path);
-  if (const auto& scale = trainer_.replica().loss_scale()) checkpoint.optimizer.merge(scale->state());  // If it is new.
-  copy_by_key(checkpoint.optimizer, trainer_.replica().optimizer_state(), path);
-  checkpoint.state.val_hash = state_.val_hash;
-  checkpoint.state.hardware = state_.hardware;
-  state_ = checkpoint.state;
-}
 
 ExitStatus TrainingLoop::run() {
   if (earlier_.finished && has_taken_all_steps()) {
@@ -105,172 +33,196 @@ ExitStatus TrainingLoop::run() {
               format_scores(state_.val));
     return ExitStatus::finished;
   }
-  // A pause that was reached before is not taken again, so the same command line goes on.
-  const int64_t pause = job_.train.stop_after_steps.value_or(total_steps());
-  const int64_t end = pause > state_.step || earlier_.source.empty() ? std::min(pause, total_steps()) : total_steps();
-  trainer_.seek({state_.step, end});
+  begin();
+  while (state_.step < last_step_ && !stop_) {
+    const double seconds = take_step();
+    const DueTasks due = agree_on_due_tasks(seconds);  // This also sets stop_, if any rank was asked to stop.
+    check_health(due);
+    if (due.log) log_progress();
+    const bool is_best = due.validate && validate(/*heeds_clock=*/true);
+    if (due.save) save({is_best, due.archive_epoch});
+  }
+  return finish();
+}
+
+TrainingLoop::TrainingLoop(const RunSettings& settings, FamilyModel& model, const Reader& data, const Reader* val,
+                           RunPaths paths, RunFolder* folder, World& world, Log& log)
+    : settings_(settings),
+      model_(model),
+      data_(data),
+      val_(val),
+      paths_(std::move(paths)),
+      folder_(folder),
+      world_(world),
+      log_(log),
+      steps_(settings, model, data, world, world.devices.comm(), log),
+      best_by_(find_metric(settings.validate.best_by, model.score_layout())),
+      state_{.train_hash = data.content_hash(),
+             .val_hash = val != nullptr ? val->content_hash() : "",
+             .data = data.description().to_json(),
+             .hardware = hardware_kind(world.devices.device())},
+      training_log_(steps_, state_, folder, world.devices.device()),
+      non_finite_(settings.train, model, data, plan(), world, log),
+      stop_requests_(settings.train, paths_.stop_file(), world) {
+  if (val != nullptr) model.check(*val);
+  // Transforms that do not fit the data must fail now. After the first epoch, the run's settings could not be changed.
+  if (folder == nullptr) return;
+  model.make_batch(data, plan().draws(0, 0));
+  if (val != nullptr)
+    model.make_batch(*val, validation_draws(val->size(), settings.validation_batch(model.score_layout()), 0));
+}
+
+void TrainingLoop::resume_or_start(EarlierRun earlier, bool allow_change) {
+  changes_ = earlier.check_same(settings_, state_, paths_, allow_change);
+  if (earlier.checkpoint || earlier.of_script) {
+    require_same_epoch_length(earlier, changes_, plan(), data_, world_.comm.size());
+    restore_checkpoint(earlier, settings_, model_.module(), steps_, state_);
+  } else {
+    for (const std::string& line : model_.load_pretrained()) log_.info("{}", line);
+  }
+  for (const std::string& change : changes_) state_.changes.push_back({{"step", state_.step}, {"change", change}});
+  earlier_ = std::move(earlier);
+  barrier(world_.comm, {"loading weights"});  // Rank 0 must write nothing if another rank has found an error.
+}
+
+void TrainingLoop::begin() {
+  // A resumed run that has already reached train.stop_after_steps ignores it, so the same command line finishes the
+  // run.
+  const int64_t pause = settings_.train.stop_after_steps.value_or(total_steps());
+  last_step_ = pause > state_.step || earlier_.source.empty() ? std::min(pause, total_steps()) : total_steps();
+  steps_.seek({state_.step, last_step_});
   training_log_.begin();
   open_folder();
 
   progress_.emplace(log_, "training", plan().samples_before(total_steps()), plan().samples_before(state_.step));
-  // The clock does not cut this one short again, or a validation that is longer than the limit would never end.
-  if (state_.owes_validation) validate_and_save(/*heeds_clock=*/false);
-  while (state_.step < end && !stop_) {
-    const double seconds = take_step();
-    after_step(seconds, state_.step == end);
+  if (state_.owes_validation) {
+    // The time limit must not interrupt this validation again, or one that is longer than the limit would never end.
+    const bool is_best = validate(/*heeds_clock=*/false);
+    save({is_best, due_tasks(/*save_was_requested=*/false).archive_epoch});
   }
-  progress_.reset();
-  return conclude();
 }
 
 void TrainingLoop::open_folder() {
-  const bool is_imported = !earlier_.source.empty() && earlier_.source == job_.checkpoint.resume_from;
+  const bool is_imported = !earlier_.source.empty() && earlier_.source == settings_.checkpoint.resume_from;
   if (folder_ != nullptr) {
-    folder_->open(job_.schema().to_yaml(), state_.step, log_, world_.alarm, state_.owes_validation);
+    folder_->open(settings_.schema().to_yaml(), state_.step, log_, world_.alarm, state_.owes_validation);
     if (!earlier_.damage.empty()) folder_->fall_back_to(earlier_.source);
-    writer_.emplace(*folder_, job_.checkpoint.keep);
+    writer_.emplace(*folder_, settings_.checkpoint.keep);
   }
   const std::string holder =
       broadcast_bytes(world_.comm, folder_ != nullptr ? folder_->holder() : "", {"opening the run"});
   if (folder_ == nullptr) {
-    // If rank 0 has fallen silent, another has the last word, unless a new job has the folder by then.
+    // If rank 0 stops responding, another rank records the failure, unless a new job holds the folder's lock by then.
     world_.alarm.set_witness([paths = paths_, holder](ExitStatus status, const std::string& message) {
       if (exists(paths.summary()) && FolderLock::holder_of(paths.claim()) == holder)
         record_failure(paths, status, message, /*overrules=*/false);
     });
   }
-  trainer_.describe();
+  steps_.describe();
   if (val_ == nullptr)
-    log_.warn("{} has no split 'val', so nothing is validated; {}", job_.data.path,
-              state_.data["attributes"].contains("folds") ? "data.fold holds out a part of it"
-                                                          : "data.val_split names another");
+    log_.warn("{} has no split 'val', so nothing is validated; {}", settings_.data.path,
+              state_.data["attributes"].contains("folds") ? "set data.fold to hold out a part of the training data"
+                                                          : "set data.val_split to validate on another split");
   if (!earlier_.damage.empty())
     log_.warn("{}. FALLING BACK to {}; the steps after {} are taken again", earlier_.damage, earlier_.source.string(),
               state_.step);
   for (const std::string& change : changes_) log_.warn("changed after step {}: {}", state_.step, change);
   if (!earlier_.source.empty()) log_.info("resuming after step {} of {}", state_.step, total_steps());
 
-  // What the folder says from now on must have a checkpoint behind it.
-  if (is_imported || !changes_.empty() || (job_.train.stop_after_steps == 0 && earlier_.source.empty())) {
+  // The folder needs a checkpoint that matches the settings and the step that it records.
+  if (is_imported || !changes_.empty() || (settings_.train.stop_after_steps == 0 && earlier_.source.empty())) {
     save({});
   } else if (folder_ != nullptr) {
     Json running = summary("running");
-    running["weights_hash"] = weights_hash(model_state(loop_->model()));
+    running["weights_hash"] = weights_hash(model_state(model_.module()));
     folder_->write_summary(running);
   }
 }
 
 double TrainingLoop::take_step() {
   const Stopwatch stopwatch;
-  const TimeSpent before = trainer_.time_spent();
-  trainer_.take_step();
-  const TimeSpent spent = trainer_.time_spent() - before;
+  const TimeSpent before = steps_.time_spent();
+  steps_.take_step();
+  const TimeSpent spent = steps_.time_spent() - before;
   state_.seconds["computing"] += spent.computing();
   state_.seconds["waiting for data"] += spent.data;
   state_.seconds["waiting for other ranks"] += spent.waiting;
   training_log_.add_step();
-  health_.send(state_.step, trainer_.replica().health());
-  state_.step = trainer_.step();
+  non_finite_.add_step(state_.step, steps_.replica().health());
+  state_.step = steps_.step();
   state_.train_seconds += stopwatch.seconds();
   progress_.value().update(plan().samples_before(state_.step));
   return stopwatch.seconds();
 }
 
-void TrainingLoop::examine_steps(bool all) {
-  if (all) {  // The steps that a GPU still has queued count as training, not as whatever comes next.
+DueTasks TrainingLoop::due_tasks(bool save_was_requested) const {
+  return find_due_tasks(settings_, {state_.step, plan().steps_per_epoch(), total_steps(), last_step_},
+                        save_was_requested);
+}
+
+DueTasks TrainingLoop::agree_on_due_tasks(double step_seconds) {
+  if (writer_) writer_->check();
+  const double minutes = settings_.checkpoint.every_minutes;
+  const bool wants_to_save = minutes > 0 && since_saved_.seconds() >= 60 * minutes;
+  const StopRequests::Result vote = stop_requests_.vote(state_.step - 1, step_seconds, wants_to_save);
+  stop_ = vote.stop;
+  const DueTasks due = due_tasks(vote.saves);
+  state_.owes_validation = due.validate;
+  return due;
+}
+
+void TrainingLoop::check_health(const DueTasks& due) {
+  // Nothing is logged or saved before every step so far is known to be finite.
+  const bool waits_for_gpu = due.log || due.save;
+  if (waits_for_gpu) {  // The steps that the GPU still has queued count as training, not as whatever comes next.
     const Stopwatch stopwatch;
     world_.devices.device().wait_until_idle();
     state_.train_seconds += stopwatch.seconds();
     state_.seconds["computing"] += stopwatch.seconds();
   }
-  while (const auto health = health_.take(all)) {
-    if (health->values[0].item<float>() == 0) {
-      state_.skips_in_a_row = 0;
-      continue;
-    }
-    pulse::enter({"looking for faulty samples", health->step}, pulse::Pace::slow);
-    const std::string fault = describe_fault(health->step, health->values, *loop_, data_, plan(), world_.comm);
-    ++state_.skipped_steps;
-    --state_.unlogged_steps;
-    const bool skips = job_.train.on_non_finite == "skip";
-    if (skips && ++state_.skips_in_a_row <= job_.train.max_skips_in_a_row) {
-      log_.warn("{}. All ranks skip that step", fault);
-      continue;
-    }
+  non_finite_.check(waits_for_gpu, state_, /*before_failing=*/[this] {
     if (writer_) writer_->wait();
-    barrier(world_.comm, {"saving", health->step});
-    record_outcome("diverged");
-    fail("{}. Nothing of it was saved. {}; or pass --allow-change with a lower optimizer.lr or a train.clip_norm{}",
-         fault,
-         skips ? format_count(job_.train.max_skips_in_a_row, "step") + " before it were skipped too. Mend the data"
-               : "Mend the data, or set train.on_non_finite=skip",
-         job_.train.precision == "fp16" ? ", or in bf16, which has the range of fp32" : "");
-  }
+  });
+
+  if (!due.compare) return;
+  const at::Tensor& weights = steps_.replica().parameters().values();
+  const bool is_one_kind = compare_model_states(model_.module(), weights, state_.step, settings_, world_);
+  if (!is_one_kind && due.share_weights)
+    world_.devices.comm().broadcast(weights, {"sharing the weights", state_.step - 1}).wait();
 }
 
-bool TrainingLoop::is_due_by_epochs(int64_t every) const {
-  return is_due(state_.step, plan().steps_per_epoch()) && is_due(training_log_.epoch(), every);
+void TrainingLoop::log_progress() {
+  training_log_.write_line(progress_.value());
+  if (const auto warning = stragglers_.update(steps_.time_spent(), world_)) log_.warn("{}", *warning);
 }
 
-void TrainingLoop::after_step(double seconds, bool is_last) {
-  if (writer_) writer_->check();
-  const double minutes = job_.checkpoint.every_minutes;
-  const StopRequests::Result vote = stop_requests_.vote(
-      state_.step - 1, seconds, /*wants_to_save=*/minutes > 0 && since_saved_.seconds() >= 60 * minutes);
-  stop_ = vote.stop;
-
-  const bool logs = is_due(state_.step, job_.train.log_every) || has_taken_all_steps();
-  const bool compares = is_due(state_.step, job_.train.compare_every_steps) || is_last;
-  state_.owes_validation = has_taken_all_steps() || (is_due_by_epochs(job_.validate.every_epochs) &&
-                                                     training_log_.epoch() >= job_.validate.start_epoch);
-  const bool saves = state_.owes_validation || is_last || stop_ || vote.saves ||
-                     is_due(state_.step, job_.checkpoint.every_steps) ||
-                     is_due_by_epochs(job_.checkpoint.archive_every_epochs);
-  examine_steps(/*all=*/logs || saves);
-  if (compares || state_.owes_validation || vote.saves) {
-    const at::Tensor& weights = trainer_.replica().parameters().values();
-    // Only at fixed steps, so that a pause changes no bits.
-    if (!compare_replicas(weights, state_.step, job_, world_) && compares)
-      world_.devices.comm().broadcast(weights, {"sharing the weights", state_.step - 1}).wait();
-  }
-  if (logs) {
-    training_log_.write_line(progress_.value());
-    if (const auto warning = stragglers_.update(trainer_.time_spent(), world_)) log_.warn("{}", *warning);
-  }
-  if (saves) validate_and_save(/*heeds_clock=*/true);
-}
-
-void TrainingLoop::validate_and_save(bool heeds_clock) {
-  RunFolder::Occasion occasion;
+bool TrainingLoop::validate(bool heeds_clock) {
   if (val_ == nullptr) state_.owes_validation = false;
-  if (state_.owes_validation && !stop_) {
-    pulse::enter({"validating", state_.step - 1}, pulse::Pace::slow);
-    trainer_.make_room();
-    const Stopwatch validating;
-    const auto scores = validate_unless([&] { return stop_requests_.is_coming(heeds_clock); }, *loop_, *val_, job_,
-                                        world_, log_, /*interim=*/!has_taken_all_steps());
-    state_.seconds["validation"] += validating.seconds();
-    state_.validations_cut = scores ? 0 : state_.validations_cut + 1;
-    if (scores) {
-      state_.val = *scores;
-      state_.val_details = state_.val.value(kScoreDetails, Json());
-      state_.val.erase(kScoreDetails);
-      state_.owes_validation = false;
-      occasion.is_best = rank_scores();
-    }
-    stop_ = stop_requests_.vote(state_.step - 1, 0, /*wants_to_save=*/false).stop;
-  }
-  if (is_due_by_epochs(job_.checkpoint.archive_every_epochs)) occasion.archive_epoch = training_log_.epoch();
-  save(occasion);
+  if (val_ == nullptr || stop_) return false;
+  pulse::enter({"validating", state_.step - 1}, pulse::Pace::slow);
+  steps_.make_room();
+  const Stopwatch stopwatch;
+  const auto metrics = validate_unless([&] { return stop_requests_.is_coming(heeds_clock); }, model_, *val_, settings_,
+                                       world_, log_, /*interim=*/!has_taken_all_steps());
+  state_.seconds["validation"] += stopwatch.seconds();
+  state_.validations_cut = metrics ? 0 : state_.validations_cut + 1;
+  const bool is_best = metrics && record_metrics(*metrics);
+  stop_ = stop_requests_.vote(state_.step - 1, 0, /*wants_to_save=*/false).stop;
+  return is_best;
 }
 
-/// Logs them, and returns whether they are the best so far.
-bool TrainingLoop::rank_scores() {
-  const double score = state_.val.at(ranking_.score);
-  const double sign = ranking_.higher_is_better ? 1 : -1;
+/// Stores and logs the metrics of a complete validation, and returns whether they are the best so far.
+bool TrainingLoop::record_metrics(const Json& metrics) {
+  state_.owes_validation = false;
+  state_.val = metrics;
+  state_.val_details = state_.val.value(kScoreDetails, Json());
+  state_.val.erase(kScoreDetails);
+
+  const double value = state_.val.at(best_by_.score);
+  const double sign = best_by_.higher_is_better ? 1 : -1;
   const bool is_best =
-      std::isfinite(score) && (state_.best.is_null() || sign * score > sign * state_.best["value"].get<double>());
-  if (is_best) state_.best = {{"step", state_.step}, {"score", ranking_.score}, {"value", score}};
+      std::isfinite(value) && (state_.best.is_null() || sign * value > sign * state_.best["value"].get<double>());
+  if (is_best) state_.best = {{"step", state_.step}, {"score", best_by_.score}, {"value", value}};
 
   training_log_.add_scores(state_.val);
   log_.info("validation after step {} (epoch {}), {}: {}{}", state_.step, training_log_.epoch(),
@@ -285,8 +237,9 @@ void TrainingLoop::save(const RunFolder::Occasion& occasion) {
   if (!writer_) return;
   pulse::enter({"saving", state_.step - 1}, pulse::Pace::slow);
   training_log_.read_back();
-  writer_->start({model_state(loop_->model()), trainer_.replica().optimizer_state(), job_.schema().to_yaml(), state_},
-                 occasion, summary("running"));
+  writer_->start(
+      {model_state(model_.module()), steps_.replica().optimizer_state(), settings_.schema().to_yaml(), state_},
+      occasion, summary("running"));
   save_stall_seconds_ += since_saved_.seconds();
   state_.seconds["saving"] += since_saved_.seconds();
 }
@@ -298,7 +251,7 @@ Json TrainingLoop::summary(const char* status) const {
           {"total_steps", total_steps()},
           {"ranks", world_.comm.size()},
           {"device", device.is_gpu() ? device.card().name : "cpu"},
-          {"replayed_steps", trainer_.replayed_steps()},
+          {"replayed_steps", steps_.replayed_steps()},
           {"peak_gpu_memory_bytes", device.peak_memory_bytes()},
           {"commit", commit()},
           {"weights_hash", nullptr},
@@ -315,14 +268,15 @@ Json TrainingLoop::summary(const char* status) const {
           {"best", state_.best}};
 }
 
-ExitStatus TrainingLoop::conclude() {
+ExitStatus TrainingLoop::finish() {
+  progress_.reset();
   const bool is_finished = has_taken_all_steps() && !state_.owes_validation;
   const ExitStatus status = is_finished ? ExitStatus::finished : ExitStatus::paused;
   if (!writer_) return status;
   pulse::enter({"saving", state_.step - 1}, pulse::Pace::slow);
   writer_->wait();
   Json last = summary(name_of(status));
-  last["weights_hash"] = weights_hash(model_state(loop_->model()));
+  last["weights_hash"] = weights_hash(model_state(model_.module()));
   if (!is_finished) last["reason"] = stop_ ? stop_->reason : "train.stop_after_steps is reached";
   folder_->write_summary(last);
   if (stop_ && stop_->is_by_file) {
@@ -330,7 +284,7 @@ ExitStatus TrainingLoop::conclude() {
     if (!is_finished) record_outcome("stopped");
   }
 
-  if (constexpr int64_t kMostCuts = 3; state_.validations_cut >= kMostCuts) {
+  if (constexpr int64_t kMostInterruptions = 3; state_.validations_cut >= kMostInterruptions) {
     log_.warn(
         "this validation has been cut short {} times, so the job script does not start it again; give the job more "
         "time or ranks",
@@ -345,8 +299,9 @@ ExitStatus TrainingLoop::conclude() {
               format_bytes(peak_memory_bytes()),
               on_gpu > 0 ? fmt::format(", and {} on its GPU", format_bytes(on_gpu)) : "");
   } else {
-    log_.info("paused after step {} of {}{}, because {}; run this again to go on", state_.step, total_steps(),
-              state_.owes_validation ? ", with its validation still to do" : "", last["reason"].get<std::string>());
+    log_.info("paused after step {} of {}{}, because {}; run the same command again to resume", state_.step,
+              total_steps(), state_.owes_validation ? ", with its validation still to do" : "",
+              last["reason"].get<std::string>());
   }
   return status;
 }

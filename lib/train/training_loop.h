@@ -1,65 +1,73 @@
 #pragma once
 
-#include "lib/device/readback.h"
 #include "lib/train/checkpoint/checkpoint_writer.h"
 #include "lib/train/checkpoint/earlier_run.h"
+#include "lib/train/due_tasks.h"
+#include "lib/train/health/non_finite_watch.h"
 #include "lib/train/health/stop_requests.h"
 #include "lib/train/training_log.h"
 
 namespace lockstep {
 
-/// One start of a run: takes the steps, and between them checks, logs, validates and saves. Every rank keeps the same
-/// state and takes the same decisions, but only rank 0 has a folder to write to. All of it is collective.
+/// The training loop of one process: it takes steps, and between them logs, validates, saves and decides whether to
+/// stop. Every rank keeps the same state and takes the same decisions, but only rank 0 writes files. All functions are
+/// collective.
 class TrainingLoop {
  public:
-  /// Writes nothing. All arguments must outlive it; `val` may be null.
-  TrainingLoop(RunSettings& job, const Reader& data, const Reader* val, RunPaths paths, RunFolder* folder, World& world,
-               Log& log);
+  /// Writes nothing. `settings` must be resolved, as prepare_run() leaves them. `val` may be null, and `folder` is null
+  /// on all ranks but 0. All arguments must outlive the loop.
+  TrainingLoop(const RunSettings& settings, FamilyModel& model, const Reader& data, const Reader* val, RunPaths paths,
+               RunFolder* folder, World& world, Log& log);
 
-  /// Takes the earlier run's state, or else the pretrained weights. Throws an InputError if that is another run.
-  void continue_from(EarlierRun earlier, bool allow_change);
+  /// Restores the earlier run's checkpoint if it has one, and otherwise loads the pretrained weights. Throws an
+  /// InputError if the earlier run had other settings or data.
+  void resume_or_start(EarlierRun earlier, bool allow_change);
 
+  /// Trains until the run ends or pauses.
   ExitStatus run();
 
  private:
-  const BatchPlan& plan() const { return trainer_.plan(); }
-  int64_t total_steps() const { return trainer_.schedule().total_steps; }
+  const BatchPlan& plan() const { return steps_.plan(); }
+  int64_t total_steps() const { return steps_.schedule().total_steps; }
   bool has_taken_all_steps() const { return state_.step >= total_steps(); }
-  bool is_due_by_epochs(int64_t every) const;
+  DueTasks due_tasks(bool save_was_requested) const;
 
-  void restore(Checkpoint& checkpoint, const Path& path);
+  void begin();
   void open_folder();
-  /// Returns the seconds that it took.
+  /// Returns the seconds that the step took.
   double take_step();
-  /// Answers the faults of steps that are known by now, or with `all` of every step so far.
-  void examine_steps(bool all);
-  void after_step(double seconds, bool is_last);
-  void validate_and_save(bool heeds_clock);
-  bool rank_scores();
+  DueTasks agree_on_due_tasks(double step_seconds);
+  void check_health(const DueTasks& due);
+  void log_progress();
+  /// Returns whether the metrics are the best so far. A stop request interrupts it, and so does the time limit if
+  /// `heeds_clock` is set.
+  bool validate(bool heeds_clock);
+  bool record_metrics(const Json& metrics);
   void save(const RunFolder::Occasion& occasion);
   Json summary(const char* status) const;
-  ExitStatus conclude();
+  ExitStatus finish();
 
-  RunSettings& job_;
+  const RunSettings& settings_;
+  FamilyModel& model_;
   const Reader& data_;
   const Reader* val_;
   RunPaths paths_;
   RunFolder* folder_;
   World& world_;
   Log& log_;
-  std::unique_ptr<FamilyModel> loop_;
-  StepRunner trainer_;
-  ScoreLayout::Ranking ranking_;
+  StepRunner steps_;
+  ScoreLayout::Ranking best_by_;
   RunState state_;
   TrainingLog training_log_;
-  Readback health_;
+  NonFiniteWatch non_finite_;
   StopRequests stop_requests_;
   StragglerWatch stragglers_;
   std::optional<CheckpointWriter> writer_;
   std::optional<Progress> progress_;
   std::optional<Stop> stop_;
-  EarlierRun earlier_;  // Without its checkpoint.
-  std::vector<std::string> changes_;
+  EarlierRun earlier_;                // Its checkpoint is freed once it is restored.
+  std::vector<std::string> changes_;  // The changes of settings that --allow-change has accepted.
+  int64_t last_step_ = 0;             // The step after which this process ends, unless it is asked to stop.
   Stopwatch since_saved_;
   double save_stall_seconds_ = 0;
 };

@@ -7,6 +7,9 @@
 #include "lib/data/loader.h"
 #include "lib/device/uploader.h"
 #include "lib/report/progress.h"
+#include "lib/train/step/generator.h"
+#include "lib/train/step/model_buffers.h"
+#include "lib/train/threads.h"
 
 namespace lockstep {
 namespace {
@@ -34,25 +37,26 @@ std::vector<std::string> gather_names(const Json& mine, Communicator& comm) {
 
 }  // namespace
 
-Json validate(FamilyModel& loop, const Reader& split, const RunSettings& job, World& world, Log& log, bool interim) {
-  Json scores = validate_unless([] { return false; }, loop, split, job, world, log, interim).value();
+Json validate(FamilyModel& model, const Reader& split, const RunSettings& settings, World& world, Log& log,
+              bool interim) {
+  Json scores = validate_unless([] { return false; }, model, split, settings, world, log, interim).value();
   scores.erase(kScoreDetails);
   return scores;
 }
 
-std::optional<Json> validate_unless(const std::function<bool()>& gives_up, FamilyModel& loop, const Reader& split,
-                                    const RunSettings& job, World& world, Log& log, bool interim) {
-  const ScoreLayout layout = loop.score_layout();
-  const int64_t batch_size = job.validation_batch(layout);
+std::optional<Json> validate_unless(const std::function<bool()>& gives_up, FamilyModel& model, const Reader& split,
+                                    const RunSettings& settings, World& world, Log& log, bool interim) {
+  const ScoreLayout layout = model.score_layout();
+  const int64_t batch_size = settings.validation_batch(layout);
   const Span mine = share_of(divide_up(split.size(), batch_size), world.comm.rank(), world.comm.size());
-  const int workers = std::min(job.loader_threads(world), layout.has_large_samples ? 2 : INT_MAX);
+  const int workers = std::min(loader_threads(settings, world), layout.has_large_samples ? 2 : INT_MAX);
   Loader loader(
       [&, next = mine.begin]() mutable {
         return next < mine.end ? std::optional(validation_draws(split.size(), batch_size, next++)) : std::nullopt;
       },
       [&](Draws draws) {
         for (Draw& draw : draws) draw.interim = interim;
-        return loop.make_batch(split, draws);
+        return model.make_batch(split, draws);
       },
       workers, workers + 1);
 
@@ -63,25 +67,31 @@ std::optional<Json> validate_unless(const std::function<bool()>& gives_up, Famil
   std::vector<at::Tensor> rows;
   Json names = Json::array();
   int64_t samples = 0;
-  loop.model().eval();
+  // A layer that writes its buffers or draws random numbers even in evaluation mode must not make the ranks differ.
+  nn::BufferChanges buffers;
+  for (const auto& [key, buffer] : buffers_written_in_place(model.module())) buffers.add(buffer);
+  buffers.save();
+  model.module().eval();
   Progress progress(log, "validating", split.size());
   for (int64_t done = 1; done <= mine.size() && !gives_up(); ++done) {
     Batch batch = loader.next().value();
     uploader.send(batch.all_tensors());
-    const MetricTotals of_batch = loop.score(batch);
+    seed_generator(batch, device.id());
+    const MetricTotals of_batch = model.score(batch);
     counts.add_(of_batch.counts.to(device.id()));
     rows.push_back(of_batch.rows.to(at::kDouble, /*non_blocking=*/false, /*copy=*/true));
     for (const std::string& name : of_batch.names) names.push_back(name);
+    buffers.restore();
     samples += batch.samples;
     progress.update(split.size() * done / mine.size());
   }
-  loop.model().train();
+  model.module().train();
 
   const at::Tensor totals = at::cat({at::full({1}, samples, at::kLong), counts.cpu()});
   world.comm.all_reduce(totals, kValidation).wait();
   if (totals[0].item<int64_t>() < split.size()) return std::nullopt;
   Json scores = {{"samples", totals[0].item<int64_t>()}};
-  scores.update(loop.summarise(
+  scores.update(model.summarise(
       {totals.slice(0, 1), gather_rows(rows, layout.columns, world.comm), gather_names(names, world.comm)}));
   return scores;
 }

@@ -23,6 +23,9 @@ FamilyEntry ragged();
 /// Classification that is slow, stalls or miscomputes on request.
 FamilyEntry faulty();
 
+/// Classification with LibTorch's own batch norm and dropout, and a buffer that counts forward passes.
+FamilyEntry torch_layers();
+
 /// Writes the tensors to the folder that LOCKSTEP_TRACE names, if it is set. Main thread only.
 inline void trace(const std::string& kind, const NamedTensors& tensors) {
   static int calls = 0;

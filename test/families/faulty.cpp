@@ -3,7 +3,7 @@
 //   slow_data, slow_compute, slow_validation   each sample, micro-batch or validation batch takes N ms more
 //   stall_data, stall_compute                  the Nth call never returns
 //   nan_sample, nan_loss, nan_gradient         sample N spoils its input, its micro-batch's loss, or only the gradient
-//   flip                                       a weight changes in the Nth micro-batch
+//   flip, flip_buffer                          a weight, or a running statistic, changes in the Nth micro-batch
 
 #include <ATen/ATen.h>
 
@@ -67,6 +67,7 @@ class Faulty : public Classification {
     static std::atomic<int64_t> calls = 0;
     delay("compute", calls);
     if (fault("flip") == calls.load()) model.parameters().back().data()[0].add_(1e-3);
+    if (fault("flip_buffer") == calls.load()) model.buffers().front().data()[0].add_(1e-3);
     Sums sums = Classification::measure(model, batch);
     for (auto& [name, sum] : sums)
       sum = sum * batch["factor"] / batch["divisor"] + (0 * sum + batch["radicand"]).sqrt() - batch["radicand"];

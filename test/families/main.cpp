@@ -12,6 +12,7 @@ int main(int argc, char** argv) {
                             lockstep::test::traced_volume(),
                             lockstep::test::traced_forecasting(),
                             lockstep::test::ragged(),
-                            lockstep::test::faulty()};
+                            lockstep::test::faulty(),
+                            lockstep::test::torch_layers()};
   return lockstep::run(argc, argv, families);
 }

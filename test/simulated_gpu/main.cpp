@@ -16,7 +16,7 @@ int main(int argc, char** argv) {
   const std::array families{lockstep::classification::entry(), lockstep::segmentation::entry(),
                             lockstep::points::entry(),         lockstep::volume::entry(),
                             lockstep::forecasting::entry(),    lockstep::test::ragged(),
-                            lockstep::test::faulty()};
+                            lockstep::test::faulty(),          lockstep::test::torch_layers()};
   const int status = lockstep::run(argc, argv, families);
   std::fputs(fmt::format("simulated GPU: {} stalls of the host\n", lockstep::simulation::host_stalls()).c_str(),
              stderr);

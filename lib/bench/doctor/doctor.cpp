@@ -9,7 +9,8 @@
 #include "lib/bench/throughput.h"
 #include "lib/core/text.h"
 #include "lib/device/cpu.h"
-#include "lib/train/splits.h"
+#include "lib/train/startup.h"
+#include "lib/train/threads.h"
 
 namespace lockstep::doctor {
 namespace {
@@ -20,7 +21,7 @@ void open_devices(DeviceRequest& where, World& world, Json& findings) {
     try {
       world.devices.open(where, world.topology, world.alarm);
       return;
-    } catch (const InputError& error) {  // All ranks get the same.
+    } catch (const InputError& error) {  // All ranks get the same error.
       if (findings.empty()) findings.push_back({{"kind", "gpu"}, {"message", error.what()}});
       (std::string_view(remedy) == "mpi" ? where.transport : where.device) = remedy;
     }
@@ -38,7 +39,7 @@ std::vector<Path> shards_of(const RunSettings& job) {
   return files;
 }
 
-/// The first entries, and all outliers.
+/// Prints the first entries and all outliers.
 template <class Line>
 void print_some(const Json& entries, Log& log, const Line& line) {
   constexpr int64_t kAlwaysShown = 16;
@@ -85,14 +86,13 @@ void print(const Json& report, Log& log) {
 }  // namespace
 
 Json examine(const Request& request, RunSettings& job, const BenchSettings& settings, World& world, Log& log) {
-  pack_sources(job, Wanted::training, world, log);
-  world.watch(job.train.deadlines());
+  prepare_sources(job, Wanted::training, world, log);
   const std::vector<Path> shards = shards_of(job);
   Json findings = Json::array();
   open_devices(job.train.where, world, findings);
   for (const std::string& warning : world.topology.warnings())
     findings.push_back({{"kind", "binding"}, {"message", warning}});
-  const int threads = job.compute_threads(world);
+  const int threads = compute_threads(job, world);
   prepare_cpu(threads);
 
   const double seconds = std::max(1.5, 60 * request.minutes);

@@ -71,8 +71,8 @@ Checkpoint Checkpoint::parse(std::string bytes, const std::string& where) {
     bad_input("{} holds tensors, but is not a Lockstep checkpoint", where);
   if (parse_integer(file.metadata[kCheckpointVersionKey]).value_or(0) > kCheckpointFormatVersion) {
     throw NewerCheckpoint(
-        fmt::format("{} has checkpoint format version {}, but this trainer reads up to version {}; update it", where,
-                    file.metadata[kCheckpointVersionKey], kCheckpointFormatVersion));
+        fmt::format("{} has checkpoint format version {}, but this trainer reads up to version {}; update Lockstep",
+                    where, file.metadata[kCheckpointVersionKey], kCheckpointFormatVersion));
   }
   if (file.metadata[kChecksumKey] != checksum_of(file)) bad_input("{} is damaged: its checksum does not match", where);
 

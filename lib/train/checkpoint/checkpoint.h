@@ -12,11 +12,11 @@ namespace lockstep {
 constexpr int64_t kCheckpointFormatVersion = 1;
 constexpr const char* kCheckpointVersionKey = "lockstep_checkpoint";  ///< In the file's metadata.
 
-/// What a run has done, besides its tensors.
+/// A run's progress: everything that a checkpoint holds besides tensors and settings.
 struct RunState {
   int64_t step = 0;
-  double train_seconds = 0;  ///< In steps, over all attempts.
-  Json val;                  ///< The last validation; null before the first.
+  double train_seconds = 0;  ///< Time spent in training steps, summed over all resumes.
+  Json val;                  ///< The metrics of the last validation; null before the first.
   Json best;                 ///< {"step", "score", "value"}; null before the first validation.
   std::string train_hash;    ///< The content hashes of the splits.
   std::string val_hash;
@@ -24,18 +24,18 @@ struct RunState {
   /// The loss terms summed over the steps since the last log line, so that a resumed run logs the same.
   std::vector<double> unlogged_terms;
   int64_t unlogged_steps = 0;
-  bool owes_validation = false;  ///< That after `step` was cut short.
-  int64_t skipped_steps = 0;     ///< For values that were not finite; fp16's overflows are not among them.
+  bool owes_validation = false;  ///< True if the validation after `step` is still to be done.
+  int64_t skipped_steps = 0;     ///< Steps skipped for non-finite values, not counting fp16 gradient overflows.
   int64_t skips_in_a_row = 0;
-  Json changes = Json::array();  ///< {"step", "change"} for each that the user allowed.
+  Json changes = Json::array();  ///< {"step", "change"} for each change made with --allow-change.
   std::string hardware;          ///< The hardware_kind() that took the last step.
-  int64_t validations_cut = 0;   ///< Since one has ended.
-  Json val_details;              ///< Of the last validation, such as scores by class.
-  /// By what it went into, over all attempts and on rank 0.
+  int64_t validations_cut = 0;   ///< Validations that were interrupted since the last complete one.
+  Json val_details;              ///< Details of the last validation, such as metrics by class.
+  /// Rank 0's time by activity, such as "computing" or "saving", summed over all resumes.
   std::map<std::string, double> seconds;
 };
 
-/// The file is sound, but from a later release.
+/// Thrown for a valid checkpoint whose format version is newer than this program reads.
 class NewerCheckpoint : public InputError {
  public:
   using InputError::InputError;
@@ -45,20 +45,20 @@ class NewerCheckpoint : public InputError {
 struct Checkpoint {
   NamedTensors model;
   NamedTensors optimizer;
-  std::string settings;  ///< Resolved YAML.
+  std::string settings;  ///< The resolved settings, as YAML.
   RunState state;
 
-  /// Atomic and durable.
+  /// Replaces the file atomically, and syncs it to the disk.
   void write(const Path& path) const;
 
   /// Checks the version and the checksum. Errors are InputErrors that name the file.
   static Checkpoint read(const Path& path);
   static Checkpoint parse(std::string bytes, const std::string& where);
-  /// Collective: rank 0 reads for all.
+  /// Collective: rank 0 reads the file and broadcasts it.
   static Checkpoint read(const Path& path, Communicator& comm);
 };
 
-/// The `weights_hash` of a run: of parameters and buffers, bit for bit.
+/// The `weights_hash` of summary.json: a hash of every bit of the model's parameters and buffers.
 std::string weights_hash(const NamedTensors& model);
 
 }  // namespace lockstep

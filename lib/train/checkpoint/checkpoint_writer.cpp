@@ -13,7 +13,7 @@ CheckpointWriter::CheckpointWriter(RunFolder& folder, int64_t keep) : folder_(fo
 
 void CheckpointWriter::start(Checkpoint live, const RunFolder::Occasion& occasion, Json summary) {
   wait();
-  // In the layout that they have, which makes it a plain copy of memory.
+  // The copies keep their memory layout, so that training waits only for plain copies of memory.
   for (NamedTensors* tensors : {&live.model, &live.optimizer}) {
     for (auto& [name, tensor] : *tensors)
       tensor = tensor.detach().to(at::kCPU, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
@@ -29,8 +29,8 @@ void CheckpointWriter::write(Checkpoint checkpoint, const RunFolder::Occasion& o
       tensor = tensor.contiguous();
       if (std::isfinite(tensor.sum().item<double>())) continue;
       record_outcome("diverged");
-      fail("{} is no longer finite at step {}, and was not saved; lower optimizer.lr, with --allow-change", name,
-           checkpoint.state.step);
+      fail("{} is no longer finite at step {}, and was not saved; resume with a lower optimizer.lr and --allow-change",
+           name, checkpoint.state.step);
     }
   }
   folder_.save(checkpoint, occasion, keep_);

@@ -5,18 +5,19 @@
 
 namespace lockstep {
 
-/// Saves on a thread of its own, so that training stops only for one copy of the state. Main thread only.
+/// Writes checkpoints on a background thread, so that training waits only for a copy in memory. Main thread only.
 class CheckpointWriter {
  public:
-  /// `folder` must outlive it.
+  /// `folder` must outlive the writer. `keep` is checkpoint.keep.
   CheckpointWriter(RunFolder& folder, int64_t keep);
 
-  /// Copies the tensors of `live`, after waiting for the save before. Once the file stands, `summary` is written, with
-  /// the weights' hash. Values that are not finite are an error, and are not saved.
+  /// Waits for the previous save, copies the tensors of `live`, and starts writing them. Once the file is complete,
+  /// `summary` is written with the weights' hash added. Values that are not finite are an error, and are not saved.
   void start(Checkpoint live, const RunFolder::Occasion& occasion, Json summary);
 
-  /// Throws what the last save threw, if that is over.
+  /// Rethrows the error of the last save, if that save has ended with one. Does not wait.
   void check();
+  /// Waits for the last save, and rethrows its error.
   void wait();
 
  private:

@@ -2,10 +2,12 @@
 
 #include <fmt/ranges.h>
 
+#include "lib/train/checkpoint/settings_changes.h"
+
 namespace lockstep {
 namespace {
 
-/// The sound checkpoint with the most steps, of all but the latest.
+/// The valid checkpoint with the most steps, leaving out latest.safetensors.
 std::optional<Path> find_fallback(const RunPaths& paths, const RunFolder& folder) {
   std::optional<Path> found;
   int64_t most_steps = -1;
@@ -17,25 +19,25 @@ std::optional<Path> find_fallback(const RunPaths& paths, const RunFolder& folder
         if (step > most_steps) found = newest->second;
         most_steps = std::max(most_steps, step);
         break;
-      } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): on to the one before.
+      } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): try the next older checkpoint.
       }
     }
   }
   return found;
 }
 
-/// The file to go on from, and what is wrong with the latest if it is not that.
+/// The "file" to resume from, and the "damage" of latest.safetensors if that cannot be used.
 Json choose_checkpoint(const RunPaths& paths, const RunFolder& folder) {
-  if (exists(paths.latest())) File(paths.latest(), File::Mode::read);  // One that may not be read is not damaged.
+  if (exists(paths.latest())) File(paths.latest(), File::Mode::read);  // Missing permission is not damage.
   try {
     Checkpoint::read(paths.latest());
-    return Json::array({paths.latest().lexically_relative(paths.folder), ""});
+    return {{"file", paths.latest().lexically_relative(paths.folder)}, {"damage", ""}};
   } catch (const NewerCheckpoint&) {
     throw;
   } catch (const InputError& error) {
     const auto fallback = find_fallback(paths, folder);
-    if (!fallback) bad_input("{}, and no earlier checkpoint is sound; restore one, or choose another -o", error.what());
-    return Json::array({fallback->lexically_relative(paths.folder), error.what()});
+    if (!fallback) bad_input("{}, and no earlier checkpoint is valid; restore one, or choose another -o", error.what());
+    return {{"file", fallback->lexically_relative(paths.folder)}, {"damage", error.what()}};
   }
 }
 
@@ -64,8 +66,8 @@ EarlierRun EarlierRun::read(const RunPaths& paths, const RunFolder* folder, cons
   } else if (holds != Holds::nothing) {
     const Json chosen = parse_json_or_null(
         broadcast_bytes(comm, folder != nullptr ? to_text(choose_checkpoint(paths, *folder)) : "", kLabel));
-    earlier.source = paths.folder / chosen[0].get<std::string>();
-    earlier.damage = chosen[1];
+    earlier.source = paths.folder / chosen["file"].get<std::string>();
+    earlier.damage = chosen["damage"];
     earlier.finished = earlier.finished && earlier.damage.empty();
     earlier.checkpoint = Checkpoint::read(earlier.source, comm);
     earlier.job = now.parse_stored(earlier.checkpoint->settings, earlier.source);
@@ -85,7 +87,7 @@ std::vector<std::string> EarlierRun::check_same(const RunSettings& now, const Ru
   if (!job) return {};
   std::vector<std::string> allowable;
   std::vector<std::string> differences;
-  for (const RunSettings::Change& change : now.changes_from(*job))
+  for (const SettingChange& change : find_changed_settings(now, *job))
     (change.can_be_allowed ? allowable : differences).push_back(change.text);
   const auto compare = [&](std::string_view what, const std::string& hash, const std::string& before) {
     if (hash == before) return;
@@ -108,7 +110,7 @@ std::vector<std::string> EarlierRun::check_same(const RunSettings& now, const Ru
               fmt::join(differences, "; "));
   }
   if (!allowable.empty() && !allow_change) {
-    bad_input("{} holds another run: {}. Pass --allow-change to go on from it all the same, or choose another -o",
+    bad_input("{} holds another run: {}. Pass --allow-change to resume it with these changes, or choose another -o",
               paths.folder.string(), fmt::join(allowable, "; "));
   }
   return allowable;

@@ -9,23 +9,23 @@
 
 namespace lockstep {
 
-/// What the run folder held when this attempt began, known to every rank.
+/// What the run folder held when this process started. Every rank has a copy.
 struct EarlierRun {
-  std::unique_ptr<RunSettings> job;  ///< Null in a new folder.
+  std::unique_ptr<RunSettings> job;  ///< The earlier run's settings; null in a new folder.
   std::optional<Checkpoint> checkpoint;
   bool finished = false;
-  std::optional<TorchCheckpoint> of_script;  ///< In the place of `checkpoint` and `job`.
-  Path source;                               ///< Of the checkpoint.
-  std::string damage;                        ///< What is wrong with the latest, if the source is one before it.
+  std::optional<TorchCheckpoint> of_script;  ///< A PyTorch script's checkpoint, instead of `checkpoint` and `job`.
+  Path source;                               ///< The checkpoint's file.
+  std::string damage;                        ///< Why the latest checkpoint is unusable, if `source` is an older one.
 
   /// Collective. Only rank 0 has a `folder`.
   static EarlierRun read(const RunPaths& paths, const RunFolder* folder, const RunSettings& now, Communicator& comm);
 
-  /// Gives `now` what the first start has fixed, where it leaves that open.
+  /// Fills in the batch sizes and the thread count that `now` leaves unset, with the values that the run began with.
   void pass_on(RunSettings& now) const;
 
-  /// Throws an InputError unless `now`, on the data that `fresh` describes, is the same run, or differs only in what
-  /// can be allowed and is. Returns those changes.
+  /// Throws an InputError unless the settings `now` and the data that `fresh` describes match the earlier run. With
+  /// `allow_change`, changes that a checkpoint survives are accepted, and are returned as text.
   std::vector<std::string> check_same(const RunSettings& now, const RunState& fresh, const RunPaths& paths,
                                       bool allow_change = false) const;
 };

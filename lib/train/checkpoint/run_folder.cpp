@@ -53,7 +53,7 @@ RunFolder::Holds RunFolder::inspect_run() const {
     bad_input("{} is missing, but this run had reached step {}; restore it or choose another -o",
               paths_.latest().string(), step);
   }
-  // It failed with nothing to show, as when memory does not suffice, and the advice was to change a setting.
+  // A run that failed before any result, for instance out of memory, may start again with other settings.
   const bool has_curves = exists(paths_.metrics()) && file_size(paths_.metrics()) > 0;
   return summary.contains("error") && !has_curves && (!exists(paths_.checkpoints()) || is_empty(paths_.checkpoints()))
              ? Holds::nothing
@@ -63,7 +63,7 @@ RunFolder::Holds RunFolder::inspect_run() const {
 void RunFolder::release_on(Alarm& alarm) const {
   if (access_)
     alarm.set_witness(
-        [access = access_](ExitStatus /*status*/, const std::string& /*message*/) { access->claim.release(); });
+        [access = access_](ExitStatus /*status*/, const std::string& /*message*/) { access->lock.release(); });
 }
 
 std::map<int64_t, Path> RunFolder::numbered(std::string_view kind) const {
@@ -84,8 +84,8 @@ void RunFolder::open(const std::string& settings, int64_t step, Log& log, Alarm&
     access_ = std::make_shared<Access>(paths_.claim());
     if (exists(paths_.config())) bad_input("another job has just started a run in {}", paths_.folder.string());
   }
-  access_->claim.check_held();
-  // First, because they may be what has filled the disk.
+  access_->lock.check_held();
+  // Temporary files go first, because they may be what has filled the disk.
   remove_temporaries(paths_.folder);
   if (exists(paths_.checkpoints())) remove_temporaries(paths_.checkpoints());
   write_atomically(paths_.config(), std::string(kConfigHeading) + settings);
@@ -94,11 +94,12 @@ void RunFolder::open(const std::string& settings, int64_t step, Log& log, Alarm&
   log.attach(paths_.log());
   metrics_.emplace(paths_.metrics(), paths_.tensorboard(), step, owes_validation);
   alarm.set_witness([paths = paths_, access = access_](ExitStatus status, const std::string& message) {
-    // For good: this must be the last word, and what a GPU holds after NCCL is aborted must not be saved.
+    // The mutex is never unlocked: the failure must be the last thing written, and what a GPU holds after NCCL is
+    // aborted must not be saved.
     [[maybe_unused]] const bool is_quiet = access->writing.try_lock_for(std::chrono::seconds(2));
-    access->claim.check_held();
+    access->lock.check_held();
     record_failure(paths, status, message, /*overrules=*/true);
-    access->claim.release();
+    access->lock.release();
   });
 }
 
@@ -109,7 +110,7 @@ void RunFolder::fall_back_to(const Path& sound) {
 
 void RunFolder::write_summary(const Json& summary) const {
   const std::scoped_lock lock(access_->writing);
-  access_->claim.check_held();
+  access_->lock.check_held();
   write_json(paths_.summary(), summary);
 }
 
@@ -123,7 +124,7 @@ void RunFolder::save(const Checkpoint& checkpoint, const Occasion& occasion, int
   names.push_back(paths_.latest());
 
   const std::scoped_lock lock(access_->writing);
-  access_->claim.check_held();
+  access_->lock.check_held();
   try {
     metrics_.value().sync();
     checkpoint.write(names.front());
@@ -131,8 +132,8 @@ void RunFolder::save(const Checkpoint& checkpoint, const Occasion& occasion, int
   } catch (const std::runtime_error& error) {
     fail("the checkpoint of step {} is not saved: {}. {}", checkpoint.state.step, error.what(),
          exists(paths_.latest())
-             ? paths_.latest().string() + " is whole, and the run goes on from there once that is mended"
-             : "Mend that, and run this again");
+             ? paths_.latest().string() + " is intact, and the run resumes from it once the cause is fixed"
+             : "Fix the cause, and run the same command again");
   }
   if (keep > 1) prune(checkpoint.state.step, keep);
 }

@@ -15,7 +15,7 @@
 
 namespace lockstep {
 
-/// Where a run keeps what.
+/// The paths of a run's files.
 struct RunPaths {
   Path folder;
 
@@ -31,50 +31,52 @@ struct RunPaths {
   Path stop_file() const { return folder / "STOP"; }
 };
 
-/// Writes an error to the run's log, and to its summary unless that has one which this does not overrule.
+/// Writes an error to the run's log and summary. An earlier error in the summary is replaced only with `overrules`.
 void record_failure(const RunPaths& paths, ExitStatus status, const std::string& message, bool overrules);
 
-/// The files of one run. Rank 0 alone has one. One thread may save() and write_summary() while another adds metrics.
+/// Writes the files of one run, on rank 0 only. One thread may save() and write_summary() while another adds metrics.
 class RunFolder {
  public:
   enum class Holds { nothing, settings, checkpoint, finished_run };
 
-  /// Looks, and claims a run that is there, but changes nothing. Throws an InputError if the folder holds files
-  /// that a run would overwrite but did not write, or if another job is using it.
+  /// Inspects the folder and locks it if it holds a run, but changes no file of the run. Throws an InputError if
+  /// another job is using the folder, or if it holds files that a run would overwrite but that no run wrote.
   explicit RunFolder(RunPaths paths);
 
   Holds holds() const { return holds_; }
 
-  /// Until open(), a failure of the job only gives the claim up.
+  /// Makes a failure of the job before open() release the folder's lock.
   void release_on(Alarm& alarm) const;
 
   /// The numbered checkpoints of one kind, "step" or "epoch", by number.
   std::map<int64_t, Path> numbered(std::string_view kind) const;
 
-  /// Starts writing an attempt that continues from `step`. From now on a failure of the job is recorded here too.
+  /// Starts writing, for a run that continues from `step`. From then on, a failure of the job is recorded in the
+  /// folder.
   void open(const std::string& settings, int64_t step, Log& log, Alarm& alarm, bool owes_validation = false);
 
-  /// How this job signs its claim; after open().
-  const std::string& holder() const { return access_->claim.holder(); }
+  /// The name with which this job signs the folder's lock. Call it after open().
+  const std::string& holder() const { return access_->lock.holder(); }
 
-  /// Puts `sound` in the place of the latest checkpoint, and keeps that as latest.damaged.
+  /// Replaces the latest checkpoint by the valid file `sound`, and keeps the damaged one as latest.damaged.
   void fall_back_to(const Path& sound);
 
   void add_metrics(const Json& line) { metrics_.value().add(line); }
   void write_summary(const Json& summary) const;
 
+  /// The names that a checkpoint gets besides latest.safetensors and step-N.safetensors.
   struct Occasion {
     bool is_best = false;
     std::optional<int64_t> archive_epoch;
   };
-  /// Writes the file once, and gives it all the names that it has earned.
+  /// Writes the file once, links it under each of its names, and deletes all but `keep` of the step-N files.
   void save(const Checkpoint& checkpoint, const Occasion& occasion, int64_t keep);
 
  private:
   /// Shared with the alarm's witness, which may run on another thread and after this object is gone.
   struct Access {
-    explicit Access(const Path& path) : claim(path) { claim.sign(); }
-    FolderLock claim;
+    explicit Access(const Path& path) : lock(path) { lock.sign(); }
+    FolderLock lock;
     std::timed_mutex writing;
   };
 

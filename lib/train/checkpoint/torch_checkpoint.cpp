@@ -8,8 +8,9 @@ namespace lockstep {
 
 Checkpoint import_torch_checkpoint(const TorchCheckpoint& file, const ResumeTarget& target, const std::string& where) {
   if (!file.numbers.contains("epoch") || file.optimizer.empty())
-    bad_input("{} has no 'epoch' and 'optimizer' to go on from; to start from its weights, make it model.pretrained",
-              where);
+    bad_input(
+        "{} has no 'epoch' and 'optimizer' to resume from; to start from its weights, pass it as model.pretrained",
+        where);
   const double epochs = file.numbers.at("epoch") - static_cast<double>(target.first_epoch);
   if (std::isnan(epochs) || epochs < 0 || epochs > 1e6)
     bad_input("{} is from epoch {}, but checkpoint.first_epoch is {}", where, file.numbers.at("epoch"),

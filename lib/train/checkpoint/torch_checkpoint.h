@@ -7,17 +7,18 @@
 
 namespace lockstep {
 
-/// What the run that takes over a Python script's checkpoint looks like.
+/// The run that resumes from a PyTorch script's checkpoint.
 struct ResumeTarget {
   const torch::nn::Module& model;
-  NamedTensors optimizer;  ///< Its state as it starts.
+  NamedTensors optimizer;  ///< The optimiser's initial state.
   RunState state;
   int64_t steps_per_epoch = 0;
-  int64_t first_epoch = 0;  ///< As the script counts.
+  int64_t first_epoch = 0;  ///< The number that the script gives its first epoch.
   std::string best_by;
 };
 
-/// From a dictionary with "state_dict", "epoch" (the next to run), "optimizer" and perhaps "best_acc1" in per cent.
+/// Converts a torch.save dictionary with "state_dict", "epoch" (the next one to run), "optimizer" and optionally
+/// "best_acc1" in per cent.
 /// Errors are InputErrors that begin with `where`.
 Checkpoint import_torch_checkpoint(const TorchCheckpoint& file, const ResumeTarget& target, const std::string& where);
 

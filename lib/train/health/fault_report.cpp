@@ -21,7 +21,7 @@ std::string name_of_sample(const Reader& data, int64_t index) {
 
 }  // namespace
 
-std::string describe_fault(int64_t step, const at::Tensor& health, const FamilyModel& loop, const Reader& data,
+std::string describe_fault(int64_t step, const at::Tensor& health, const FamilyModel& model, const Reader& data,
                            const BatchPlan& plan, Communicator& comm) {
   constexpr std::array kFindings{"values that are not finite come from", "it came from the micro-batch of",
                                  "the step had"};
@@ -34,7 +34,7 @@ std::string describe_fault(int64_t step, const at::Tensor& health, const FamilyM
     const bool has_bad_loss = i < Replica::kLossesKept && !std::isfinite(health[1 + i].item<float>());
     for (const Draw& draw : plan.draws(step, share.begin + i)) {
       if (!draw.stands_in)
-        mine[is_finite(loop.make_batch(data, {draw})) ? (has_bad_loss ? 1 : 2) : 0].push_back(draw.index);
+        mine[is_finite(model.make_batch(data, {draw})) ? (has_bad_loss ? 1 : 2) : 0].push_back(draw.index);
     }
   }
 

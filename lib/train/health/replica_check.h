@@ -1,12 +1,18 @@
 #pragma once
 
+#include "lib/comm/world.h"
 #include "lib/train/run_settings.h"
 
 namespace lockstep {
 
-/// Collective. Throws if the ranks' copies of the `weights` differ, and names those in the minority. Ranks of unlike
-/// hardware or thread counts round the update differently, and are compared with their like: it returns whether all
-/// are of one kind.
-bool compare_replicas(const at::Tensor& weights, int64_t step, const RunSettings& job, World& world);
+/// Checks that all ranks hold the same parameters and buffers. `trainable` is the flat buffer of the model's trainable
+/// parameters. Throws if the copies differ, and names the ranks in the minority. Ranks with different hardware or
+/// thread counts round the update differently, so each is compared only with ranks of its own kind. Returns whether all
+/// ranks are of one kind. Collective.
+bool compare_model_states(const torch::nn::Module& model, const at::Tensor& trainable, int64_t step,
+                          const RunSettings& settings, World& world);
+
+/// The same check for one tensor.
+bool compare_replicas(const at::Tensor& weights, int64_t step, const RunSettings& settings, World& world);
 
 }  // namespace lockstep

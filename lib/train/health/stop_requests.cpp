@@ -14,7 +14,7 @@ StopRequests::StopRequests(const TrainSettings& settings, Path stop_file, World&
     deadline_reason_ = fmt::format("train.max_minutes={} are up", settings.max_minutes);
   }
   if (const auto end = parse_real(environment_variable("SLURM_JOB_END_TIME").value_or("")); end.value_or(0) > 0) {
-    // A short job is not all margin.
+    // The margin takes at most a quarter of the job's time, so that a short job still trains.
     const double left = *end - unix_seconds();
     const double deadline = left - std::min(settings.end_margin_seconds, (left + age) / 4);
     if (deadline < deadline_.value_or(INFINITY)) {
@@ -25,7 +25,7 @@ StopRequests::StopRequests(const TrainSettings& settings, Path stop_file, World&
 }
 
 void StopRequests::look(bool at_file, double next_seconds) {
-  constexpr double kSecondsBetweenLooks = 1;  // It may be a shared file system.
+  constexpr double kSecondsBetweenLooks = 1;  // The file may be on a shared file system.
   if (at_file && (!since_file_ || since_file_->seconds() > kSecondsBetweenLooks)) {
     since_file_.emplace();
     if (std::error_code ignored; exists(stop_file_, ignored)) mine_ = {stop_file_.string() + " is there", true};

@@ -11,24 +11,26 @@ namespace lockstep {
 
 struct Stop {
   std::string reason;
-  bool is_by_file = false;  ///< A person wants it, so the job script does not start the run again.
+  bool is_by_file = false;  ///< The user created the STOP file, so the job script must not restart the run.
 };
 
-/// All that can ask a run to pause: signals, the stop file and the clock. Main thread only.
+/// Watches everything that can ask a run to pause: signals, the STOP file and the time limit. Main thread only.
 class StopRequests {
  public:
-  /// `world` must outlive it.
+  /// `world` must outlive this object.
   StopRequests(const TrainSettings& settings, Path stop_file, World& world);
 
   struct Result {
     std::optional<Stop> stop;
     bool saves = false;
   };
-  /// Collective, after a step or a validation. `next_seconds` is how long the work before the next vote may take.
-  /// Clocks differ between ranks, so a save that is due by the clock is agreed on here too.
+  /// Lets all ranks agree whether to stop; call it after each step and validation. `next_seconds` is how long the work
+  /// before the next vote may take. The ranks' clocks differ, so they also agree here on a timed checkpoint.
+  /// Collective.
   Result vote(int64_t step, double next_seconds, bool wants_to_save);
 
-  /// Between votes, whether this rank knows that the next will ask for a stop.
+  /// Whether this rank already knows that the next vote will stop the run. The time limit counts only with
+  /// `heeds_clock`.
   bool is_coming(bool heeds_clock);
 
  private:
@@ -37,7 +39,7 @@ class StopRequests {
   Path stop_file_;
   World& world_;
   Stopwatch clock_;
-  std::optional<double> deadline_;  // On that clock.
+  std::optional<double> deadline_;  // In seconds of clock_.
   std::string deadline_reason_;
   std::optional<Stopwatch> since_file_;
   std::optional<Stop> mine_;

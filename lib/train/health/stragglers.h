@@ -8,13 +8,13 @@
 
 namespace lockstep {
 
-/// Where one rank's time in training steps has gone.
+/// How one rank has spent its time in training steps, in seconds.
 struct TimeSpent {
   double total = 0;
-  double data = 0;
-  double waiting = 0;  ///< For other ranks.
+  double data = 0;     ///< Waiting for the loader.
+  double waiting = 0;  ///< Waiting for other ranks.
   int64_t samples = 0;
-  double loading = 0;  ///< On the loader's threads.
+  double loading = 0;  ///< Making batches, on the loader's threads; it is not part of `total`.
 
   double computing() const { return total - data - waiting; }
   TimeSpent operator-(const TimeSpent& earlier) const {
@@ -25,22 +25,22 @@ struct TimeSpent {
 
 struct Straggler {
   int rank = 0;
-  double slowdown = 1;  ///< A sample's time, over that of the typical other rank.
+  double slowdown = 1;  ///< Its time per sample, divided by the median rank's.
   bool lacks_data = false;
 
   std::string describe(const Topology& topology) const;
 };
 
-/// The rank that is clearly slower than the rest, if any. On GPUs the host's clock sees only the wait for data.
+/// The rank that is clearly slower than the rest, if any. On GPUs, the host can measure only the wait for data.
 std::optional<Straggler> find_straggler(std::span<const TimeSpent> by_rank, bool on_gpus);
 
-/// Collective.
+/// The times of all ranks, by rank. Collective.
 std::vector<TimeSpent> gather_time_spent(const TimeSpent& mine, Communicator& comm);
 
-/// Tells a rank that is always slow from one that has a bad moment.
+/// Distinguishes a rank that stays slow from one that is slow for a moment.
 class StragglerWatch {
  public:
-  /// Collective; `mine` only grows. Returns a warning, once for each time that a rank falls behind.
+  /// `mine` is this rank's running total. Returns a warning once each time that a rank falls behind. Collective.
   std::optional<std::string> update(const TimeSpent& mine, World& world);
 
  private:

@@ -6,7 +6,7 @@
 namespace lockstep {
 namespace {
 
-// cuDNN's trials, NCCL's connections and all that is made at first use must be over before the capture.
+// cuDNN's timing runs, NCCL's connections and all other lazy initialisation must be over before the capture.
 constexpr int64_t kStepsBeforeCapture = 3;
 
 std::string shapes_of(StepInput& input) {
@@ -56,10 +56,10 @@ void CudaGraphStep::capture(const StepInput& input) {
   } catch (const c10::OutOfMemoryError&) {
     throw;
   } catch (const c10::Error& error) {
-    fail("the step cannot be captured as a CUDA graph; train.graph=false does without. {}",
+    fail("the step cannot be captured as a CUDA graph; set train.graph=false to run without one. {}",
          error.what_without_backtrace());
   }
-  // An eager step needs as much again, beside the graph's own pool.
+  // An eager step needs as much memory again, besides the graph's own pool.
   const bool is_tight = gpu::memory_use().reserved_bytes > world_.devices.device().card().memory_bytes * 2 / 5;
   memory_is_tight_ = on_any_rank(world_.comm, is_tight, {"agreeing on a replay", input.step});
   if (replayed_steps_ == 0) log_.info("from step {} on, full steps are replayed as a CUDA graph", input.step + 1);

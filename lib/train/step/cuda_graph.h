@@ -16,14 +16,14 @@ class CudaGraphStep {
   /// Queues one step on the device.
   using Compute = std::function<void(const StepInput&)>;
 
-  /// Only steps of `usual_samples` are replayed. `world` and `log` must outlive it.
+  /// Only steps whose global batch has `usual_samples` are replayed. `world` and `log` must outlive this object.
   CudaGraphStep(Compute compute, int64_t usual_samples, World& world, Log& log)
       : compute_(std::move(compute)), usual_samples_(usual_samples), world_(world), log_(log) {}
 
-  /// Collective. The input is on the device.
+  /// Runs one step, either eagerly or by replaying the graph. The input must be on the GPU. Collective.
   void run(StepInput input);
 
-  /// Before other work on the GPU: drops a graph that leaves too little memory. It is captured again when needed.
+  /// Frees the graph if it leaves too little memory for other work on the GPU. It is captured again when it is needed.
   void make_room();
 
   int64_t replayed_steps() const { return replayed_steps_; }
@@ -37,7 +37,7 @@ class CudaGraphStep {
   World& world_;
   Log& log_;
 
-  std::string shapes_;  // Of the first usual step.
+  std::string shapes_;  // The shapes of the first step with the usual number of samples.
   int64_t usual_steps_ = 0;
   int64_t replayed_steps_ = 0;
   bool shapes_vary_ = false;

@@ -23,7 +23,7 @@ class FlatParameters {
 
   const std::vector<Entry>& entries() const { return entries_; }
   const at::Tensor& values() const { return values_; }
-  /// Of the buffer, padding included. Padding is zero and stays so.
+  /// The buffer's number of elements, including the padding between parameters, which always stays zero.
   int64_t size() const { return values_.numel(); }
 
   /// The part of `buffer`, which is laid out like values(), that belongs to one parameter.

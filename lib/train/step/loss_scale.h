@@ -4,22 +4,22 @@
 
 namespace lockstep {
 
-/// Keeps fp16 gradients in range as PyTorch's GradScaler does: the loss is multiplied by a factor that halves at
-/// each overflow, whose step is skipped, and doubles after 2,000 steps without one. It judges the gradients after they
-/// are summed, which are the same bits on every rank, so all ranks agree without a word. Nothing is read back.
+/// Keeps fp16 gradients in range as PyTorch's GradScaler does: the loss is multiplied by a scale. A step that
+/// overflows is skipped and halves the scale, and 2,000 steps without an overflow double it. The check runs on the
+/// summed gradients, which are identical on every rank, so the ranks agree without communicating. Nothing is read back.
 class LossScale {
  public:
   LossScale(double first, at::Device device);
 
   at::Tensor apply(const at::Tensor& loss) const { return loss * scale_; }
 
-  /// Takes the factor out of `gradients`, and adapts it. Returns float32 []: 1 if the step must be skipped, else 0.
+  /// Divides `gradients` by the scale, and adapts the scale. Returns a float32 scalar: 1 if the step must be skipped.
   at::Tensor remove(const at::Tensor& gradients);
 
-  /// Shares its memory, as Optimizer::state() does.
+  /// The state for a checkpoint. It shares this object's memory, so copying into it restores the state.
   NamedTensors state() const;
 
-  // These wait for the device.
+  // These two wait for the GPU.
   double factor() const { return scale_.item<double>(); }
   int64_t skipped_steps() const { return skipped_.item<int64_t>(); }
 

@@ -7,23 +7,37 @@
 namespace lockstep {
 
 void OptimizerSettings::declare(Schema& schema) {
-  schema.add("optimizer.name", name, "The update rule").one_of({"sgd", "adam", "adamw"});
-  schema.add("optimizer.lr", lr, "The peak learning rate").at_least(0).may_change_if_allowed();
-  schema.add("optimizer.lr_reference_batch", lr_reference_batch, "If set, the rate is lr x global_batch / this")
-      .at_least(1)
-      .may_change_if_allowed();
-  schema.add("optimizer.weight_decay", weight_decay, "On all parameters; decoupled in adamw")
+  schema.add("optimizer.name", name, "The optimiser, with the same mathematics as in torch.optim")
+      .one_of({"sgd", "adam", "adamw"});
+  schema.add("optimizer.lr", lr, "Peak learning rate, which the schedule then scales")
       .at_least(0)
       .may_change_if_allowed();
-  schema.add("optimizer.momentum", momentum, "Of sgd").within(0, 1);
-  schema.add("optimizer.nesterov", nesterov, "Nesterov's momentum, for sgd").may_change_if_allowed();
-  schema.add("optimizer.betas", betas, "Of adam and adamw").length(2).within(0, 0.999999).may_change_if_allowed();
-  schema.add("optimizer.eps", eps, "Of adam and adamw").at_least(1e-30).may_change_if_allowed();
+  schema
+      .add("optimizer.lr_reference_batch", lr_reference_batch,
+           "If set, the learning rate is optimizer.lr times train.global_batch divided by this batch size (linear "
+           "scaling rule)")
+      .at_least(1)
+      .may_change_if_allowed();
+  schema
+      .add("optimizer.weight_decay", weight_decay,
+           "Weight decay of all parameters; adamw decouples it from the gradient, and sgd and adam add it as an L2 "
+           "penalty")
+      .at_least(0)
+      .may_change_if_allowed();
+  schema.add("optimizer.momentum", momentum, "Momentum of the sgd optimiser").within(0, 1);
+  schema.add("optimizer.nesterov", nesterov, "Use Nesterov momentum with the sgd optimiser").may_change_if_allowed();
+  schema.add("optimizer.betas", betas, "Decay rates of the first and second moment estimates of adam and adamw")
+      .length(2)
+      .within(0, 0.999999)
+      .may_change_if_allowed();
+  schema.add("optimizer.eps", eps, "Small constant that adam and adamw add to the denominator of the update")
+      .at_least(1e-30)
+      .may_change_if_allowed();
 }
 
 void OptimizerSettings::check() const {
   if (name == "sgd" && nesterov && momentum == 0) bad_input("optimizer.nesterov needs an optimizer.momentum above 0");
-  if (betas.empty()) bad_input("optimizer.betas is empty, but must be a list of 2");
+  if (betas.empty()) bad_input("optimizer.betas is empty, but must be a list of 2 numbers");
 }
 
 double OptimizerSettings::peak_rate(int64_t global_batch) const {
@@ -82,12 +96,12 @@ NamedTensors Optimizer::state() const {
 }
 
 void clip_gradients(const FlatParameters& parameters, const at::Tensor& gradients, double limit) {
-  // By parameter first: one float32 sum over millions of squares loses digits.
+  // Each parameter's norm is taken first, because one float32 sum over millions of squares loses digits.
   std::vector<at::Tensor> parts;
   for (const auto& entry : parameters.entries())
     parts.push_back(gradients.narrow(0, entry.offset, entry.parameter.numel()));
   const at::Tensor norm = at::stack(at::_foreach_norm(parts)).norm();
-  // An overflow in fp16 must not spoil the padding, which no later step writes.
+  // An overflow in fp16 must not put NaN into the padding between parameters, which no later step overwrites.
   gradients.mul_((limit / (norm + 1e-6)).clamp_max(1).nan_to_num(0));
 }
 

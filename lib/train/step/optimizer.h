@@ -22,21 +22,21 @@ struct OptimizerSettings {
   void declare(Schema& schema);
   void check() const;
 
-  /// The rate that the schedule scales.
+  /// The learning rate that the schedule scales.
   double peak_rate(int64_t global_batch) const;
 };
 
-/// SGD, Adam and AdamW with PyTorch's mathematics, each one fused pass over the flat buffers.
+/// SGD, Adam and AdamW with PyTorch's mathematics, each in one fused pass over the flat buffers.
 class Optimizer {
  public:
-  /// `parameters` must outlive it.
+  /// `parameters` must outlive the optimiser.
   Optimizer(OptimizerSettings settings, const FlatParameters& parameters);
 
-  /// A scalar on the CPU, of the type that step() takes once it is on the parameters' device.
+  /// The learning rate as a scalar on the CPU. Move it to the parameters' device and pass it to step().
   at::Tensor make_rate(double rate) const;
 
-  /// `skip` is float32 [], and nothing changes if it is 1. `momentum` replaces SGD's, if it has any, or Adam's first
-  /// beta.
+  /// Updates the parameters with the learning rate `rate`. `skip` is a float32 scalar, and nothing changes if it is 1.
+  /// `momentum`, if given, replaces Adam's first beta, or SGD's momentum unless that is 0.
   void step(const at::Tensor& gradients, const at::Tensor& rate, const std::optional<at::Tensor>& skip,
             std::optional<double> momentum = {});
 
@@ -47,11 +47,11 @@ class Optimizer {
  private:
   OptimizerSettings settings_;
   const FlatParameters& parameters_;
-  NamedTensors buffers_;  // By kind.
+  NamedTensors buffers_;  // By PyTorch's name, such as "exp_avg".
   at::Tensor steps_;
 };
 
-/// Scales `gradients` down to an L2 norm of `limit` if theirs is larger, without reading anything back.
+/// Scales `gradients` down to an L2 norm of `limit` if their norm is larger, without waiting for the GPU.
 void clip_gradients(const FlatParameters& parameters, const at::Tensor& gradients, double limit);
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/utils/lambda_post_hook.h>
 #include <torch/csrc/autograd/variable.h>
 
+#include "lib/core/pulse.h"
 #include "lib/core/timeline.h"
 #include "lib/ops/gradient_places.h"
 
@@ -17,7 +18,7 @@ Reducer::Reducer(const FlatParameters& parameters, Communicator& comm, int64_t b
   extra_ = at::zeros_like(summed_extra_);
   summation_ = make_summation(order, buffer, comm);
 
-  // Cut from the end, beginning small: the last bucket is the one that no computing hides.
+  // Buckets are cut from the end. The last one is small, because no computation is left to overlap its all-reduce.
   const auto& entries = parameters.entries();
   int64_t end = buffer.numel();
   size_t end_slot = entries.size();
@@ -57,7 +58,7 @@ void Reducer::begin(int64_t step, int64_t micro_batches) {
   launched_ = 0;
   extra_.zero_();
   summation_->begin(micro_batches);
-  // The first micro-batch's gradients are only copied there.
+  // The first micro-batch's gradients would only be copied into the buffer, so kernels may write them there directly.
   if (gradients_.is_cpu()) {
     for (const Slot& slot : slots_) ops::offer_gradient_place(slot.parameter, slot.gradient);
   }
@@ -67,6 +68,7 @@ void Reducer::begin(int64_t step, int64_t micro_batches) {
 void Reducer::backward(const at::Tensor& loss, Turn turn) {
   turn_ = turn;
   if (const timeline::Scope scope("backward"); loss.requires_grad()) loss.backward();
+  pulse::beat();
   if (turn == Turn::last) return;
   close_micro_batch();
   summation_->next();

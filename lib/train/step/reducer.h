@@ -10,12 +10,13 @@
 
 namespace lockstep {
 
-/// Whether a backward pass is this rank's last of the step. Buckets leave during the last alone, or else at finish().
+/// Whether a backward pass is this rank's last one of the step. A bucket's all-reduce starts during the last pass, or
+/// otherwise in finish().
 enum class Turn { more_follow, last };
 
 /// Sums gradients over micro-batches and ranks into one flat buffer. During the last backward pass it reduces each
-/// bucket as soon as that is complete. Buckets are fixed and go in order, so all ranks issue the same collectives
-/// whatever their graphs do. A step is begin(), any number of backward(), and finish(), on one thread.
+/// bucket as soon as it is complete. Buckets are fixed and start in order, so all ranks issue the same collectives
+/// whatever their autograd graphs look like. A step is begin(), any number of backward(), and finish(), on one thread.
 class Reducer {
  public:
   /// `extra` elements after the gradients travel with the last bucket, for small sums that need no collective of
@@ -26,15 +27,16 @@ class Reducer {
   Reducer(const Reducer&) = delete;
   Reducer& operator=(const Reducer&) = delete;
 
-  /// Zeroes extra(). A fixed order needs the `micro_batches` of all ranks, and Turn::last for this rank's last.
+  /// Zeroes extra(). SumOrder::fixed needs the number of `micro_batches` of all ranks, and needs Turn::last to be
+  /// passed for this rank's last micro-batch.
   void begin(int64_t step, int64_t micro_batches = 0);
   void backward(const at::Tensor& loss, Turn turn);
   /// Collective; blocks until the sums are complete. A parameter that got no gradient counts as zero.
   void finish();
 
-  /// Laid out like the parameters.
+  /// The summed gradients, laid out like FlatParameters::values().
   const at::Tensor& gradients() const { return gradients_; }
-  /// A micro-batch adds to it before its backward(), and finish() leaves the sum there.
+  /// The extra values. Each micro-batch adds to them before its backward(), and finish() leaves their global sum there.
   const at::Tensor& extra() const { return extra_; }
 
  private:
@@ -42,7 +44,7 @@ class Reducer {
     at::Tensor parameter;
     at::Tensor gradient;
     size_t bucket = 0;
-    bool written = false;  // By this micro-batch.
+    bool written = false;  // Whether the current micro-batch has produced this gradient.
     // The parameter holds its accumulator only weakly, and the hook would go with it.
     std::shared_ptr<torch::autograd::Node> accumulator;
     uintptr_t hook = 0;

@@ -3,8 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "lib/core/error.h"
-#include "lib/core/pulse.h"
-#include "lib/core/timeline.h"
+#include "lib/train/step/generator.h"
 
 namespace lockstep {
 
@@ -15,20 +14,20 @@ Replica::Replica(torch::nn::Module& model, LossLayout layout, const ReplicaOptio
       comm_(comm),
       for_norms_(options.for_norms),
       parameters_(model),
-      statistics_(model, parameters_.values().options()),
-      reducer_(parameters_, comm, options.bucket_bytes, statistics_.scratch_size() + std::ssize(layout_.terms), order_),
+      buffers_(model, parameters_.values().options()),
+      reducer_(parameters_, comm, options.bucket_bytes, buffers_.scratch_size() + std::ssize(layout_.terms), order_),
       optimizer_(options.optimizer, parameters_),
-      terms_(reducer_.extra().slice(0, statistics_.scratch_size())),
+      terms_(reducer_.extra().slice(0, buffers_.scratch_size())),
       health_(at::zeros({1 + kLossesKept}, terms_.options().dtype(at::kFloat))) {
-  statistics_.observe_into(reducer_.extra());
+  buffers_.record_into(reducer_.extra());
   if (for_norms_ != nullptr) {
     peers_->sum = [this](const at::Tensor& values) {
       for_norms_->all_reduce(values, {"synchronised batch norm", step_}).wait();
     };
-    statistics_.share_with(peers_);
+    buffers_.share_with(peers_);
   }
   if (options.loss_scale) loss_scale_.emplace(*options.loss_scale, parameters_.values().device());
-  // The seed is the same everywhere, but LibTorch's normal numbers differ between instruction sets.
+  // The seed is the same everywhere, but LibTorch's normally distributed numbers differ between instruction sets.
   comm.broadcast(parameters_.values(), {"sharing the first weights"}).wait();
 }
 
@@ -42,7 +41,8 @@ StepInput Replica::make_input(int64_t step, int64_t samples, std::vector<Batch> 
   const at::Tensor totals = at::zeros({std::ssize(layout_.counts)}, at::kLong);
   for (const Batch& batch : input.batches) {
     if (batch.counts.size() != layout_.counts.size())
-      fail("a batch has {} counts, not {}", batch.counts.size(), layout_.counts.size());
+      fail("a batch has {} counts, but the family's loss layout declares {}", batch.counts.size(),
+           layout_.counts.size());
     if (!batch.stands_in) totals.add_(at::tensor(batch.counts));
   }
   host.all_reduce(totals, {"summing counts", step}).wait();
@@ -56,7 +56,13 @@ void Replica::begin_step(const StepInput& input) {
   peers_->contributes = input.batches.empty() || !input.batches.front().stands_in;
   micro_batches_ = input.micro_batches;
   losses_.clear();
+  buffers_.begin_step();
   reducer_.begin(step_, micro_batches_);
+}
+
+void Replica::prepare_forward_pass(const Batch& batch) {
+  buffers_.undo_changes();
+  seed_generator(batch, parameters_.values().device());
 }
 
 void Replica::reduce(const GlobalSums& sums) {
@@ -72,7 +78,7 @@ void Replica::reduce(const GlobalSums& sums) {
   summation->finish();
 }
 
-void Replica::backward(const Terms& terms, const Batch& batch, Turn turn) {
+at::Tensor Replica::weigh_and_record_loss(const Terms& terms, const Batch& batch) {
   const double share = static_cast<double>(batch.samples) / static_cast<double>(samples_);
   at::Tensor loss = at::zeros({}, terms_.options());
   for (int64_t i = 0; i < terms_.numel(); ++i) {
@@ -83,33 +89,27 @@ void Replica::backward(const Terms& terms, const Batch& batch, Turn turn) {
     if (term.weight != 0) loss = loss.add(value->second, batch.stands_in ? 0 : term.weight);
   }
   if (std::ssize(losses_) < kLossesKept) losses_.push_back(loss.detach().reshape({}));
-  // When a bucket fills can differ between ranks. In one queue with the norms' collectives, it must follow them all.
-  if (for_norms_ == &comm_) turn = Turn::more_follow;
-  reducer_.backward(loss_scale_ ? loss_scale_->apply(loss) : loss, turn);
-  pulse::beat();
+  return loss;
 }
 
-// A sum is finite only if all its terms are, and takes one pass.
-at::Tensor Replica::examine() {
-  const auto is_spoilt = [](const at::Tensor& values) { return values.sum().mul(0).ne(0).to(at::kFloat); };
-  const at::Tensor in_forward = is_spoilt(reducer_.extra());
+Turn Replica::turn(bool is_last_micro_batch) const {
+  // Buckets can fill at different moments on different ranks. If they share a communicator with synchronised batch
+  // norm, they must wait until all of its collectives are issued, or the ranks would issue them in different orders.
+  return is_last_micro_batch && for_norms_ != &comm_ ? Turn::last : Turn::more_follow;
+}
+
+// A sum is finite only if all its terms are finite, so one pass over the values is enough.
+at::Tensor Replica::unscale_and_check_finite() {
+  const auto is_not_finite = [](const at::Tensor& values) { return values.sum().mul(0).ne(0).to(at::kFloat); };
+  const at::Tensor in_forward = is_not_finite(reducer_.extra());
   const at::Tensor in_backward =
-      loss_scale_ ? loss_scale_->remove(reducer_.gradients()) : is_spoilt(reducer_.gradients());
-  // An overflow is routine in fp16.
+      loss_scale_ ? loss_scale_->remove(reducer_.gradients()) : is_not_finite(reducer_.gradients());
+  // A gradient that overflows is routine in fp16: the step is skipped, but it is not a Fault.
   const at::Tensor fault = loss_scale_ ? 2 * in_forward : at::maximum(2 * in_forward, in_backward);
   health_[0].copy_(fault);
   if (!losses_.empty()) health_.narrow(0, 1, std::ssize(losses_)).copy_(at::stack(losses_));
   terms_.masked_fill_(fault > 0, 0);
   return at::maximum(in_forward, in_backward);
-}
-
-void Replica::finish_step(const StepInput& input) {
-  reducer_.finish();
-  const timeline::Scope scope("optimiser");
-  const at::Tensor skip = examine();
-  if (clip_norm_ > 0) clip_gradients(parameters_, reducer_.gradients(), clip_norm_);
-  optimizer_.step(reducer_.gradients(), input.rate, skip, input.momentum);
-  statistics_.commit(skip);
 }
 
 NamedTensors Replica::optimizer_state() const {

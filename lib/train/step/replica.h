@@ -5,56 +5,68 @@
 #include "lib/comm/communicator.h"
 #include "lib/train/step/global_sums.h"
 #include "lib/train/step/loss_scale.h"
+#include "lib/train/step/model_buffers.h"
 #include "lib/train/step/optimizer.h"
 #include "lib/train/step/reducer.h"
-#include "lib/train/step/running_statistics.h"
 #include "lib/train/step/step_input.h"
 
 namespace lockstep {
 
 struct ReplicaOptions {
   OptimizerSettings optimizer;
-  double clip_norm = 0;  ///< 0 for none.
+  double clip_norm = 0;  ///< The largest L2 norm of the gradient, or 0 for no clipping.
   int64_t bucket_bytes = 0;
-  std::optional<double> loss_scale;
-  /// If set, batch norms share their statistics through it, and every rank must have one micro-batch.
+  std::optional<double> loss_scale;  ///< The first loss scale, with fp16.
+  /// If set, batch norms share their statistics through this communicator, and every rank must have one micro-batch.
   Communicator* for_norms = nullptr;
   SumOrder order = SumOrder::any;
 };
 
-/// What was not finite in a step, which therefore changed nothing. All ranks find the same.
+/// Which value of a step was not finite. Such a step changes nothing, and all ranks find the same fault.
 enum class Fault { none, gradient, loss };
 
-/// This rank's copy of the model's state, and the update that keeps all copies equal. A step is begin_step(), the
-/// family's FamilyModelOf::accumulate(), and finish_step(), on every rank and on the main thread. None of them waits
-/// for the device.
+/// This rank's copy of the training state: parameters, gradients, buffers, the optimiser and the loss scale.
+/// training_step() in step.h updates it. Main thread only. No function waits for the GPU.
 class Replica {
  public:
-  /// Collective: all ranks take rank 0's weights. `comm` is for the model's device.
+  /// Collective: all ranks take rank 0's weights. `comm` must work on tensors of the model's device.
   Replica(torch::nn::Module& model, LossLayout layout, const ReplicaOptions& options, Communicator& comm);
-  ~Replica() { statistics_.share_with(nullptr); }
+  ~Replica() { buffers_.share_with(nullptr); }
   Replica(const Replica&) = delete;
   Replica& operator=(const Replica&) = delete;
 
-  /// The input of a step, on the CPU. `samples` are those of all ranks. Collective on `host` if the layout has counts.
+  /// Assembles the input of a step on the CPU. `samples` is the size of the global batch, and `rate` the learning rate.
+  /// If the loss has counts, they are summed over ranks, which makes the call collective on `host`.
   StepInput make_input(int64_t step, int64_t samples, std::vector<Batch> batches, double rate,
                        Communicator& host) const;
 
+  // The parts of a step, in the order in which training_step() calls them.
+
+  /// Clears the sums of the step before.
   void begin_step(const StepInput& input);
-
+  /// Gives the buffers the values that they had when the step began, and seeds LibTorch's random generator.
+  void prepare_forward_pass(const Batch& batch);
   GlobalSums zero_global_sums() const { return {layout_, parameters_.values().options()}; }
-  /// Collective.
+  /// Sums them over all ranks. Collective.
   void reduce(const GlobalSums& sums);
+  /// Returns the weighted sum of one micro-batch's loss terms, and records the terms for the log.
+  at::Tensor weigh_and_record_loss(const Terms& terms, const Batch& batch);
+  /// Multiplies by the loss scale with fp16, and changes nothing in any other precision.
+  at::Tensor apply_loss_scale(const at::Tensor& loss) const { return loss_scale_ ? loss_scale_->apply(loss) : loss; }
+  /// Tells the reducer whether a backward pass may start the all-reduce of full buckets.
+  Turn turn(bool is_last_micro_batch) const;
+  /// Removes the loss scale from the summed gradients and fills in health(). Returns a float32 scalar on the device,
+  /// which is 1 if the step must be skipped and 0 otherwise.
+  at::Tensor unscale_and_check_finite();
 
-  /// Adds the gradient of one micro-batch's weighted terms.
-  void backward(const Terms& terms, const Batch& batch, Turn turn);
+  Reducer& reducer() { return reducer_; }
+  ModelBuffers& buffers() { return buffers_; }
+  Optimizer& optimizer() { return optimizer_; }
+  double clip_norm() const { return clip_norm_; }
 
-  /// Collective. Completes the sums, clips, and updates weights and running statistics.
-  void finish_step(const StepInput& input);
-
-  /// The terms of the last step over the global batch, in the layout's order; zero after a Fault.
+  /// The last step's loss terms over the global batch, in the layout's order. They are zero after a Fault.
   const at::Tensor& terms() const { return terms_; }
-  /// float32 [1 + kLossesKept]: the Fault of the last step, and the losses of this rank's first micro-batches.
+  /// float32 [1 + kLossesKept]: the last step's Fault, followed by the losses of this rank's first micro-batches.
   const at::Tensor& health() const { return health_; }
   static constexpr int64_t kLossesKept = 255;
 
@@ -63,20 +75,24 @@ class Replica {
   const LossLayout& layout() const { return layout_; }
   const std::optional<LossScale>& loss_scale() const { return loss_scale_; }
 
-  /// With that of the loss scale. It shares their memory, so copying into it restores them.
+  /// The state of the optimiser and of the loss scale. It shares their memory, so copying into it restores them.
   NamedTensors optimizer_state() const;
 
- private:
-  /// Fills health(), and returns float32 []: 1 if the step must be skipped.
-  at::Tensor examine();
+  // These two serve programs written against version 0.1, and are defined in lib/train/compat/.
 
+  /// Adds the gradient of one micro-batch's weighted terms.
+  void backward(const Terms& terms, const Batch& batch, Turn turn);
+  /// Completes the sums, clips the gradient, and updates the weights and buffers. Collective.
+  void finish_step(const StepInput& input);
+
+ private:
   LossLayout layout_;
   double clip_norm_;
   SumOrder order_;
   Communicator& comm_;
   Communicator* for_norms_;
   FlatParameters parameters_;
-  RunningStatistics statistics_;
+  ModelBuffers buffers_;
   Reducer reducer_;
   Optimizer optimizer_;
   std::optional<LossScale> loss_scale_;

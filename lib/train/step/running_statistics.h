@@ -9,8 +9,8 @@
 
 namespace lockstep {
 
-/// Moves the running statistics of all batch norms once a step, towards the mean of what the micro-batches of all
-/// ranks observed, weighted by their sizes. With one micro-batch that is PyTorch's rule.
+/// Updates the running statistics of all nn::BatchNorm layers once a step, towards the mean of what the micro-batches
+/// of all ranks observed, weighted by their sizes. With one micro-batch that is PyTorch's rule.
 class RunningStatistics {
  public:
   /// Moves the layers' statistics into flat buffers.
@@ -27,17 +27,18 @@ class RunningStatistics {
     for (const auto& layer : layers_) layer->peers = peers;
   }
 
-  /// A layer that no micro-batch reached stays as it is, and so do all if `skip`, float32 [], is 1.
+  /// Updates the statistics. A layer that no micro-batch reached stays unchanged, and so do all layers if `skip`, a
+  /// float32 scalar, is 1.
   void commit(const std::optional<at::Tensor>& skip);
 
  private:
   std::vector<std::shared_ptr<nn::BatchNorm>> layers_;
   std::shared_ptr<nn::Script> script_;  // Its buffers follow the same rule.
   at::Tensor running_;                  // Mean and variance, layer after layer.
-  at::Tensor layer_of_;                 // For each element of that.
-  at::Tensor tracked_;                  // By layer.
+  at::Tensor layer_of_;                 // The layer's number, for each element of running_.
+  at::Tensor tracked_;                  // Each layer's num_batches_tracked.
   at::Tensor observed_;
-  at::Tensor weights_;  // By layer.
+  at::Tensor weights_;  // The samples that each layer has observed.
 };
 
 }  // namespace lockstep

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view kWithWarmup = "_with_warmup";
 
-/// These warm up from 0, for a share of the run that is not rounded.
+/// The schedules named *_with_warmup warm up from 0, for a fraction of the run that is not rounded to whole steps.
 double rate_with_warmup(const ScheduleSettings& settings, double peak, double step, double steps) {
   const double warmup = settings.warmup_fraction * steps;
   if (step < warmup) return peak * step / std::max(1.0, warmup);
@@ -36,35 +36,62 @@ double one_cycle(const Schedule& schedule, int64_t step, double first, double to
 }  // namespace
 
 void ScheduleSettings::declare(Schema& schema) {
-  schema.add("schedule.name", name, "How the rate falls after warm-up")
+  schema
+      .add("schedule.name", name,
+           "Learning-rate schedule; poly is polynomial decay to 0 without warm-up, and the *_with_warmup ones warm up "
+           "from 0 for schedule.warmup_fraction")
       .one_of({"constant", "step", "cosine", "polynomial", "constant_with_warmup", "cosine_with_warmup",
                "poly_with_warmup", "poly", "one_cycle", "table"})
       .may_change_if_allowed();
-  schema.add("schedule.warmup_fraction", warmup_fraction, "For the schedules with_warmup: its share of the run")
+  schema
+      .add("schedule.warmup_fraction", warmup_fraction,
+           "Fraction of all steps spent warming up, for the schedules named *_with_warmup")
       .within(0, 1)
       .may_change_if_allowed();
-  schema.add("schedule.warmup_epochs", warmup_epochs, "The rate rises linearly for this long; may be a fraction")
+  schema
+      .add("schedule.warmup_epochs", warmup_epochs,
+           "Epochs of linear learning-rate warm-up, which may be fractional, for the constant, step, cosine, "
+           "polynomial and table schedules")
       .within(0, 1e6)
       .may_change_if_allowed();
-  schema.add("schedule.warmup_steps", warmup_steps, "If set, replaces warmup_epochs")
+  schema
+      .add("schedule.warmup_steps", warmup_steps,
+           "Steps of linear learning-rate warm-up; if set, schedule.warmup_epochs is ignored")
       .at_least(0)
       .may_change_if_allowed();
-  schema.add("schedule.min_lr", min_lr, "Where cosine and polynomial end").at_least(0).may_change_if_allowed();
-  schema.add("schedule.power", power, "Of polynomial and poly").at_least(0).may_change_if_allowed();
-  schema.add("schedule.milestones", milestones, "For step: the rate falls after each of these many epochs")
+  schema.add("schedule.min_lr", min_lr, "Final learning rate of the cosine and polynomial schedules")
       .at_least(0)
       .may_change_if_allowed();
-  schema.add("schedule.every_epochs", every_epochs, "For step: the rate falls at this interval")
+  schema.add("schedule.power", power, "Exponent of the polynomial and poly schedules")
+      .at_least(0)
+      .may_change_if_allowed();
+  schema
+      .add("schedule.milestones", milestones,
+           "Epoch counts after which the step schedule multiplies the learning rate by schedule.gamma")
+      .at_least(0)
+      .may_change_if_allowed();
+  schema
+      .add("schedule.every_epochs", every_epochs,
+           "Interval in epochs at which the step schedule multiplies the learning rate by schedule.gamma")
       .at_least(1)
       .may_change_if_allowed();
-  schema.add("schedule.gamma", gamma, "For step: the factor of each fall").at_least(0).may_change_if_allowed();
-  schema.add("schedule.factors", factors, "For table: on the rate, in each epoch after warm-up; the last stays")
+  schema.add("schedule.gamma", gamma, "Factor by which the step schedule multiplies the learning rate at each drop")
       .at_least(0)
       .may_change_if_allowed();
-  schema.add("schedule.rise_fraction", rise_fraction, "For one_cycle: the share of the run in which the rate rises")
+  schema
+      .add("schedule.factors", factors,
+           "For the table schedule, one factor on the peak learning rate for each epoch after warm-up; the last factor "
+           "holds to the end")
+      .at_least(0)
+      .may_change_if_allowed();
+  schema
+      .add("schedule.rise_fraction", rise_fraction,
+           "Fraction of all steps in which the one_cycle schedule raises the learning rate")
       .within(0, 0.99)
       .may_change_if_allowed();
-  schema.add("schedule.cycle_momentum", cycle_momentum, "For one_cycle: momentum goes from 0.95 to 0.85 and back")
+  schema
+      .add("schedule.cycle_momentum", cycle_momentum,
+           "With the one_cycle schedule, also move the momentum (Adam's first beta) from 0.95 to 0.85 and back")
       .may_change_if_allowed();
 }
 

@@ -33,9 +33,9 @@ struct Schedule {
   int64_t steps_per_epoch = 0;
   int64_t total_steps = 0;
 
-  /// For the update that follows `step` earlier ones.
+  /// The learning rate of the update that follows `step` earlier updates.
   double rate(int64_t step) const;
-  /// In the place of SGD's momentum or Adam's first beta, if the schedule has a say.
+  /// The value that replaces SGD's momentum or Adam's first beta, if the schedule cycles it.
   std::optional<double> momentum(int64_t step) const;
 };
 

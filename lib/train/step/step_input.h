@@ -7,17 +7,18 @@
 
 namespace lockstep {
 
-/// All that one step of one rank is given. What changes from step to step and enters the arithmetic is in a tensor,
-/// so that the step can be replayed.
+/// The input of one step on one rank. Every value that changes from step to step and enters the arithmetic is in a
+/// tensor, so that the step can be replayed as a CUDA graph.
 struct StepInput {
   int64_t step = 0;
-  int64_t samples = 0;         ///< Of all ranks.
-  std::vector<Batch> batches;  ///< This rank's, of which it may have none.
-  Counts counts;
-  at::Tensor rate;
-  /// If the schedule moves it. The fused kernels take no tensor for it, so such steps are not replayed.
+  int64_t samples = 0;         ///< The size of the global batch.
+  std::vector<Batch> batches;  ///< This rank's micro-batches. It may have none.
+  Counts counts;               ///< The denominators of the loss, over the global batch.
+  at::Tensor rate;             ///< The learning rate.
+  /// Set if the schedule cycles the momentum. The fused kernels cannot take it as a tensor, so such steps are not
+  /// replayed.
   std::optional<double> momentum;
-  int64_t micro_batches = 0;  ///< Of all ranks.
+  int64_t micro_batches = 0;  ///< The number of micro-batches on all ranks together.
 
   /// Every tensor, always in the same order.
   std::vector<at::Tensor*> tensors() {

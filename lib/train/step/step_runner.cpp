@@ -5,6 +5,11 @@
 #include "lib/core/text.h"
 #include "lib/core/timeline.h"
 #include "lib/core/version.h"
+#include "lib/train/compat/accumulate.h"
+#include "lib/train/step/batch_sizes.h"
+#include "lib/train/step/generator.h"
+#include "lib/train/step/step.h"
+#include "lib/train/threads.h"
 
 namespace lockstep {
 namespace {
@@ -18,87 +23,65 @@ void warn_of_imbalance(Log& log, int64_t pieces, const char* noun, int64_t sampl
       format_count(pieces, noun), ranks, what, round_up(pieces, ranks) * samples_each, pieces);
 }
 
-ReplicaOptions replica_options(const RunSettings& job, World& world, Communicator& comm) {
+ReplicaOptions replica_options(const RunSettings& settings, World& world, Communicator& comm) {
   Communicator* for_norms = nullptr;
-  if (job.train.sync_batch_norm && comm.size() > 1)
+  if (settings.train.sync_batch_norm && comm.size() > 1)
     for_norms = world.devices.device().is_gpu() ? &comm : &world.devices.express();
-  return {job.optimizer,
-          job.train.clip_norm,
-          static_cast<int64_t>(job.train.bucket_mib * (1 << 20)),
-          job.train.precision == "fp16" ? std::optional(job.train.loss_scale) : std::nullopt,
+  return {settings.optimizer,
+          settings.train.clip_norm,
+          static_cast<int64_t>(settings.train.bucket_mib * (1 << 20)),
+          settings.train.precision == "fp16" ? std::optional(settings.train.loss_scale) : std::nullopt,
           for_norms,
-          job.train.reproducible ? SumOrder::fixed : SumOrder::any};
+          settings.train.reproducible ? SumOrder::fixed : SumOrder::any};
 }
 
 }  // namespace
 
-BatchPlan make_batch_plan(RunSettings& job, const Reader& data, int ranks) {
-  TrainSettings& train = job.train;
-  if (train.micro_batch == 0) train.micro_batch = divide_up(train.global_batch.value_or(int64_t{32} * ranks), ranks);
-  const int64_t global_batch = train.global_batch.value_or(train.micro_batch * ranks);
-  train.global_batch = global_batch;
-  if (train.sync_batch_norm && global_batch < 2)
-    bad_input("train.sync_batch_norm needs a train.global_batch of at least 2");
-  const BatchPlan plan(data.size(), job.seed,
-                       {global_batch, train.micro_batch, train.drop_last, train.replacement,
-                        train.steps_per_epoch.value_or(0), train.sync_batch_norm ? ranks : 0});
-  if (plan.steps_per_epoch() == 0) {
-    bad_input("{} has {}, too few for one step with train.global_batch={} and train.drop_last={}", data.name(),
-              format_count(data.size(), "sample"), global_batch, train.drop_last);
-  }
-  return plan;
-}
-
-StepRunner::StepRunner(RunSettings& job, FamilyModel& loop, const Reader& data, World& world, Communicator& comm,
-                       Log& log)
-    : job_(job),
-      loop_(loop),
+StepRunner::StepRunner(const RunSettings& settings, FamilyModel& model, const Reader& data, World& world,
+                       Communicator& comm, Log& log)
+    : settings_(settings),
+      model_(model),
       data_(data),
       world_(world),
       comm_(comm),
       log_(log),
-      plan_(make_batch_plan(job, data, world.comm.size())),
-      schedule_{job.schedule, job.optimizer.peak_rate(plan_.global_batch()), plan_.steps_per_epoch(),
-                job.train.steps.value_or(job.train.epochs * plan_.steps_per_epoch())},
-      replica_(loop.model(), loop.loss_layout(), replica_options(job, world, comm), comm),
+      plan_(plan_batches(settings, data, world.comm.size())),
+      schedule_{settings.schedule, settings.optimizer.peak_rate(plan_.global_batch()), plan_.steps_per_epoch(),
+                settings.train.steps.value_or(settings.train.epochs * plan_.steps_per_epoch())},
+      replica_(model.module(), model.loss_layout(), replica_options(settings, world, comm), comm),
       uploader_(world.devices.device()) {
-  loop.check(data);
-  if (job.train.sync_batch_norm && nn::Script::in(loop.model()))
-    bad_input("train.sync_batch_norm cannot reach into model.arch=script, whose norms cover each micro-batch");
-  if (job.train.reproducible) {
+  model.check(data);
+  if (settings.train.sync_batch_norm) require_synchronisable_norms(model.module());
+  if (settings.train.reproducible) {
     require_agreement(world.comm, {{"the kind of hardware", hardware_kind(world.devices.device())}},
-                      "train.reproducible needs one kind");
+                      "train.reproducible needs the same kind on all ranks");
   }
   if (world.devices.device().is_gpu() && why_no_graph() == nullptr) {
-    replayer_.emplace([this](const StepInput& input) { compute(input); }, plan_.samples_in(0), world, log);
+    graph_.emplace([this](const StepInput& input) { compute(input); }, plan_.samples_in(0), world, log);
   }
 }
 
 const char* StepRunner::why_no_graph() const {
-  if (!job_.train.graph) return "train.graph is false";
-  if (job_.train.reproducible) return "train.reproducible is true";
-  if (nn::Script::in(loop_.model())) return "a script may compute anything";
-  if (!replica_.layout().replayable) return "what this family computes depends on more than shapes";
+  if (!settings_.train.graph) return "train.graph is false";
+  if (settings_.train.reproducible) return "train.reproducible is true";
+  if (nn::Script::in(model_.module())) return "a TorchScript model may read values back from the GPU or branch on them";
+  if (!replica_.layout().replayable) return "this family's operations depend on the data, not only on its shapes";
   if (schedule_.momentum(0)) return "schedule.cycle_momentum is true";
-  return comm_.can_be_captured() ? nullptr : "this transport makes the host wait";
+  return comm_.can_be_captured() ? nullptr : "train.transport=mpi makes the host wait for the GPU";
 }
 
 void StepRunner::seek(Span steps) {
   step_ = steps.begin;
-  const int workers = job_.loader_threads(world_);
-  // A step takes all its micro-batches at once, because the counts of all come before the first backward pass.
+  const int workers = loader_threads(settings_, world_);
+  // A step takes all its micro-batches at once, because the first backward pass needs the counts of all of them.
   const int64_t per_step = divide_up(plan_.micro_batches_in(0), world_.comm.size());
   loader_.emplace(
       training_source(plan_, steps, world_.comm.rank(), world_.comm.size()),
-      [this](const Draws& draws) { return loop_.make_batch(data_, draws); }, workers, per_step + workers);
+      [this](const Draws& draws) { return model_.make_batch(data_, draws); }, workers, per_step + workers);
 }
 
-void StepRunner::take_step() try {
-  const timeline::Scope scope("step");
+std::vector<Batch> StepRunner::wait_for_batches(pulse::Pace pace) {
   const Stopwatch stopwatch;
-  const double waited_before = pulse::read().seconds_waited;
-  // The first fills the loader, and may time algorithms.
-  const pulse::Pace pace = spent_.total == 0 ? pulse::Pace::slow : pulse::Pace::brisk;
   std::vector<Batch> batches(share_of(plan_.micro_batches_in(step_), world_.comm.rank(), world_.comm.size()).size());
   for (Batch& batch : batches) {
     pulse::enter({"waiting for data", step_}, pace);
@@ -108,6 +91,17 @@ void StepRunner::take_step() try {
     spent_.loading += batch.seconds_making;
   }
   spent_.data += stopwatch.seconds();
+  return batches;
+}
+
+void StepRunner::take_step() try {
+  const timeline::Scope scope("step");
+  const Stopwatch stopwatch;
+  const double waited_before = pulse::read().seconds_waited;
+  // The first step gets the longer timeout, because it fills the loader and cuDNN may time its algorithms.
+  const bool is_first = spent_.total == 0;
+  const pulse::Pace pace = is_first ? pulse::Pace::slow : pulse::Pace::brisk;
+  std::vector<Batch> batches = wait_for_batches(pace);
 
   pulse::enter({"computing", step_}, pace);
   StepInput input =
@@ -115,7 +109,12 @@ void StepRunner::take_step() try {
   input.momentum = schedule_.momentum(step_);
   input.micro_batches = plan_.micro_batches_in(step_);
   uploader_.send(input.tensors());
-  replayer_ ? replayer_->run(std::move(input)) : compute(input);
+  if (graph_) {
+    graph_->run(input);
+  } else {
+    compute(input);
+  }
+  if (is_first) check_use_of_generator(input.batches);
   ++step_;
   spent_.waiting += pulse::read().seconds_waited - waited_before;
   spent_.total += stopwatch.seconds();
@@ -127,28 +126,50 @@ void StepRunner::take_step() try {
   throw;
 }
 
-// The usual advice, a smaller micro-batch, would not help.
+// With synchronised batch norm, the usual advice of a smaller micro-batch would not help.
 void StepRunner::explain_lack_of_memory() const {
-  if (!job_.train.sync_batch_norm) return;
+  if (!settings_.train.sync_batch_norm) return;
   const int ranks = world_.comm.size();
   fail(
-      "out of memory: with train.sync_batch_norm, train.global_batch={} on {} puts {} on each at once; lower "
+      "out of memory: with train.sync_batch_norm, train.global_batch={} on {} puts {} on each rank at once; lower "
       "train.global_batch or use more ranks",
       plan_.global_batch(), format_count(ranks, "rank"),
       format_count(divide_up(plan_.global_batch(), ranks), "sample"));
 }
 
 void StepRunner::compute(const StepInput& input) {
-  replica_.begin_step(input);
-  loop_.accumulate(replica_, input);
-  replica_.finish_step(input);
+  if (model_.needs_accumulate()) {
+    step_through_accumulate(model_, replica_, input);
+  } else {
+    training_step(model_, replica_, input);
+  }
+}
+
+// A replayed graph cannot seed the generator again for each micro-batch. With synchronised batch norm, a micro-batch is
+// one rank's share of the batch, so its seed depends on the rank count.
+void StepRunner::check_use_of_generator(const std::vector<Batch>& batches) {
+  if (!graph_ && !settings_.train.sync_batch_norm) return;
+  const bool was_used_here = !batches.empty() && was_generator_used(batches.back(), world_.devices.device().id());
+  if (!on_any_rank(world_.comm, was_used_here, {"checking the use of random numbers", step_})) return;
+  if (graph_) {
+    graph_.reset();
+    log_.info(
+        "steps run eagerly, without a CUDA graph: the model draws from LibTorch's random generator, which "
+        "lockstep::nn::Dropout would avoid");
+  }
+  if (settings_.train.sync_batch_norm) {
+    log_.warn(
+        "the model draws from LibTorch's random generator, so with train.sync_batch_norm its random numbers depend on "
+        "the rank count; those of lockstep::nn::Dropout do not");
+  }
 }
 
 void StepRunner::describe_ranks() const {
   const int ranks = world_.comm.size();
   log_.info("Lockstep {} ({}): {} on {}; rank 0 has {} and {}", version(), commit(), format_count(ranks, "rank"),
-            format_count(world_.topology.hosts(), "host"), format_count(job_.compute_threads(world_), "compute thread"),
-            format_count(job_.loader_threads(world_), "loader thread"));
+            format_count(world_.topology.hosts(), "host"),
+            format_count(compute_threads(settings_, world_), "compute thread"),
+            format_count(loader_threads(settings_, world_), "loader thread"));
   for (const std::string& line : world_.topology.describe(world_.devices.cards())) log_.info("  {}", line);
   for (const std::string& line : world_.topology.warnings()) log_.warn("{}", line);
   if (world_.devices.device().is_gpu()) log_.info("GPUs: {}, {}", gpu::toolkit().value(), comm_.name());
@@ -158,33 +179,34 @@ void StepRunner::describe() const {
   describe_ranks();
   if (world_.devices.device().is_gpu()) {
     if (const char* reason = why_no_graph()) log_.info("steps run eagerly, without a CUDA graph: {}", reason);
-  } else if (job_.train.precision.ends_with("16")) {
+  } else if (settings_.train.precision.ends_with("16")) {
     log_.warn("{} is slower than fp32 on a CPU without instructions for it; trainer bench shows which is faster here",
-              job_.train.precision);
+              settings_.train.precision);
   }
 
   int64_t parameters = 0;
-  for (const at::Tensor& parameter : loop_.model().parameters()) parameters += parameter.numel();
-  log_.info("model: {}, {}, {}", job_.family->model_name(), format_count(parameters, "parameter"),
-            job_.train.precision);
+  for (const at::Tensor& parameter : model_.module().parameters()) parameters += parameter.numel();
+  log_.info("model: {}, {}, {}", settings_.family->model_name(), format_count(parameters, "parameter"),
+            settings_.train.precision);
   log_.info("data: {}, {}; an epoch is {} of {} in {}", data_.name(), format_count(data_.size(), "sample"),
             format_count(plan_.steps_per_epoch(), "step"), format_count(plan_.samples_in(0), "sample"),
             format_count(plan_.micro_batches_in(0), "micro-batch"));
   if (plan_.dropped_samples() > 0) {
     log_.info("each epoch drops its last batch of {}", format_count(plan_.dropped_samples(), "sample"));
   }
-  if (job_.train.reproducible) {
+  if (settings_.train.reproducible) {
     log_.info("reproducible on any rank count, with {} and train.threads={} train.global_batch={} train.micro_batch={}",
-              hardware_kind(world_.devices.device()), job_.compute_threads(world_), plan_.global_batch(),
-              job_.train.micro_batch);
-    if (!world_.devices.device().is_gpu() && job_.compute_threads(world_) < world_.cores())
-      log_.warn("rank 0 has {} cores; more ranks would use them, or train.threads in a new run", world_.cores());
+              hardware_kind(world_.devices.device()), compute_threads(settings_, world_), plan_.global_batch(),
+              settings_.train.micro_batch);
+    if (!world_.devices.device().is_gpu() && compute_threads(settings_, world_) < world_.cores())
+      log_.warn("rank 0 has {} cores but does not use them all; start more ranks, or raise train.threads in a new run",
+                world_.cores());
   }
-  if (job_.train.sync_batch_norm) {
+  if (settings_.train.sync_batch_norm) {
     log_.info("batch norm covers the global batch");
     warn_of_imbalance(log_, plan_.samples_in(0), "sample", 1, world_.comm.size());
   } else {
-    warn_of_imbalance(log_, plan_.micro_batches_in(0), "micro-batch", job_.train.micro_batch, world_.comm.size());
+    warn_of_imbalance(log_, plan_.micro_batches_in(0), "micro-batch", settings_.train.micro_batch, world_.comm.size());
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "lib/core/pulse.h"
 #include "lib/data/loader.h"
 #include "lib/device/uploader.h"
 #include "lib/report/log.h"
@@ -12,54 +13,55 @@
 
 namespace lockstep {
 
-/// Fixes the job's global batch if it is open. Throws an InputError if an epoch would have no step.
-BatchPlan make_batch_plan(RunSettings& job, const Reader& data, int ranks);
-
-/// Takes training steps, for real runs and benchmarks alike. Main thread only.
+/// Feeds training_step(): takes each step's micro-batches from the loader, uploads them, and runs the step either
+/// directly or as a CUDA graph. Training runs and benchmarks both use it. Main thread only.
 class StepRunner {
  public:
-  /// Collective. All arguments must outlive it. `comm` sums the gradients: the world's for its devices, or a check on
-  /// that.
-  StepRunner(RunSettings& job, FamilyModel& loop, const Reader& data, World& world, Communicator& comm, Log& log);
+  /// Collective. All arguments must outlive the runner. `comm` sums the gradients, and is normally
+  /// world.devices.comm().
+  StepRunner(const RunSettings& settings, FamilyModel& model, const Reader& data, World& world, Communicator& comm,
+             Log& log);
 
-  /// The steps that will be taken; the loader starts on them at once.
+  /// Sets the range of steps that will be taken. The loader starts reading their samples at once.
   void seek(Span steps);
 
-  /// Collective. A GPU may still be at work on this step and the two before it.
+  /// Takes the next step. Collective. When it returns, a GPU may still be working on this step and the two before it.
   void take_step();
 
-  /// Call it on every rank before other work on the device.
+  /// Frees the CUDA graph if it leaves too little memory. Call it on every rank before other work on the GPU.
   void make_room() {
-    if (replayer_) replayer_->make_room();
+    if (graph_) graph_->make_room();
   }
 
-  /// From now on all steps are eager. Call it on every rank, with the device idle.
-  void stop_replaying() { replayer_.reset(); }
+  /// Runs all further steps without a CUDA graph. Call it on every rank, while the GPU is idle.
+  void stop_replaying() { graph_.reset(); }
 
-  /// Steps taken since the run's start.
+  /// The number of steps taken since the start of the run, including those before a resume.
   int64_t step() const { return step_; }
   const BatchPlan& plan() const { return plan_; }
   const Schedule& schedule() const { return schedule_; }
   const Replica& replica() const { return replica_; }
 
-  /// Since this trainer was made.
+  // These three count from the construction of this runner.
   double seconds_waiting_for_data() const { return spent_.data; }
   const TimeSpent& time_spent() const { return spent_; }
-  int64_t replayed_steps() const { return replayer_ ? replayer_->replayed_steps() : 0; }
+  int64_t replayed_steps() const { return graph_ ? graph_->replayed_steps() : 0; }
 
-  /// Logs who runs where.
+  /// Logs the host, CPUs and GPU of each rank.
   void describe_ranks() const;
-  /// That, and the model and data. Warns of ranks that are idle or unevenly loaded.
+  /// Logs the ranks, the model and the data, and warns if ranks are idle or unevenly loaded.
   void describe() const;
 
  private:
+  std::vector<Batch> wait_for_batches(pulse::Pace pace);
   void compute(const StepInput& input);
+  void check_use_of_generator(const std::vector<Batch>& batches);
   void explain_lack_of_memory() const;
-  /// Null if steps on a GPU may be replayed as a graph.
+  /// Returns null if steps on a GPU may be replayed as a CUDA graph.
   const char* why_no_graph() const;
 
-  const RunSettings& job_;
-  FamilyModel& loop_;
+  const RunSettings& settings_;
+  FamilyModel& model_;
   const Reader& data_;
   World& world_;
   Communicator& comm_;
@@ -68,7 +70,7 @@ class StepRunner {
   Schedule schedule_;
   Replica replica_;
   Uploader uploader_;
-  std::optional<CudaGraphStep> replayer_;
+  std::optional<CudaGraphStep> graph_;
   std::optional<Loader> loader_;
   int64_t step_ = 0;
   TimeSpent spent_;

@@ -48,7 +48,7 @@ class Subtrees {
     return subtrees;
   }
 
-  /// Joins it with its sibling, if that is the last, and so on upwards.
+  /// Appends a subtree. If the last subtree is its sibling, the two are joined, and so on up the tree.
   void push(Span right) {
     for (; !spans.empty() && are_siblings(spans.back(), right); spans.pop_back()) right.begin = spans.back().begin;
     spans.push_back(right);
@@ -64,9 +64,9 @@ class Subtrees {
   int64_t leaves_;
 };
 
-/// Each rank sums the subtrees that lie within its run, in a buffer for each. Of a bucket, every rank then gets one
-/// slice of all subtrees, finishes the tree there, and hands the result round. With one subtree a rank, as when all is
-/// in powers of two, that moves as many bytes as a ring all-reduce.
+/// Each rank sums the subtrees that lie within its run, in a buffer for each. Every rank then receives one slice of a
+/// bucket from all subtrees, finishes the tree for that slice, and sends the result to all others. With one subtree a
+/// rank, as when all counts are powers of two, that moves as many bytes as a ring all-reduce.
 class FixedTree : public Summation {
  public:
   FixedTree(const at::Tensor& buffer, Communicator& comm) : comm_(comm), levels_{buffer} {}

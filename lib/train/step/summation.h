@@ -6,16 +6,19 @@
 
 namespace lockstep {
 
-/// Sums the values of all micro-batches of all ranks into one flat buffer. A step is begin(); for each of this rank's
-/// micro-batches add() once for every part and then next(); launch() for each bucket, as soon as that has had its
-/// last add(); and finish(). Parts and buckets are views of the buffer, and all ranks launch the same buckets.
+/// Sums the values of all micro-batches of all ranks into one flat buffer. Parts (such as one parameter's gradient)
+/// and buckets are views of that buffer. A step calls:
+///   1. begin();
+///   2. for each of this rank's micro-batches, add() once for every part, and then next();
+///   3. launch() for each bucket, as soon as it has had its last add(); all ranks launch the same buckets;
+///   4. finish(), which waits for the sums.
 class Summation {
  public:
   virtual ~Summation() = default;
 
-  /// `micro_batches` are those of all ranks, which hold them as share_of() says.
+  /// `micro_batches` is their number on all ranks together. They are divided among the ranks by share_of().
   virtual void begin(int64_t micro_batches) = 0;
-  /// An undefined `value` is zero. A rank without micro-batches adds one round of those.
+  /// An undefined `value` counts as zero. A rank without micro-batches adds one undefined value for every part.
   virtual void add(const at::Tensor& part, const at::Tensor& value) = 0;
   virtual void next() = 0;
   virtual void launch(const at::Tensor& bucket, Label label) = 0;
@@ -23,11 +26,11 @@ class Summation {
 };
 
 enum class SumOrder {
-  any,    ///< Each rank accumulates, and the transport reduces.
-  fixed,  ///< One binary tree over the micro-batches, so that the bits do not depend on the ranks.
+  any,    ///< Each rank adds up its own micro-batches, and an all-reduce adds the ranks in any order.
+  fixed,  ///< One binary tree over the micro-batches, so that the bits do not depend on the rank count.
 };
 
-/// `comm` must outlive it.
+/// `comm` must outlive the result.
 std::unique_ptr<Summation> make_summation(SumOrder order, const at::Tensor& buffer, Communicator& comm);
 
 }  // namespace lockstep

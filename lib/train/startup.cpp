@@ -1,0 +1,88 @@
+#include "lib/train/startup.h"
+
+#include <ATen/Context.h>
+
+#include "lib/device/cpu.h"
+#include "lib/family/model_state.h"
+#include "lib/ops/tuning.h"
+#include "lib/train/step/batch_sizes.h"
+#include "lib/train/threads.h"
+
+namespace lockstep {
+namespace {
+
+void open_device(const RunSettings& settings, World& world) {
+  const TrainSettings& train = settings.train;
+  world.devices.open(train.where, world.topology, world.alarm);
+  if (const Device& device = world.devices.device(); device.is_gpu()) {
+    if (train.precision == "bf16" && !device.card().has_bf16)
+      bad_input("train.precision is bf16, which a {} lacks; fp16 is as fast", device.card().name);
+    at::globalContext().setBenchmarkCuDNN(train.autotune && !train.reproducible);
+    at::globalContext().setAllowTF32CuDNN(train.tf32);
+    at::globalContext().setAllowTF32CuBLAS(train.tf32);
+  }
+  // LibTorch then refuses, by name, an operation whose only kernel adds in an arbitrary order.
+  at::globalContext().setDeterministicAlgorithms(train.reproducible, /*warn_only=*/false);
+  at::globalContext().setDeterministicCuDNN(train.reproducible);
+  at::globalContext().setDeterministicFillUninitializedMemory(false);
+  prepare_cpu(compute_threads(settings, world));
+  ops::enable_tuned_kernels(train.tuned_kernels);
+}
+
+}  // namespace
+
+PreparedRun prepare_run(RunSettings& settings, const StartupOptions& options, World& world, Log& log) {
+  const Wanted wanted = options.validates ? Wanted::both : Wanted::training;
+  prepare_sources(settings, wanted, world, log, options.watches_for_hangs);
+  if (options.after_packing) options.after_packing();
+  stage_data(settings, wanted, world, log);
+
+  PreparedRun run{settings, open_split(settings, settings.data.train_split, world.comm)};
+  if (options.validates) run.val_data = open_validation_split(settings, world.comm);
+  run.model = build_model(settings, *settings.family, run.train_data->description(), world);
+  resolve_batch_sizes(settings, options.simulated_ranks.value_or(world.comm.size()));
+  if (options.validates) resolve_best_metric(settings, *run.model);
+  return run;
+}
+
+void require_same_settings(const RunSettings& settings, Communicator& comm) {
+  const DataSettings& data = settings.data;
+  Json values = settings.schema().values();
+  values.erase("data.workers");
+  if (!settings.train.reproducible) values.erase("train.threads");
+  // Hosts may keep the data in different places.
+  values["data.path"] = data.path == DataSettings::kSynthetic || data.path.empty() ? data.path : "a folder";
+  values["data.stage_to"] = data.stage_to.empty() ? "" : "a folder";
+  require_agreement(comm, values, "give all ranks one command line");
+}
+
+void prepare_sources(RunSettings& settings, Wanted wanted, World& world, Log& log, bool watches_for_hangs) {
+  require_same_settings(settings, world.comm);
+  // Packing comes before the watchdog starts, because it may wait for hours for another job that packs the same files.
+  pack_sources(settings, wanted, world, log);
+  if (watches_for_hangs) world.watch(settings.train.deadlines());
+}
+
+std::unique_ptr<FamilyModel> build_model(const RunSettings& settings, FamilySetup& family,
+                                         const Description& training_data, World& world) {
+  open_device(settings, world);
+  const at::Device device = world.devices.device().id();
+  const Precision precision = Precision::named(settings.train.precision, device.type());
+  // The model is initialised on the CPU, so that a seed gives the same weights on every device.
+  at::manual_seed(settings.seed);
+  std::unique_ptr<FamilyModel> model = family.make_model(training_data, precision);
+  prepare_model(model->module(), device, precision.stored);
+  return model;
+}
+
+void resolve_batch_sizes(RunSettings& settings, int ranks) {
+  const BatchSizes sizes = choose_batch_sizes(settings.train, ranks);
+  settings.train.global_batch = sizes.global_batch;
+  settings.train.micro_batch = sizes.micro_batch;
+}
+
+void resolve_best_metric(RunSettings& settings, const FamilyModel& model) {
+  if (settings.validate.best_by.empty()) settings.validate.best_by = model.score_layout().rankings.at(0).score;
+}
+
+}  // namespace lockstep
