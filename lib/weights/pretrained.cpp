@@ -59,13 +59,14 @@ std::string load_matching(const NamedTensors& sources, const NamedTensors& targe
   for (const auto& [key, tensor] : sources) {
     if (!targets.contains(key)) unused.push_back(key);
   }
+  if (targets.empty()) bad_input("{} cannot be loaded, because the model has no tensors for it to fill", where);
   if (matched.empty()) {
     bad_input("{} belongs to another model: it has {}, where keys such as {} are needed", where,
               unused.empty() ? "no tensor" : "keys such as " + unused.front(), targets.begin()->first);
   }
   copy_by_key(sources, matched, where);
   return fmt::format("{}: loaded {} of {} tensors{}{}", where, matched.size(), matched.size() + missing.size(),
-                     count_with_example(missing, "keep their random start"),
+                     count_with_example(missing, "keep their random initialisation"),
                      count_with_example(unused, "in the file are not used"));
 }
 

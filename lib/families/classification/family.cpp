@@ -103,7 +103,7 @@ Batch Classification::collate(std::span<const Sample> samples) {
 
 std::vector<std::string> Classification::load_pretrained(Model& model) const {
   if (settings_.model.pretrained.empty()) return {};
-  return {with_context("model.pretrained", [&] { return load_weights(model, settings_.model); })};
+  return {load_weights(model, settings_.model)};
 }
 
 at::Tensor Classification::normalised_images(const Model& model, const Batch& batch) const {

@@ -5,8 +5,7 @@
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "lib/families/forecasting/metrics.h"
-#include "lib/family/model_state.h"
-#include "lib/weights/pretrained.h"
+#include "lib/family/pretrained_file.h"
 
 namespace lockstep::forecasting {
 namespace {
@@ -41,8 +40,8 @@ void Forecasting::check(const Reader& reader) const {
 std::vector<std::string> Forecasting::load_pretrained(Model& model) const {
   std::vector<std::string> lines;
   if (!settings_.lanes) lines.emplace_back("no lanes: the model learns from tracks alone");
-  if (const std::string& file = settings_.model.pretrained; !file.empty())
-    lines.push_back(load_matching(read_weights(file), model_state(model), "model.pretrained=" + file));
+  if (!settings_.model.pretrained.empty())
+    lines.push_back(load_pretrained_file(model, {.path = settings_.model.pretrained}));
   return lines;
 }
 

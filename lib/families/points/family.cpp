@@ -4,8 +4,7 @@
 
 #include "lib/core/error.h"
 #include "lib/families/points/import/sources.h"
-#include "lib/family/model_state.h"
-#include "lib/weights/pretrained.h"
+#include "lib/family/pretrained_file.h"
 
 namespace lockstep::points {
 namespace {
@@ -39,10 +38,8 @@ void Points::check(const Reader& reader) {
 }
 
 std::vector<std::string> Points::load_pretrained(Model& model) const {
-  const std::string& file = settings_.model.pretrained;
-  if (file.empty()) return {};
-  const std::string where = fmt::format("model.pretrained={}", file);
-  return {fmt::format("{}: {}", where, load_matching(read_weights(file), model_state(model), where))};
+  if (settings_.model.pretrained.empty()) return {};
+  return {load_pretrained_file(model, {.path = settings_.model.pretrained})};
 }
 
 Points::Sample Points::load(const Reader& reader, const Draw& draw) const {

@@ -5,8 +5,7 @@
 #include "lib/families/volume/import/cases.h"
 #include "lib/families/volume/inference.h"
 #include "lib/families/volume/metrics.h"
-#include "lib/family/model_state.h"
-#include "lib/weights/pretrained.h"
+#include "lib/family/pretrained_file.h"
 
 namespace lockstep::volume {
 namespace {
@@ -62,12 +61,7 @@ std::shared_ptr<Network> Volume::make_model() const {
 
 std::vector<std::string> Volume::load_pretrained(Model& model) const {
   if (settings_.pretrained.empty()) return {};
-  const std::string where = fmt::format("model.pretrained={}", settings_.pretrained);
-  NamedTensors given = read_weights(settings_.pretrained);
-  std::erase_if(given, [&](const auto& entry) {
-    return entry.first.starts_with("decoder.seg_layers.") && entry.second.size(0) != targets_.outputs();
-  });
-  return {fmt::format("{}: {}", where, load_matching(given, model_state(model), where))};
+  return {load_pretrained_file(model, {.path = settings_.pretrained, .heads = {{"decoder.seg_layers."}}})};
 }
 
 // A row has the case's loss, whether it was scored whole, and then those scores.

@@ -3,8 +3,7 @@
 #include "lib/core/error.h"
 #include "lib/families/classification/models/inception.h"
 #include "lib/families/classification/models/resnet.h"
-#include "lib/family/model_state.h"
-#include "lib/weights/pretrained.h"
+#include "lib/family/pretrained_file.h"
 
 namespace lockstep::classification {
 namespace {
@@ -36,6 +35,27 @@ std::optional<std::string> published_arch(const NamedTensors& weights) {
   return has_block(23) ? "resnet152" : (has_block(6) ? "resnet101" : "resnet50");
 }
 
+/// A classifier's file must be complete except for the heads, because a shallower ResNet fits part of a deeper one.
+void check_architecture(const NamedTensors& weights, const NamedTensors& model_tensors, const ModelSettings& settings) {
+  if (const auto arch = published_arch(weights); arch && *arch != settings.arch)
+    bad_input("{0} holds a {1}, but model.arch is {2}; set model.arch={1}", settings.pretrained, *arch, settings.arch);
+  for (const auto& [key, tensor] : model_tensors) {
+    const bool is_optional =
+        key.starts_with("fc.") || key.starts_with("AuxLogits.") || key.ends_with(".num_batches_tracked");
+    if (!is_optional && !weights.contains(key))
+      bad_input("{} has no tensor '{}', so it belongs to another model than {}", settings.pretrained, key,
+                settings.arch);
+  }
+}
+
+/// If the file's main head is for other classes, Inception's auxiliary head is not trusted, even if its shape fits.
+void drop_stale_auxiliary_head(NamedTensors& weights, int64_t classes) {
+  const auto head = weights.find("fc.weight");
+  if (head == weights.end() || head->second.dim() != 2 || head->second.size(0) == classes) return;
+  weights.erase("AuxLogits.fc.weight");
+  weights.erase("AuxLogits.fc.bias");
+}
+
 }  // namespace
 
 void ModelSettings::declare(Schema& schema) {
@@ -65,29 +85,14 @@ std::shared_ptr<Classifier> make_classifier(const ModelSettings& settings) {
 }
 
 std::string load_weights(Classifier& model, const ModelSettings& settings) {
-  const NamedTensors state = model_state(model);
-  NamedTensors weights = read_weights(settings.pretrained);
-  if (settings.arch == nn::kScriptArch) return load_matching(weights, state, settings.pretrained);
-  if (const auto arch = published_arch(weights); arch && *arch != settings.arch)
-    bad_input("{} holds a {}, but model.arch is {}", settings.pretrained, *arch, settings.arch);
-  for (const char* stem : {kResNetStem, kInceptionStem}) {
-    if (weights.contains(stem)) weights[stem] = fit_input_channels(weights[stem], settings.channels.value());
-  }
-  std::string note;
-  if (const auto head = weights.find("fc.weight");
-      head != weights.end() && head->second.dim() == 2 && head->second.size(0) != settings.classes) {
-    note = fmt::format("; the head for {} classes gives way to a new one for {}", head->second.size(0),
-                       settings.classes.value());
-    for (const char* key : {"fc.weight", "fc.bias", "AuxLogits.fc.weight", "AuxLogits.fc.bias"}) weights.erase(key);
-  }
-  for (const auto& [key, tensor] : state) {
-    const bool may_lack =
-        key.starts_with("fc.") || key.starts_with("AuxLogits.") || key.ends_with(".num_batches_tracked");
-    if (!may_lack && !weights.contains(key))
-      bad_input("{} has no tensor '{}', so it belongs to another model than {}", settings.pretrained, key,
-                settings.arch);
-  }
-  return load_matching(weights, state, settings.pretrained) + note;
+  if (settings.arch == nn::kScriptArch) return load_pretrained_file(model, {.path = settings.pretrained});
+  return load_pretrained_file(model, {.path = settings.pretrained,
+                                      .heads = {{"fc."}},
+                                      .stems = {{kResNetStem}, {kInceptionStem}},
+                                      .prepare = [&](NamedTensors& weights, const NamedTensors& model_tensors) {
+                                        check_architecture(weights, model_tensors, settings);
+                                        drop_stale_auxiliary_head(weights, settings.classes.value());
+                                      }});
 }
 
 Config infer_settings(const NamedTensors& weights, bool as_published) {
