@@ -4,6 +4,7 @@
 
 #include "lib/core/error.h"
 #include "lib/families/classification/import/importers.h"
+#include "lib/family/generated_data.h"
 #include "lib/ops/pixels.h"
 
 namespace lockstep::classification {
@@ -31,11 +32,11 @@ std::unique_ptr<Items> Classification::generate(const Settings& settings, const 
   // Unless told otherwise, make what the model and the transforms expect.
   const GeneratorSettings& given = settings.generated;
   const int64_t side = settings.train.random_resized_crop.value_or(settings.train.random_crop.value_or(32));
-  return generate_images({.samples = split == "train" ? given.samples : given.val_samples,
+  return generate_images({.samples = generated_samples(given, split == "train"),
                           .classes = given.classes.value_or(settings.model.classes.value_or(10)),
                           .side = given.size.value_or(side),
                           .channels = given.channels.value_or(settings.model.channels.value_or(3)),
-                          .key = make_key(given.seed, split == "train")});
+                          .key = generated_key(given, split == "train")});
 }
 
 Classification::Classification(Settings& settings, const Description& training_data)

@@ -4,6 +4,7 @@
 
 #include "lib/core/error.h"
 #include "lib/families/points/import/sources.h"
+#include "lib/family/generated_data.h"
 #include "lib/family/pretrained_file.h"
 
 namespace lockstep::points {
@@ -19,10 +20,10 @@ std::vector<Importer> Points::importers() { return {clouds_importer(), meshes_im
 std::unique_ptr<Items> Points::generate(const Settings& settings, const std::string& split) {
   const GeneratorSettings& given = settings.generated;
   const int64_t points = given.points.value_or(settings.transforms.input_points.value_or(512));
-  return generate_shapes({.samples = split == "train" ? given.samples : given.val_samples,
+  return generate_shapes({.samples = generated_samples(given, split == "train"),
                           .input_points = points,
                           .target_points = settings.transforms.target_points.value_or(Upsampler::kFactor * points),
-                          .key = make_key(given.seed, split == "train")});
+                          .key = generated_key(given, split == "train")});
 }
 
 Points::Points(Settings& settings, const Description& training_data)

@@ -7,6 +7,7 @@
 #include "lib/core/error.h"
 #include "lib/families/segmentation/import/pairs.h"
 #include "lib/families/segmentation/metrics.h"
+#include "lib/family/generated_data.h"
 #include "lib/ops/pixels.h"
 
 namespace lockstep::segmentation {
@@ -39,11 +40,11 @@ std::vector<Importer> Segmentation::importers() { return {masks_importer(), flai
 
 std::unique_ptr<Items> Segmentation::generate(const Settings& settings, const std::string& split) {
   const GeneratorSettings& given = settings.generated;
-  return generate_scenes({.samples = split == "train" ? given.samples : given.val_samples,
+  return generate_scenes({.samples = generated_samples(given, split == "train"),
                           .classes = given.classes.value_or(settings.model.classes.value_or(6)),
                           .side = static_cast<int>(given.size.value_or(settings.train.crop)),
                           .bands = static_cast<int>(given.bands),
-                          .key = make_key(given.seed, split == "train")});
+                          .key = generated_key(given, split == "train")});
 }
 
 Segmentation::Segmentation(Settings& settings, const Description& training_data)

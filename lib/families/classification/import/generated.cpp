@@ -6,6 +6,7 @@
 
 #include "lib/core/error.h"
 #include "lib/families/classification/records.h"
+#include "lib/family/generated_data.h"
 
 namespace lockstep::classification {
 namespace {
@@ -65,13 +66,20 @@ class GeneratedImages : public Items {
 }  // namespace
 
 void GeneratorSettings::declare(Schema& schema) {
-  schema.add("data.generated.samples", samples, "Generated images in the split train").within(1, 1e10);
-  schema.add("data.generated.val_samples", val_samples, "And in the split val").within(1, 1e10);
-  schema.add("data.generated.classes", classes, "By default model.classes, or else 10").within(1, kMostClasses);
-  schema.add("data.generated.size", size, "Their side; by default that of the training crop, or else 32")
-      .within(1, 4096);
-  schema.add("data.generated.channels", channels, "1 or 3; by default model.channels, or else 3").within(1, 3);
-  schema.add("data.generated.seed", seed, "Decides the images");
+  declare_generated_data(schema, *this, "images", [&] {
+    schema
+        .add("data.generated.classes", classes,
+             "Number of classes of the generated images; unset means model.classes, or else 10")
+        .within(1, kMostClasses);
+    schema
+        .add("data.generated.size", size,
+             "Height and width of each generated image, in pixels; unset means the training crop's size, or else 32")
+        .within(1, 4096);
+    schema
+        .add("data.generated.channels", channels,
+             "Channels of each generated image, 1 or 3; unset means model.channels, or else 3")
+        .within(1, 3);
+  });
 }
 
 std::unique_ptr<Items> generate_images(const GeneratedSplit& split) {

@@ -4,6 +4,7 @@
 
 #include "lib/core/random.h"
 #include "lib/families/forecasting/scene.h"
+#include "lib/family/generated_data.h"
 
 namespace lockstep::forecasting {
 namespace {
@@ -113,15 +114,17 @@ class GeneratedScenes : public Items {
 }  // namespace
 
 void GeneratorSettings::declare(Schema& schema) {
-  schema.add("data.generated.samples", samples, "Generated scenes in the split train").within(1, 1e10);
-  schema.add("data.generated.val_samples", val_samples, "And in the split val").within(1, 1e10);
-  schema.add("data.generated.roads", roads, "Of a scene; each has 3 cars and about 170 lane nodes").within(1, 100);
-  schema.add("data.generated.seed", seed, "Decides the scenes");
+  declare_generated_data(schema, *this, "scenes", [&] {
+    schema
+        .add("data.generated.roads", roads,
+             "Number of roads in each generated scene; a road has 3 cars and about 170 lane nodes")
+        .within(1, 100);
+  });
 }
 
 std::unique_ptr<Items> generate_scenes(const GeneratorSettings& settings, bool training) {
-  return std::make_unique<GeneratedScenes>(training ? settings.samples : settings.val_samples, settings.roads,
-                                           make_key(settings.seed, training));
+  return std::make_unique<GeneratedScenes>(generated_samples(settings, training), settings.roads,
+                                           generated_key(settings, training));
 }
 
 }  // namespace lockstep::forecasting

@@ -5,6 +5,7 @@
 
 #include "lib/families/points/import/surface_sampler.h"
 #include "lib/families/points/models/encoder.h"
+#include "lib/family/generated_data.h"
 
 namespace lockstep::points {
 namespace {
@@ -70,11 +71,12 @@ class GeneratedShapes : public Items {
 }  // namespace
 
 void GeneratorSettings::declare(Schema& schema) {
-  schema.add("data.generated.samples", samples, "Generated shapes in the split train").within(1, 1e10);
-  schema.add("data.generated.val_samples", val_samples, "And in the split val").within(1, 1e10);
-  schema.add("data.generated.points", points, "Of an input; by default data.input_points, or else 512")
-      .within(kFewestPoints, 1 << 20);
-  schema.add("data.generated.seed", seed, "Decides the shapes");
+  declare_generated_data(schema, *this, "shapes", [&] {
+    schema
+        .add("data.generated.points", points,
+             "Number of points in each generated input cloud; unset means data.input_points, or else 512")
+        .within(kFewestPoints, 1 << 20);
+  });
 }
 
 std::unique_ptr<Items> generate_shapes(const GeneratedSplit& split) { return std::make_unique<GeneratedShapes>(split); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/families/segmentation/records.h"
+#include "lib/family/generated_data.h"
 
 namespace lockstep::segmentation {
 namespace {
@@ -62,12 +63,17 @@ class GeneratedScenes : public Items {
 }  // namespace
 
 void GeneratorSettings::declare(Schema& schema) {
-  schema.add("data.generated.samples", samples, "Generated scenes in the split train").within(1, 1e10);
-  schema.add("data.generated.val_samples", val_samples, "And in the split val").within(1, 1e10);
-  schema.add("data.generated.classes", classes, "By default model.classes, or else 6").within(2, kMostClasses);
-  schema.add("data.generated.size", size, "Their side; by default that of the training crop").within(8, 8192);
-  schema.add("data.generated.bands", bands, "And their bands").within(1, 64);
-  schema.add("data.generated.seed", seed, "Decides the scenes");
+  declare_generated_data(schema, *this, "images", [&] {
+    schema
+        .add("data.generated.classes", classes,
+             "Number of classes in the generated masks; unset means model.classes, or else 6")
+        .within(2, kMostClasses);
+    schema
+        .add("data.generated.size", size,
+             "Height and width of each generated image, in pixels; unset means data.train.crop")
+        .within(8, 8192);
+    schema.add("data.generated.bands", bands, "Number of bands (channels) of each generated image").within(1, 64);
+  });
 }
 
 std::unique_ptr<Items> generate_scenes(const GeneratedSplit& split) { return std::make_unique<GeneratedScenes>(split); }

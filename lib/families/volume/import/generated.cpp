@@ -7,6 +7,7 @@
 
 #include "lib/families/volume/models/topology.h"
 #include "lib/families/volume/records.h"
+#include "lib/family/generated_data.h"
 
 namespace lockstep::volume {
 namespace {
@@ -30,8 +31,8 @@ class GeneratedBlobs : public Items {
   GeneratedBlobs(const GeneratorSettings& settings, const Extent& size, bool trains)
       : settings_(settings),
         size_(size),
-        samples_(trains ? settings.samples : settings.val_samples),
-        key_(make_key(settings.seed, trains)),
+        samples_(generated_samples(settings, trains)),
+        key_(generated_key(settings, trains)),
         description_(describe(make_plan(settings, size), /*folds=*/0)) {}
 
   const Description& description() const override { return description_; }
@@ -72,12 +73,16 @@ class GeneratedBlobs : public Items {
 }  // namespace
 
 void GeneratorSettings::declare(Schema& schema) {
-  schema.add("data.generated.samples", samples, "Generated cases in the split train").within(1, 1e10);
-  schema.add("data.generated.val_samples", val_samples, "And in the split val").within(1, 1e10);
-  schema.add("data.generated.size", size, "Their sides; by default data.patch, or else 32").length(3).within(1, 1024);
-  schema.add("data.generated.channels", channels, "Of each").within(1, 64);
-  schema.add("data.generated.classes", classes, "Labels, with the background").within(2, kIgnored);
-  schema.add("data.generated.seed", seed, "Decides the cases");
+  declare_generated_data(schema, *this, "cases", [&] {
+    schema
+        .add("data.generated.size", size,
+             "Size of each generated volume in voxels, as [z, y, x]; unset means data.patch, or else 32 on each axis")
+        .length(3)
+        .within(1, 1024);
+    schema.add("data.generated.channels", channels, "Number of channels of each generated volume").within(1, 64);
+    schema.add("data.generated.classes", classes, "Number of labels in the generated volumes, including the background")
+        .within(2, kIgnored);
+  });
 }
 
 std::unique_ptr<Items> generate_blobs(const GeneratorSettings& settings, const std::vector<int64_t>& patch,
