@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include "lib/nn/user_model.h"
 #include "lib/ops/upsampled_loss.h"
 
 namespace lockstep::segmentation {
@@ -17,7 +18,7 @@ at::Tensor affinities(const at::Tensor& features) {
 }  // namespace
 
 LossLayout make_loss_layout(const Settings& settings) {
-  if (settings.model.arch == nn::kScriptArch) return {.terms = {{"ce_out"}}, .counts = {"pixels"}};
+  if (nn::is_user_model(settings.model.arch)) return {.terms = {{"ce_out"}}, .counts = {"pixels"}};
   const double auxiliary = settings.auxiliary_weight;
   return {.terms = {{"ce_out"},
                     {"ce_deep", auxiliary},

@@ -6,6 +6,7 @@
 #include "lib/families/volume/inference.h"
 #include "lib/families/volume/metrics.h"
 #include "lib/family/pretrained_file.h"
+#include "lib/nn/user_model.h"
 
 namespace lockstep::volume {
 namespace {
@@ -53,8 +54,8 @@ void Volume::check(const Reader& reader) const {
 }
 
 std::shared_ptr<Network> Volume::make_model() const {
-  if (settings_.arch == nn::kScriptArch)
-    return std::make_shared<ScriptedNetwork>(settings_.script.file, targets_.outputs());
+  if (nn::is_user_model(settings_.arch))
+    return std::make_shared<ScriptedNetwork>(settings_.arch, settings_.script.file, targets_.outputs());
   return std::make_shared<UNet>(
       UNetOptions{topology_, std::ssize(plan_.channels), targets_.outputs(), settings_.widths, loss_.heads()});
 }

@@ -1,6 +1,7 @@
 #include "lib/families/volume/settings.h"
 
 #include <fmt/ranges.h>
+#include "lib/nn/user_model.h"
 
 namespace lockstep::volume {
 namespace {
@@ -13,7 +14,7 @@ void take_from_data(const char* key, std::optional<int64_t>& setting, int64_t fo
 }  // namespace
 
 void Settings::declare(Schema& schema) {
-  schema.add("model.arch", arch, "The network").one_of({"unet3d", nn::kScriptArch});
+  schema.add("model.arch", arch, "The network").one_of(nn::with_user_model_archs({"unet3d"}));
   script.declare(schema);
   schema.add("model.width", widths.first, "Channels of the first stage; each further one has twice as many")
       .within(1, 4096);
@@ -38,7 +39,7 @@ void Settings::declare(Schema& schema) {
 
 Topology Settings::resolve(const Plan& plan, int64_t target_outputs) {
   script.resolve(arch);
-  if (arch == nn::kScriptArch) loss.deep_supervision = false;
+  if (nn::is_user_model(arch)) loss.deep_supervision = false;
   take_from_data("model.channels", channels, std::ssize(plan.channels));
   take_from_data("model.classes", outputs, target_outputs);
   if (spacing.empty()) spacing.assign(plan.spacing.begin(), plan.spacing.end());

@@ -4,6 +4,7 @@
 #include "lib/families/classification/models/inception.h"
 #include "lib/families/classification/models/resnet.h"
 #include "lib/family/pretrained_file.h"
+#include "lib/nn/user_model.h"
 
 namespace lockstep::classification {
 namespace {
@@ -11,20 +12,17 @@ namespace {
 constexpr const char* kResNetStem = "conv1.weight";
 constexpr const char* kInceptionStem = "Conv2d_1a_3x3.conv.weight";
 
-class Scripted : public Classifier {
+class UserClassifier : public Classifier {
  public:
-  explicit Scripted(const ModelSettings& settings)
-      : script_(nn::Script::attach(*this, settings.script.file)), classes_(settings.classes.value()) {}
+  explicit UserClassifier(const ModelSettings& settings)
+      : model_(*this, settings.arch, settings.script.file, settings.classes.value()) {}
 
-  at::Tensor forward(const at::Tensor& images, const at::Tensor& keys) override {
-    return script_->forward(images, keys, {images.size(0), classes_});
-  }
-  at::ScalarType number_type() const override { return script_->options().dtype().toScalarType(); }
-  at::Device device() const override { return script_->options().device(); }
+  at::Tensor forward(const at::Tensor& images, const at::Tensor& keys) override { return model_.logits(images, keys); }
+  at::ScalarType number_type() const override { return model_.options().dtype().toScalarType(); }
+  at::Device device() const override { return model_.options().device(); }
 
  private:
-  std::shared_ptr<nn::Script> script_;
-  int64_t classes_;
+  nn::UserModel model_;
 };
 
 std::optional<std::string> published_arch(const NamedTensors& weights) {
@@ -60,8 +58,8 @@ void drop_stale_auxiliary_head(NamedTensors& weights, int64_t classes) {
 
 void ModelSettings::declare(Schema& schema) {
   schema.add("model.arch", arch, "The network")
-      .one_of(
-          {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnet_small", kInception, nn::kScriptArch});
+      .one_of(nn::with_user_model_archs(
+          {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnet_small", kInception}));
   script.declare(schema);
   schema.add("model.classes", classes, "By default those of the data").within(1, 1e6);
   schema.add("model.channels", channels, "1 or 3; by default those of the data").within(1, 3);
@@ -80,12 +78,12 @@ void ModelSettings::declare(Schema& schema) {
 }
 
 std::shared_ptr<Classifier> make_classifier(const ModelSettings& settings) {
-  if (settings.arch == nn::kScriptArch) return std::make_shared<Scripted>(settings);
+  if (nn::is_user_model(settings.arch)) return std::make_shared<UserClassifier>(settings);
   return settings.arch == kInception ? make_inception(settings) : make_resnet(settings);
 }
 
 std::string load_weights(Classifier& model, const ModelSettings& settings) {
-  if (settings.arch == nn::kScriptArch) return load_pretrained_file(model, {.path = settings.pretrained});
+  if (nn::is_user_model(settings.arch)) return load_pretrained_file(model, {.path = settings.pretrained});
   return load_pretrained_file(model, {.path = settings.pretrained,
                                       .heads = {{"fc."}},
                                       .stems = {{kResNetStem}, {kInceptionStem}},

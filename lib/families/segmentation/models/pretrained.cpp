@@ -2,6 +2,7 @@
 #include "lib/families/segmentation/models/isdnet.h"
 #include "lib/families/segmentation/models/shallow_branch.h"
 #include "lib/family/pretrained_file.h"
+#include "lib/nn/user_model.h"
 
 namespace lockstep::segmentation {
 namespace {
@@ -22,7 +23,7 @@ void check_stem(const NamedTensors& weights, const std::string& prefix, const st
 }
 
 PretrainedFile whole_network(const ModelSettings& settings) {
-  if (settings.arch == nn::kScriptArch) return {.path = settings.pretrained};
+  if (nn::is_user_model(settings.arch)) return {.path = settings.pretrained};
   return {.path = settings.pretrained,
           .heads = {{".conv_sr.conv_out.", "band"}, {".conv_out."}, {".conv_seg.weight"}, {".conv_seg.bias"}},
           .stems = {{kBackbone + kV1cStem}, {kBackbone + k7x7Stem}, {kStdc + kStdcStem, /*has_two_inputs=*/true}},

@@ -2,30 +2,30 @@
 
 #include "lib/core/error.h"
 #include "lib/families/segmentation/models/isdnet.h"
+#include "lib/nn/user_model.h"
 
 namespace lockstep::segmentation {
 namespace {
 
-class Scripted : public Segmenter {
+class UserSegmenter : public Segmenter {
  public:
-  explicit Scripted(const ModelSettings& settings)
-      : script_(nn::Script::attach(*this, settings.script.file)), classes_(settings.classes.value()) {}
+  explicit UserSegmenter(const ModelSettings& settings)
+      : model_(*this, settings.arch, settings.script.file, settings.classes.value()) {}
 
   Outputs all_heads(const at::Tensor& images, const at::Tensor& keys) override {
-    return {script_->forward(images, keys, {images.size(0), classes_, -1, -1})};
+    return {model_.logits(images, keys, {nn::UserModel::kAnySize, nn::UserModel::kAnySize})};
   }
   at::Tensor forward(const at::Tensor& images) override { return all_heads(images, {}).out; }
-  at::TensorOptions options() const override { return script_->options(); }
+  at::TensorOptions options() const override { return model_.options(); }
 
  private:
-  std::shared_ptr<nn::Script> script_;
-  int64_t classes_;
+  nn::UserModel model_;
 };
 
 }  // namespace
 
 void ModelSettings::declare(Schema& schema) {
-  schema.add("model.arch", arch, "The network").one_of({"isdnet", nn::kScriptArch});
+  schema.add("model.arch", arch, "The network").one_of(nn::with_user_model_archs({"isdnet"}));
   script.declare(schema);
   schema.add("model.classes", classes, "By default those of the data").within(2, 255);
   schema
@@ -49,7 +49,7 @@ void ModelSettings::check() const {
 }
 
 std::shared_ptr<Segmenter> make_segmenter(const ModelSettings& settings, int64_t bands) {
-  return settings.arch == nn::kScriptArch ? std::make_shared<Scripted>(settings) : make_isdnet(settings, bands);
+  return nn::is_user_model(settings.arch) ? std::make_shared<UserSegmenter>(settings) : make_isdnet(settings, bands);
 }
 
 }  // namespace lockstep::segmentation

@@ -4,6 +4,7 @@
 
 #include "lib/nn/layers.h"
 #include "lib/nn/script.h"
+#include "lib/nn/user_model.h"
 
 namespace lockstep::volume {
 
@@ -21,26 +22,25 @@ class Network : public nn::Module {
   virtual at::TensorOptions options() const = 0;
 };
 
-/// It has one head.
+/// A user's model from a file, in the format that `arch` names. It has one head.
 class ScriptedNetwork : public Network {
  public:
-  ScriptedNetwork(const std::string& file, int64_t outputs)
-      : script_(nn::Script::attach(*this, file)), outputs_(outputs) {}
+  ScriptedNetwork(const std::string& file, int64_t outputs) : ScriptedNetwork(nn::kScriptArch, file, outputs) {}
+  ScriptedNetwork(const std::string& arch, const std::string& file, int64_t outputs)
+      : model_(*this, arch, file, outputs) {}
 
   std::vector<at::Tensor> forward(const at::Tensor& images, size_t heads) const override {
     return forward_with(images, heads, {});
   }
   std::vector<at::Tensor> forward_with(const at::Tensor& images, size_t /*heads*/,
                                        const at::Tensor& keys) const override {
-    const at::Tensor logits = script_->forward(
-        images.to(options()), keys, {images.size(0), outputs_, images.size(2), images.size(3), images.size(4)});
+    const at::Tensor logits = model_.logits(images.to(options()), keys, images.sizes().slice(2));
     return {logits.transpose(0, 1).to(options()).contiguous()};
   }
-  at::TensorOptions options() const override { return script_->options(); }
+  at::TensorOptions options() const override { return model_.options(); }
 
  private:
-  std::shared_ptr<nn::Script> script_;
-  int64_t outputs_;
+  nn::UserModel model_;
 };
 
 }  // namespace lockstep::volume
