@@ -1,9 +1,9 @@
 #include "lib/families/segmentation/records.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <numeric>
+#include "lib/data/class_list.h"
 
 namespace lockstep::segmentation {
 namespace {
@@ -81,14 +81,7 @@ std::vector<Colour> Classes::palette(int64_t classes) const {
 
 std::string format_colour(Colour colour) { return fmt::format("#{:02X}{:02X}{:02X}", colour[0], colour[1], colour[2]); }
 
-std::optional<Colour> parse_colour(std::string_view text) {
-  uint32_t value = 0;
-  if (text.size() != 7 || text[0] != '#' ||
-      std::from_chars(&text[1], text.data() + 7, value, 16).ptr != text.data() + 7) {
-    return std::nullopt;
-  }
-  return Colour{static_cast<uint8_t>(value >> 16), static_cast<uint8_t>(value >> 8), static_cast<uint8_t>(value)};
-}
+std::optional<Colour> parse_colour(std::string_view text) { return parse_hex_colour(text); }
 
 Description describe(int bands, const Classes& classes) {
   constexpr int64_t kChunk = 256;

@@ -1,16 +1,11 @@
 #include "lib/families/classification/import/naming.h"
 
 #include "lib/core/error.h"
-#include "lib/core/text.h"
-#include "lib/formats/line_reader.h"
+#include "lib/data/class_list.h"
 
 namespace lockstep::classification {
 
-std::vector<std::string> read_class_names(const Path& path) {
-  std::vector<std::string> names;
-  for (LineReader lines(path); lines.next();) names.emplace_back(lines.line());
-  return names;
-}
+std::vector<std::string> read_class_names(const Path& path) { return read_class_name_lines(path); }
 
 std::optional<Classes> given_classes(const ImportRequest& request) {
   const std::optional<std::string> option = request.option("classes");
@@ -18,16 +13,9 @@ std::optional<Classes> given_classes(const ImportRequest& request) {
     const bool adds = request.packed_train && request.packed_train->family == kFamilyName;
     return adds ? std::optional(Classes::of(*request.packed_train)) : std::nullopt;
   }
-  Classes classes;
-  if (const auto count = parse_integer(*option)) {
-    classes.count = *count;
-  } else {
-    classes.names = read_class_names(*option);
-    classes.count = std::ssize(classes.names);
-  }
-  if (classes.count < 1 || classes.count > kMostClasses) {
-    bad_input("--classes {} gives {} classes, but there must be from 1 to {}", *option, classes.count, kMostClasses);
-  }
+  const ClassList given = parse_class_list(*option, {.fewest = 1, .most = kMostClasses});
+  Classes classes{given.count};
+  for (const ClassLine& line : given.lines) classes.names.push_back(line.name);
   return classes;
 }
 

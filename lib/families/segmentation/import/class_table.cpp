@@ -1,86 +1,21 @@
 #include "lib/families/segmentation/import/class_table.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cmath>
 #include <set>
 
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "lib/data/class_list.h"
 #include "lib/formats/line_reader.h"
 
 namespace lockstep::segmentation {
 namespace {
 
-struct Line {
-  std::string name;
-  std::optional<int64_t> value;
-  std::optional<Colour> colour;
-};
-
-Line parse_line(std::string_view text) {
-  const size_t mark = text.find_first_of("\t;,");
-  const char separator = mark == std::string_view::npos              ? ' '
-                         : text.find('\t') != std::string_view::npos ? '\t'
-                                                                     : text[mark];
-  Line line;
-  std::vector<std::string> words;
-  std::vector<int64_t> numbers;
-  for (const std::string& field : split_fields(text, separator)) {
-    // "64 128 64" may be one column.
-    const std::vector<std::string> parts = split_fields(field, ' ');
-    if (std::ranges::all_of(parts, [](const std::string& part) { return parse_integer(part).has_value(); })) {
-      for (const std::string& part : parts) numbers.push_back(parse_integer(part).value());
-    } else if (field.starts_with('#')) {
-      line.colour = parse_colour(field);
-      if (!line.colour) bad_input("'{}' is not a colour such as #3C1098", field);
-    } else {
-      words.push_back(field);
-    }
-  }
-  // The 2 of "zone 2" is part of its name.
-  if (separator == ' ' && numbers.size() == 1 && !line.colour && !parse_integer(text.substr(0, text.find(' '))))
-    return {std::string(text)};
-  line.name = fmt::format("{}", fmt::join(words, " "));
-  if (numbers.size() % 3 == 1) line.value = numbers.front();
-  if (numbers.size() % 3 == 2 || numbers.size() > (line.colour ? 1 : 4) || line.name.empty()) {
-    bad_input("expected a name, with a mask value, a colour as #3C1098 or R G B, or both; but found '{}'", text);
-  }
-  for (size_t band = 0; numbers.size() >= 3 && band < 3; ++band) {
-    const int64_t level = numbers[numbers.size() - 3 + band];
-    if (level < 0 || level > 255) bad_input("the colour has the level {}, outside 0 to 255", level);
-    (band == 0 ? line.colour.emplace() : *line.colour)[band] = static_cast<uint8_t>(level);
-  }
-  return line;
-}
-
-std::vector<Line> read_lines(const Path& path) {
-  std::vector<Line> lines;
-  for (LineReader reader(path); reader.next();) {
-    if (reader.line().find_first_not_of(",; \t") == std::string_view::npos) continue;  // A spreadsheet's empty row.
-    const Line line = with_context(reader.where(), [&] { return parse_line(reader.line()); });
-    const bool has_columns = line.value || line.colour;
-    if (has_columns && lines.size() == 1 && !lines[0].value && !lines[0].colour) lines.clear();  // That was a heading.
-    if (!lines.empty() && (line.value.has_value() != lines[0].value.has_value() ||
-                           line.colour.has_value() != lines[0].colour.has_value())) {
-      bad_input("{}: '{}' has other columns than the lines before it", reader.where(), reader.line());
-    }
-    for (const Line& earlier : lines) {
-      if (line.value ? line.value == earlier.value : line.colour && line.colour == earlier.colour) {
-        bad_input("{}: '{}' has the same value or colour as '{}'", reader.where(), line.name, earlier.name);
-      }
-    }
-    lines.push_back(line);
-    if (lines.size() > kMostClasses) break;
-  }
-  return lines;
-}
-
 /// Numbers the classes, and notes what `ignored` names.
-void add_lines(ClassTable& table, const std::vector<Line>& lines, std::set<std::string>& ignored) {
+void add_lines(ClassTable& table, const std::vector<ClassLine>& lines, std::set<std::string>& ignored) {
   std::set<std::string> found;
-  for (int64_t number = 0; const Line& line : lines) {
+  for (int64_t number = 0; const ClassLine& line : lines) {
     const int64_t value = line.value.value_or(number);
     bool is_ignored = false;
     for (const std::string& name :
@@ -144,17 +79,13 @@ ClassTable ClassTable::from(const ImportRequest& request) {
     if (!name.empty()) ignored.insert(to_lower(name));
   }
   const std::optional<std::string> given = request.option("classes");
-  std::vector<Line> lines(kMostClasses);
-  if (given) {
-    const std::optional<int64_t> count = parse_integer(*given);
-    lines = count ? std::vector<Line>(std::clamp<int64_t>(*count, 0, kMostClasses + 1)) : read_lines(*given);
-  }
-  if (lines.size() < 2 || lines.size() > kMostClasses)
-    bad_input("--classes {} must give from 2 to {} classes", given.value_or(""), kMostClasses);
+  ClassList classes{.count = kMostClasses};
+  if (given) classes = parse_class_list(*given, {.fewest = 2, .most = kMostClasses, .has_mask_columns = true});
+  classes.lines.resize(classes.count);  // A bare number gives classes without names.
 
   ClassTable table{.by_value = {{kIgnored, kIgnored}},
                    .advice = "list it in the table that --classes names, or in --ignore"};
-  add_lines(table, lines, ignored);
+  add_lines(table, classes.lines, ignored);
   if (!given) table.classes.count = 0;
   for (const std::string& name : ignored) {
     if (const auto value = parse_integer(name)) {
