@@ -4,6 +4,7 @@
 #include "lib/core/error.h"
 #include "lib/families/classification/family.h"
 #include "lib/families/classification/import/naming.h"
+#include "lib/family/finite_prediction.h"
 #include "lib/formats/raster.h"
 
 namespace lockstep::classification {
@@ -21,7 +22,9 @@ std::string Classification::predict(const Ensemble<Model>& models, std::span<con
       with_context(input, [&] { return settings_.val.apply(file, channels_, /*key=*/0, /*may_shrink=*/false); })};
   Batch batch = collate({&sample, 1});
   batch.tensors["images"] = batch["images"].to(model.device());
-  const auto [chances, classes] = logits(model, batch)[0].cpu().softmax(0).topk(std::min<int64_t>(5, classes_));
+  const at::Tensor probabilities = logits(model, batch)[0].cpu().softmax(0);
+  check_prediction_is_finite(probabilities, input);
+  const auto [chances, classes] = probabilities.topk(std::min<int64_t>(5, classes_));
 
   const std::vector<std::string> names =
       settings_.predict_classes.empty() ? class_names_ : read_class_names(settings_.predict_classes);

@@ -4,6 +4,7 @@
 #include "lib/core/text.h"
 #include "lib/families/forecasting/family.h"
 #include "lib/families/forecasting/picture.h"
+#include "lib/family/finite_prediction.h"
 #include "lib/formats/csv.h"
 #include "lib/formats/raster.h"
 
@@ -67,8 +68,8 @@ std::string Forecasting::predict(const Ensemble<Model>& models, std::span<const 
   Batch batch = join({&sample, 1});
   for (auto& [name, tensor] : batch.tensors) tensor = tensor.to(model.parameters()[0].device());
   const Forecast forecast = model.forward(batch);
-  if (!(forecast.paths.sum() + forecast.scores.sum()).isfinite().item<bool>())
-    fail("the model's forecast for {} is not finite", input.string());
+  check_prediction_is_finite(forecast.paths, input);
+  check_prediction_is_finite(forecast.scores, input);
   const std::vector<Mode> modes = modes_of(forecast);
   write_atomically(outputs[0], as_csv(modes, scene, recording.agent_id));
   write_png(outputs[1], draw_scene(scene, modes));

@@ -8,6 +8,7 @@
 #include "lib/families/points/family.h"
 #include "lib/families/points/import/sources.h"
 #include "lib/families/points/patches.h"
+#include "lib/family/finite_prediction.h"
 #include "lib/formats/raster.h"
 #include "lib/imaging/cloud_picture.h"
 
@@ -35,8 +36,7 @@ std::string Points::predict(const Ensemble<Model>& models, std::span<const Path>
     const Frame frame = Frame::of(places);
     frame.carry(places, training_frame_);
     const at::Tensor output = model.forward(as_tensor(places).to(model.options()).unsqueeze(0)).dense[0].cpu();
-    if (!output.isfinite().all().item<bool>())
-      fail("the model gives points that are not finite for {}", input.string());
+    check_prediction_is_finite(output, input);
     const std::vector<Point> children = as_points(output);
     for (size_t i = 0; i < own * Model::kFactor; ++i)
       dense[members[i / Model::kFactor] * Model::kFactor + i % Model::kFactor] =

@@ -7,6 +7,7 @@
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "lib/families/segmentation/family.h"
+#include "lib/family/finite_prediction.h"
 
 namespace lockstep::segmentation {
 namespace {
@@ -121,8 +122,9 @@ std::string Segmentation::predict(const Ensemble<Model>& models, std::span<const
             .to(model.options().device());
     const at::Tensor classes = at::empty({down.own_end - down.own_begin, info.size.width}, on_device.options());
     for (const Window& across : windows(info.size.width)) {
-      classes.slice(1, across.own_begin, across.own_end)
-          .copy_(likeliest_classes(tile_logits(model, on_device, down, across)));
+      const at::Tensor logits = tile_logits(model, on_device, down, across);
+      check_prediction_is_finite(logits, input);
+      classes.slice(1, across.own_begin, across.own_end).copy_(likeliest_classes(logits));
     }
     const at::Tensor on_host = classes.cpu();
     for (int y = down.own_begin; y < down.own_end; ++y) {

@@ -4,6 +4,7 @@
 #include "lib/core/text.h"
 #include "lib/families/volume/family.h"
 #include "lib/families/volume/inference.h"
+#include "lib/family/finite_prediction.h"
 #include "lib/formats/raster.h"
 #include "lib/imaging/slice_picture.h"
 
@@ -22,8 +23,7 @@ std::string Volume::predict(const Ensemble<Model>& models, std::span<const Path>
   const Scan scan = read_scan({outputs[1].stem(), {inputs.begin(), inputs.end()}}, plan_);
   const Prepared prepared = with_context(inputs[0], [&] { return prepare(scan, plan_); });
   const at::Tensor logits = slide_window(models, prepared.image, topology_.patch, settings_.mirror_windows);
-  if (!logits.sum().isfinite().item<bool>())
-    fail("the model gives logits that are not finite for {}", inputs[0].string());
+  check_prediction_is_finite(logits, inputs[0]);
   const at::Tensor labels = at::empty(extent_of(scan.image), at::kByte);
   labels.permute(plan_.axes).copy_(label_scan(logits, targets_, prepared.crop, extent_of(prepared.truth)));
 
