@@ -8,6 +8,7 @@
 #include "lib/core/hash.h"
 #include "lib/core/text.h"
 #include "lib/data/naming.h"
+#include "lib/data/split_sources.h"
 #include "lib/formats/line_reader.h"
 
 namespace lockstep {
@@ -27,15 +28,7 @@ std::map<std::string, std::string> hdf5_image_flags() {
 }
 
 std::map<std::string, Path> find_hdf5_splits(const Path& source) {
-  if (!is_directory(source)) return {{split_named(source.stem()).value_or("train"), source}};
-  std::map<std::string, Path> files;
-  for (const auto& entry : list_folder(source)) {
-    const auto split = split_named(entry.path().stem());
-    const std::string extension = to_lower(entry.path().extension().string());
-    if (!split || (extension != ".h5" && extension != ".hdf5")) continue;
-    if (const auto [earlier, added] = files.emplace(*split, entry.path()); !added)
-      bad_input("{} and {} would both be the split '{}'", earlier->second.string(), entry.path().string(), *split);
-  }
+  SplitSources files = find_split_files(source, {".h5", ".hdf5"});
   if (files.empty()) bad_input("{} has no train.h5, val.h5 or test.h5; name one HDF5 file", source.string());
   return files;
 }

@@ -4,6 +4,7 @@
 
 #include "lib/core/error.h"
 #include "lib/families/classification/import/importers.h"
+#include "lib/family/averages.h"
 #include "lib/family/generated_data.h"
 #include "lib/ops/pixels.h"
 
@@ -128,11 +129,7 @@ Sums Classification::measure(Model& model, const Batch& batch) const {
           {"top5", count_hits(output, batch["labels"], 5)}};
 }
 
-Terms Classification::loss(const Sums& sums, const Counts& counts) {
-  Terms terms;
-  for (const auto& [name, sum] : sums) terms[name] = sum / counts.at("samples");
-  return terms;
-}
+Terms Classification::loss(const Sums& sums, const Counts& counts) { return means_over_samples(sums, counts); }
 
 // After those counts, the samples of each class and then its hits.
 ScoreLayout Classification::score_layout() const {
@@ -154,13 +151,10 @@ MetricTotals Classification::score(Model& model, const Batch& batch) const {
 Json Classification::summarise(const MetricTotals& totals) {
   const auto mean = [&](const at::Tensor& sum) { return sum.item<double>() / totals.counts[kSamples].item<double>(); };
   const at::Tensor by_class = totals.counts.slice(0, kCounts).view({2, -1}).to(at::kDouble);
-  Json shares = Json::array();
-  for (const at::Tensor& share : (by_class[1] / by_class[0]).unbind())
-    shares.push_back(share.isnan().item<bool>() ? Json() : Json(share.item<double>()));
   return {{"loss", mean(totals.rows.sum())},
           {"top1", mean(totals.counts[kTop1])},
           {"top5", mean(totals.counts[kTop5])},
-          {kScoreDetails, {{"class_top1", shares}}}};
+          {kScoreDetails, {{"class_top1", list_class_metrics(by_class[1] / by_class[0])}}}};
 }
 
 }  // namespace lockstep::classification

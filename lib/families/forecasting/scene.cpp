@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <numbers>
+#include "lib/data/array_values.h"
 
 namespace lockstep::forecasting {
 namespace {
@@ -10,19 +11,6 @@ enum FieldNumber { kFrame, kTracks, kRoles, kSeconds, kLanePoints, kLanes, kEdge
 enum Count { kScenes, kWithLanes, kWithoutFuture, kTrackCount, kNodeCount, kCounts };
 
 constexpr int64_t kLaneColumns = 6;
-
-template <class Value>
-Array array_of(DType type, Shape shape, const std::vector<Value>& values) {
-  const ByteView bytes = bytes_of(values);
-  return {type, std::move(shape), {bytes.begin(), bytes.end()}};
-}
-
-template <class Value>
-std::vector<Value> values_of(const Array& array) {
-  std::vector<Value> values(array.bytes.size() / sizeof(Value));
-  std::ranges::copy(array.bytes, writable_bytes_of(values).begin());
-  return values;
-}
 
 void append(std::vector<float>& values, Place place) {
   values.push_back(static_cast<float>(place.x));

@@ -1,6 +1,7 @@
 #include "lib/families/points/loss.h"
 
 #include <ATen/ATen.h>
+#include "lib/family/averages.h"
 
 namespace lockstep::points {
 
@@ -21,10 +22,6 @@ Sums sum_losses(const at::Tensor& input, const Upsampler::Outputs& outputs, cons
           {"dz", outputs.heights.square().mean(1).sum()}};
 }
 
-Terms normalise_losses(const Sums& sums, const Counts& counts) {
-  Terms terms;
-  for (const auto& [name, sum] : sums) terms[name] = sum / counts.at("samples");
-  return terms;
-}
+Terms normalise_losses(const Sums& sums, const Counts& counts) { return means_over_samples(sums, counts); }
 
 }  // namespace lockstep::points

@@ -4,34 +4,21 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "lib/core/error.h"
+#include "lib/data/array_values.h"
 
 namespace lockstep::points {
 namespace {
 
 enum FieldIndex { kInput, kViewEnds, kTarget, kCategory, kDropped };
 
-template <class Value>
-Array make_array(DType type, Shape shape, const std::vector<Value>& values) {
-  const ByteView bytes = bytes_of(values);
-  return {type, std::move(shape), {bytes.begin(), bytes.end()}};
-}
-
-template <class Value>
-std::vector<Value> values_of(const Array& array) {
-  std::vector<Value> values(array.bytes.size() / sizeof(Value));
-  std::memcpy(values.data(), array.bytes.data(), values.size() * sizeof(Value));
-  return values;
-}
-
 Array join(std::span<const Geometry> clouds) {
   std::vector<float> values;
   for (const Geometry& cloud : clouds) {
     for (const Point& point : cloud.points) values.insert(values.end(), point.begin(), point.end());
   }
-  return make_array(DType::float32, {std::ssize(values) / 3, 3}, values);
+  return array_of(DType::float32, {std::ssize(values) / 3, 3}, values);
 }
 
 at::Tensor as_cloud(Array array, const StoredSample& stored) {
@@ -88,7 +75,7 @@ Record make_record(const Pair& pair, int64_t category, const std::string& name) 
     ends.push_back((ends.empty() ? 0 : ends.back()) + std::ssize(view.points));
     dropped += view.dropped;
   }
-  return {join(pair.views),           make_array(DType::int64, {std::ssize(ends)}, ends),
+  return {join(pair.views),           array_of(DType::int64, {std::ssize(ends)}, ends),
           join({&pair.target, 1}),    Array::of_integer(category),
           Array::of_integer(dropped), Array::of_text(name)};
 }

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "lib/families/volume/arrays.h"
+#include "lib/family/averages.h"
 #include "lib/ops/point_search.h"
 
 namespace lockstep::volume {
@@ -25,13 +26,6 @@ at::Tensor find_surface(const at::Tensor& mask) {
 }
 
 at::Tensor dice_of(const at::Tensor& counts) { return 2 * counts[0].to(at::kDouble) / counts[1]; }
-
-Json listed(const at::Tensor& values) {
-  Json list = Json::array();
-  for (const at::Tensor& value : values.unbind())
-    list.push_back(value.isnan().item<bool>() ? Json() : Json(value.item<double>()));
-  return list;
-}
 
 std::array<at::Tensor, 2> masks_of(const at::Tensor& predicted, const at::Tensor& truth, const Targets& targets,
                                    int64_t scored) {
@@ -83,20 +77,21 @@ double hausdorff_95(const at::Tensor& first, const at::Tensor& second, const Spa
 }
 
 Json summarise_patches(const at::Tensor& counts) {
-  return {{"patch_dice", dice_of(counts).nanmean().item<double>()}, {"class_patch_dice", listed(dice_of(counts))}};
+  return {{"patch_dice", dice_of(counts).nanmean().item<double>()},
+          {"class_patch_dice", list_class_metrics(dice_of(counts))}};
 }
 
 Json summarise_cases(const at::Tensor& scores, const std::vector<std::string>& names) {
   const at::Tensor by_class = scores.nanmean(0);
   std::map<std::string, Json> cases;
   for (int64_t i = 0; const std::string& name : names) {
-    cases[name] = {{"dice", listed(scores[i][0])}, {"hd95", listed(scores[i][1])}};
+    cases[name] = {{"dice", list_class_metrics(scores[i][0])}, {"hd95", list_class_metrics(scores[i][1])}};
     ++i;
   }
   return {{"dice", by_class[0].nanmean().item<double>()},
           {"hd95", by_class[1].nanmean().item<double>()},
-          {"class_dice", listed(by_class[0])},
-          {"class_hd95", listed(by_class[1])},
+          {"class_dice", list_class_metrics(by_class[0])},
+          {"class_hd95", list_class_metrics(by_class[1])},
           {"cases", cases}};
 }
 

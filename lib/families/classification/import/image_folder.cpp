@@ -3,6 +3,7 @@
 
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "lib/data/split_sources.h"
 #include "lib/families/classification/import/image_files.h"
 #include "lib/families/classification/import/importers.h"
 #include "lib/families/classification/import/naming.h"
@@ -24,10 +25,7 @@ std::map<std::string, Path> find_splits(const Path& source) {
   std::map<std::string, Path> splits;
   for (const std::string& name : subfolders(source)) {
     const auto split = split_named(name);
-    if (!split || subfolders(source / name).empty()) continue;
-    if (const auto [earlier, added] = splits.emplace(*split, source / name); !added) {
-      bad_input("{} and {} would both be the split '{}'", earlier->second.string(), (source / name).string(), *split);
-    }
+    if (split && !subfolders(source / name).empty()) add_split_source(splits, *split, source / name);
   }
   if (splits.empty()) splits["train"] = source;
   return splits;

@@ -2,6 +2,7 @@
 
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "lib/data/split_sources.h"
 #include "lib/families/classification/import/image_files.h"
 #include "lib/families/classification/import/importers.h"
 #include "lib/families/classification/import/naming.h"
@@ -67,16 +68,7 @@ std::vector<LabelledFile> read_list(const Path& path, const std::optional<Classe
 }
 
 std::map<std::string, Path> find_lists(const Path& source) {
-  if (!is_directory(source)) return {{split_named(source.stem()).value_or("train"), source}};
-  std::map<std::string, Path> lists;
-  for (const auto& entry : list_folder(source)) {
-    const auto split = split_named(entry.path().stem());
-    const std::string extension = to_lower(entry.path().extension().string());
-    if (!split || (extension != ".txt" && extension != ".csv" && extension != ".tsv")) continue;
-    if (const auto [earlier, added] = lists.emplace(*split, entry.path()); !added) {
-      bad_input("{} and {} would both be the split '{}'", earlier->second.string(), entry.path().string(), *split);
-    }
-  }
+  SplitSources lists = find_split_files(source, {".txt", ".csv", ".tsv"});
   if (lists.empty()) bad_input("{} has no train.txt, val.txt or test.txt; name a list file", source.string());
   return lists;
 }

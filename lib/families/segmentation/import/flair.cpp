@@ -6,6 +6,7 @@
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "lib/data/naming.h"
+#include "lib/data/split_sources.h"
 #include "lib/families/segmentation/import/pairs.h"
 #include "lib/formats/line_reader.h"
 
@@ -115,11 +116,7 @@ std::map<std::string, Path> find_lists(const Path& source) {
   std::map<std::string, Path> lists;
   for (const auto& entry : list_folder(source)) {
     const auto split = split_in_name(entry.path().stem());
-    if (!split || to_lower(entry.path().extension().string()) != ".csv") continue;
-    if (const auto [earlier, added] = lists.emplace(*split, entry.path()); !added) {
-      bad_input("{} and {} would both be the split '{}'; name one of them", earlier->second.string(),
-                entry.path().string(), *split);
-    }
+    if (split && to_lower(entry.path().extension().string()) == ".csv") add_split_source(lists, *split, entry.path());
   }
   return lists;
 }
