@@ -29,7 +29,7 @@ class Selection : public Items {
 }  // namespace
 
 SoundItems without_bad_items(std::unique_ptr<Items> items, World& world, Log& log) {
-  // The bytes of each record, or its fault.
+  // Each result is the record's size in bytes, or the error message.
   const std::vector<Json> results = survey_items(
       items->size(), 0,
       [&](int64_t item) -> Json {
@@ -54,7 +54,8 @@ SoundItems without_bad_items(std::unique_ptr<Items> items, World& world, Log& lo
       bytes += results[item].get<uint64_t>();
     }
   }
-  if (kept.empty()) bad_input("every item is bad; the first: {}", sound.faults.at(0));
+  if (kept.empty())
+    bad_input("every item is bad, so there is nothing to pack; the first error is: {}", sound.faults.at(0));
   const auto typical_bytes = static_cast<int64_t>(std::bit_ceil(bytes / kept.size()));
   sound.items = sound.faults.empty() ? std::move(items)
                                      : std::make_unique<Selection>(std::move(items), std::move(kept), typical_bytes);

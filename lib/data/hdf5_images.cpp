@@ -22,14 +22,16 @@ std::string array_named(const ImportRequest& request, const std::string& flag, c
 }  // namespace
 
 std::map<std::string, std::string> hdf5_image_flags() {
-  return {{"images", "The array of images in an HDF5 file (default: images)"},
-          {"layout", "nhwc or nchw, if that array's shape does not tell"},
-          {"range", "BLACK,WHITE: its values that become 0 and 255 (default: 0 to 1, 255 or 65535, as they fit)"}};
+  return {{"images", "Name of the HDF5 array that holds the images (default: images)"},
+          {"layout", "Axis order of the HDF5 image array, nhwc or nchw (default: inferred from the array's shape)"},
+          {"range",
+           "BLACK,WHITE: the values of the HDF5 image array that become 0 and 255 (default: 0 and the first of 1, 255 "
+           "or 65535 that covers the data)"}};
 }
 
 std::map<std::string, Path> find_hdf5_splits(const Path& source) {
   SplitSources files = find_split_files(source, {".h5", ".hdf5"});
-  if (files.empty()) bad_input("{} has no train.h5, val.h5 or test.h5; name one HDF5 file", source.string());
+  if (files.empty()) bad_input("{} has no train.h5, val.h5 or test.h5; name one HDF5 file as SOURCE", source.string());
   return files;
 }
 
@@ -57,7 +59,7 @@ void Hdf5Images::find_layout(const ImportRequest& request) {
   if (!layout.empty() && layout != "nhwc" && layout != "nchw")
     bad_input("--layout is '{}', but must be nhwc or nchw", layout);
   if (layout.empty() && shape[3] > 1 && std::min(shape[1], shape[3]) * 2 > std::max(shape[1], shape[3]))
-    bad_input("{}, which does not tell where the channels are; pass --layout nhwc or nchw", what);
+    bad_input("{}, so the channel axis is ambiguous; pass --layout nhwc or nchw", what);
   has_channels_first_ = layout.empty() ? shape[1] < shape[3] : layout == "nchw";
   if (has_channels_first_) shape = {shape[0], shape[2], shape[3], shape[1]};
   if (shape[3] > kMostChannels || static_cast<double>(shape[1]) * static_cast<double>(shape[2]) > kMaxImagePixels)
@@ -72,7 +74,8 @@ void Hdf5Images::find_range(const ImportRequest& request) {
     const std::vector<std::string> ends = split_fields(*given, ',');
     black_ = parse_real(ends[0]).value_or(NAN);
     white_ = parse_real(ends.back()).value_or(NAN);
-    if (ends.size() != 2 || !(black_ < white_)) bad_input("--range is '{}', but must be like 0,4095", *given);
+    if (ends.size() != 2 || !(black_ < white_))
+      bad_input("--range is '{}', but must be two increasing numbers, such as 0,4095", *given);
     return;
   }
   constexpr int64_t kValuesAtOnce = 1 << 22;
@@ -91,10 +94,10 @@ void Hdf5Images::find_range(const ImportRequest& request) {
     for (const double end : ends) widen(end, least, most);
   }
   white_ = most <= 1 ? 1 : (most <= 255 ? 255 : 65535);
-  // Twelve bits among sixteen would lose all but four.
+  // Scaling 12-bit data as if it had 16 bits would keep only 4 of its bits.
   if (least < 0 || most > white_ || (white_ > 255 && most < 1 << 14)) {
-    bad_input("{}: '{}' has values from {} to {}; say which are black and white, as in --range={},{}", path_.string(),
-              name_, least, most, least, most);
+    bad_input("{}: '{}' has values from {} to {}; give the values of black and white, as in --range={},{}",
+              path_.string(), name_, least, most, least, most);
   }
   if (white_ != 255)
     request.log.info("{}: the values 0 to {} of '{}' are stored in 8 bits", path_.string(), white_, name_);

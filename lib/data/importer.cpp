@@ -11,8 +11,10 @@ class JoinedItems : public Items {
   explicit JoinedItems(Splits parts) : parts_(std::move(parts)) {
     for (const auto& [name, part] : parts_) {
       if (part->description().to_json() != first().description().to_json()) {
-        bad_input("the splits '{}' and '{}' are not alike, so --split cannot make one of them", parts_.begin()->first,
-                  name);
+        bad_input(
+            "the splits '{}' and '{}' differ in their fields or attributes, so --split cannot join them; pack them "
+            "separately",
+            parts_.begin()->first, name);
       }
       size_ += part->size();
     }

@@ -43,7 +43,7 @@ class SplitPacker {
 
   int64_t shards() const { return divide_up(items_.size(), shard_samples_); }
 
-  /// Collective. Whether `packed` was made from these very items.
+  /// Collective. Returns whether `packed` was made from exactly these items.
   bool made(const Manifest& packed) const {
     bool same = packed.samples() == items_.size();
     int64_t first = 0;
@@ -53,7 +53,7 @@ class SplitPacker {
     return std::ranges::count(gather_bytes(world_.comm, same ? "same" : "other", kPacking), "other") == 0;
   }
 
-  /// Collective. Rank 0 shows its own progress as that of all, which is near enough and needs no messages.
+  /// Collective. Rank 0 shows its own progress as the total, which is close enough and needs no communication.
   Manifest write_shards(Log& log) const {
     Progress progress(log, "packing " + folder_.filename().string(), items_.size());
     const int64_t my_shards = divide_up(shards() - world_.comm.rank(), world_.comm.size());
@@ -154,7 +154,10 @@ void check_ranks_agree(const Splits& splits, Communicator& comm) {
   const std::vector<std::string> by_rank = gather_bytes(comm, found, kPacking);
   for (size_t rank = 1; rank < by_rank.size(); ++rank) {
     if (by_rank[rank] != by_rank[0]) {
-      bad_input("the ranks see different files: rank 0 finds{}, and rank {}{}", by_rank[0], rank, by_rank[rank]);
+      bad_input(
+          "the ranks see different files: rank 0 finds{}, and rank {}{}; put SOURCE on a file system that all ranks "
+          "share",
+          by_rank[0], rank, by_rank[rank]);
     }
   }
 }
@@ -172,8 +175,10 @@ bool is_packed(const SplitPacker& packer, const Path& folder, World& world, Log&
   if (text.empty()) return false;
   const ShardReader packed(folder, Manifest::parse(text, path.string()));
   if (!packer.made(packed.manifest())) {
-    bad_input("{} already holds data, packed from other files or before they changed; remove it or choose another -o",
-              folder.string());
+    bad_input(
+        "{} already holds data, packed from other files or from an earlier version of these files; remove it or choose "
+        "another -o",
+        folder.string());
   }
   for (size_t shard = world.comm.rank(); shard < packed.manifest().shards.size(); shard += world.comm.size()) {
     packed.check_size(shard);
@@ -202,7 +207,8 @@ std::vector<Json> survey_items(int64_t count, int64_t bytes, const std::function
     for (Json& result : parse_json_or_null(text)) all.push_back(std::move(result));
   }
   if (std::ssize(all) != count)
-    bad_input("the ranks see different files: rank {} finds {}", world.comm.rank(), format_count(count, "item"));
+    bad_input("the ranks see different files: rank {} finds {}; put SOURCE on a file system that all ranks share",
+              world.comm.rank(), format_count(count, "item"));
   return all;
 }
 

@@ -15,7 +15,7 @@ namespace {
 constexpr Label kPacking{"packing"};
 constexpr const char* kSplit = "all";
 
-/// Collective. A sum, so that it does not depend on who stamped what.
+/// Collective. The stamps are summed, so that the result does not depend on which rank computed which.
 uint64_t stamp_all(const Items& items, World& world) {
   const Span mine = share_of(items.size(), world.comm.rank(), world.comm.size());
   std::atomic<uint64_t> sum = 0;
@@ -26,7 +26,7 @@ uint64_t stamp_all(const Items& items, World& world) {
   return total;
 }
 
-/// Null, after a second or more, if another job has it.
+/// Returns null, after a second or more, if another job holds the lock.
 std::unique_ptr<FolderLock> try_to_claim(const Path& folder) try {
   auto claim = std::make_unique<FolderLock>(folder / ".lock");
   return claim->sign_and_win() ? std::move(claim) : nullptr;

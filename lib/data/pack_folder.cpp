@@ -32,7 +32,7 @@ void PackFolder::check_free(const Path& folder, const std::string& source) {
 PackFolder::PackFolder(Path folder, const std::string& source)
     : folder_(std::move(folder)), marker_(marker_in(folder_), File::Mode::update) {
   if (!marker_.try_lock() || exists(folder_ / kManifestName))
-    bad_input("another job is packing into {}", folder_.string());
+    bad_input("another job is packing into {}; wait for it to finish, or choose another -o", folder_.string());
   const std::string text = marker_text(source);
   marker_.write_at(0, bytes_of(text));
   std::filesystem::resize_file(marker_.path(), text.size());
@@ -42,7 +42,7 @@ PackFolder::PackFolder(Path folder, const std::string& source)
 
 void PackFolder::commit(const Manifest& manifest) {
   for (const ShardInfo& shard : manifest.shards) {
-    // Opening, unlike stat, gets past what NFS has cached.
+    // Opening a file, unlike stat, bypasses NFS's attribute cache.
     try {
       const File opened(folder_ / shard.file, File::Mode::read);
     } catch (const InputError& error) {

@@ -58,7 +58,8 @@ std::optional<int64_t> fill(const Path& source, const Path& copy, const std::str
     copy_shard(source / name, copy / name);
     if (is_whole(copied, shard)) return;
     ShardReader(source, manifest).verify(shard);
-    fail("{} does not read back as it was written, so that disk is faulty", (copy / name).string());
+    fail("{} does not read back as it was written, so that disk is faulty; choose another data.stage_to",
+         (copy / name).string());
   });
   write_atomically(copy / kManifestName, manifest_text);
   return bytes;
@@ -85,7 +86,8 @@ Path stage_split(const Path& folder, const Path& disk, World& world, Log& log) {
   for (int peer = 0; const Json& bytes : gather_json(world.comm, mine, {"staging the data"})) {
     const std::string& host = world.topology.placement(peer++).host;
     if (bytes.is_null()) {
-      log.warn("{} on {} has no room for {}, so that host reads it in place", disk.string(), host, folder.string());
+      log.warn("{} on {} has no room for {}, so that host reads the data in place, without a local copy", disk.string(),
+               host, folder.string());
       if (host == world.topology.placement(rank).host) has_room = false;
     } else {
       copied += bytes.get<int64_t>();

@@ -27,7 +27,7 @@ NamedTensors parse_weights(std::string bytes, const Path& path) {
   } else if (bytes.size() > kTarMagicAt && bytes.compare(kTarMagicAt, 5, "ustar") == 0) {
     bad_input("{} is a tar archive, as PyTorch 0.1 wrote them; load and save it again in Python", path.string());
   } else {
-    bad_input("{} is neither a safetensors file nor from torch.save", path.string());
+    bad_input("{} is neither a safetensors file nor a file written by torch.save", path.string());
   }
   NamedTensors weights;
   for (const auto& [key, tensor] : found) {

@@ -51,13 +51,14 @@ Classification::Classification(Settings& settings, const Description& training_d
 void Classification::check(const Reader& reader) const {
   const Classes classes = Classes::of(reader.description());
   if (classes.count > classes_) {
-    bad_input("{} has labels up to {}, out of range for model.classes={}", reader.name(), classes.count - 1, classes_);
+    bad_input("{} has labels up to {}, out of range for model.classes={}; raise model.classes", reader.name(),
+              classes.count - 1, classes_);
   }
   for (size_t label = 0; label < std::min(classes.names.size(), class_names_.size()); ++label) {
     if (classes.names[label] != class_names_[label]) {
       bad_input(
-          "in {} class {} is '{}', but in the training data it is '{}'; pack both into one folder, or with the same "
-          "--classes",
+          "in {} class {} is '{}', but in the training data it is '{}'; pack both splits into one folder, or pack them "
+          "with the same --classes",
           reader.name(), label, classes.names[label], class_names_[label]);
     }
   }
@@ -92,7 +93,7 @@ Batch Classification::collate(std::span<const Sample> samples) {
   auto* label = labels.data_ptr<int64_t>();
   for (const Sample& sample : samples) {
     if (sample.image.size != first.size) {
-      bad_input("one batch has images of {}x{} and {}x{}; to make them alike, set {}", first.size.width,
+      bad_input("one batch has images of {}x{} and {}x{}; to give them one size, set {}", first.size.width,
                 first.size.height, sample.image.size.width, sample.image.size.height,
                 sample.purpose == Purpose::train ? "data.train.random_resized_crop"
                                                  : "data.val.resize and data.val.center_crop");

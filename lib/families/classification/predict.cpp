@@ -52,7 +52,7 @@ Illustration Classification::illustrate(Model& model, const Reader& reader, cons
   };
   return {{sample.image},
           fmt::format("{} {:.0f}%, {}", name(label.item<int64_t>()), 100 * chance.item<double>(),
-                      label.item<int64_t>() == sample.label ? "right" : "but is " + name(sample.label))};
+                      label.item<int64_t>() == sample.label ? "right" : "but the label is " + name(sample.label))};
 }
 
 }  // namespace lockstep::classification

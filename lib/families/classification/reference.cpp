@@ -14,7 +14,7 @@ namespace {
 
 constexpr const char* kOfScheduler = "trainer.lr_scheduler.kwargs.";
 
-/// What PyTorch's scheduler makes of the rate, by epoch.
+/// Returns the factor that PyTorch's scheduler applies to the learning rate, as a function of the epoch.
 std::function<double(double)> scheduler_factor(Translator& from, const std::string& name, double rate) {
   const auto number = [&](const char* key, std::optional<double> usual = {}) {
     const auto given = from.real(std::string(kOfScheduler) + key);
@@ -58,7 +58,7 @@ void translate_schedule(Translator& from) {
   constexpr int64_t kMostEpochs = 10'000;
   const int64_t warmup = from.whole("trainer.lr_scheduler.warmup_epochs").value_or(0);
   const int64_t epochs = from.whole("trainer.max_epoch").value_or(1);
-  if (epochs > kMostEpochs) bad_input("trainer.max_epoch is {}, but at most {} are taken", epochs, kMostEpochs);
+  if (epochs > kMostEpochs) bad_input("trainer.max_epoch is {}, but must be at most {}", epochs, kMostEpochs);
   from.set({{"train.epochs", std::to_string(epochs + warmup)},
             {"schedule.warmup_epochs", std::to_string(warmup)},
             {"checkpoint.first_epoch", std::to_string(-warmup)}});
@@ -112,13 +112,14 @@ void translate_data(Translator& from) {
       return values;
     };
     if (!numbers("test").empty() && !numbers("train").empty() && numbers("test") != numbers("train"))
-      bad_input("dataset.test.{0} is not dataset.train.{0}, but a model has one normalisation", key);
+      bad_input("dataset.test.{0} differs from dataset.train.{0}, but a model has one normalisation; make them equal",
+                key);
     from.rename({{"dataset.test." + key, "data." + key}, {"dataset.train." + key, "data." + key}});
   }
   for (const std::string key : {"colorjitter", "mirror", "random_crop", "random_resize_crop"}) {
     const std::vector<std::string> given = from.list("dataset.test." + key);
     if (!given.empty() && to_lower(given[0]) != "false")
-      bad_input("dataset.test.{} is set, but validation takes no random transforms", key);
+      bad_input("dataset.test.{} is set, but validation does not support random transforms; remove the key", key);
   }
 }
 
@@ -148,7 +149,7 @@ std::optional<Translation> translate_reference(const Config& file, int /*ranks*/
                {"trainer.optimizer.kwargs.momentum", "optimizer.momentum"},
                {"trainer.optimizer.kwargs.weight_decay", "optimizer.weight_decay"},
                {"trainer.optimizer.kwargs.nesterov", "optimizer.nesterov"},
-               {"saver.pretrian_model", "model.pretrained"},  // So it is spelt in the script's own recipe.
+               {"saver.pretrian_model", "model.pretrained"},  // The script's own recipe has this misspelling.
                {"saver.pretrain_model", "model.pretrained"},
                {"saver.resume_model", "checkpoint.resume_from"}});
   translate_data(from);
@@ -158,7 +159,8 @@ std::optional<Translation> translate_reference(const Config& file, int /*ranks*/
     translation.notes.emplace_back("label_smooth is ignored; trainer.label_smooth alone decides");
   if (from.text("net.arch") == "inception_v3")
     translation.notes.emplace_back(
-        "inception_v3 is torchvision's network here, not the script's; their speeds and weights do not compare");
+        "inception_v3 is torchvision's network here, not the script's; their speeds are not comparable, and their "
+        "weights are not interchangeable");
   translation.config = from.finish();
   return translation;
 }

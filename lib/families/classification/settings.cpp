@@ -10,8 +10,8 @@ void resolve_per_channel(std::string_view key, std::vector<double>& values, int6
                          const std::vector<double>& colour) {
   if (values.empty()) values = channels == 1 ? std::vector{grey} : colour;
   if (values.size() != 1 && std::ssize(values) != channels) {
-    bad_input("{} has {} values, but the images have {} channel{}", key, values.size(), channels,
-              channels == 1 ? "" : "s");
+    bad_input("{} has {} values, but the images have {} channel{}; give one value, or one per channel", key,
+              values.size(), channels, channels == 1 ? "" : "s");
   }
 }
 
@@ -19,16 +19,30 @@ void resolve_per_channel(std::string_view key, std::vector<double>& values, int6
 
 void Settings::declare(Schema& schema) {
   model.declare(schema);
-  schema.add("data.mean", mean, "Subtracted from pixels scaled to 0..1, by channel; by default ImageNet's");
-  schema.add("data.std", deviation, "What they are then divided by; by default ImageNet's").at_least(1e-6);
+  schema.add("data.mean", mean,
+             "Mean that is subtracted from the pixels (on a scale of 0 to 1), one value or one per channel; unset "
+             "means ImageNet's mean");
+  schema
+      .add("data.std", deviation,
+           "Standard deviation that the pixels are divided by after data.mean is subtracted, one value or one per "
+           "channel; unset means ImageNet's")
+      .at_least(1e-6);
   train.declare_random(schema, "data.train");
   train.declare_fixed(schema, "data.train");
   val.declare_fixed(schema, "data.val");
   generated.declare(schema);
-  schema.add("loss.label_smoothing", label_smoothing, "The share of the target that is spread over all classes")
+  schema
+      .add("loss.label_smoothing", label_smoothing,
+           "Label smoothing: the fraction of the target probability that is spread evenly over all classes; 0 means "
+           "none")
       .within(0, 1);
-  schema.add("loss.auxiliary_weight", auxiliary_weight, "Of the side branch of inception_v3").at_least(0);
-  schema.add("predict.classes", predict_classes, "A file with a class name a line, in the place of the data's")
+  schema
+      .add("loss.auxiliary_weight", auxiliary_weight,
+           "inception_v3 only: weight of the auxiliary classifier's loss in the total loss")
+      .at_least(0);
+  schema
+      .add("predict.classes", predict_classes,
+           "File with one class name per line, for trainer predict; unset means the training data's class names")
       .may_change_on_resume();
 }
 

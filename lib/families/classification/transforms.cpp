@@ -1,5 +1,7 @@
 #include "lib/families/classification/transforms.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -51,34 +53,62 @@ std::vector<ColourChange> choose_colours(const std::vector<double>& jitter, Rand
 }  // namespace
 
 void Transforms::declare_fixed(Schema& schema, const std::string& section) {
-  schema.add(section + ".resize", resize, "The shorter side becomes this long").within(1, kLongestSide);
-  schema.add(section + ".center_crop", center_crop, "A side, or [height, width]").within(1, kLongestSide);
+  schema
+      .add(section + ".resize", resize,
+           "Resize each image so that its shorter side has this many pixels; unset means no resizing")
+      .within(1, kLongestSide);
+  schema
+      .add(section + ".center_crop", center_crop,
+           "Crop the centre of each image to this size in pixels, as one side or [height, width]; unset means no "
+           "centre crop")
+      .within(1, kLongestSide);
 }
 
 void Transforms::declare_random(Schema& schema, const std::string& section) {
-  schema.add(section + ".random_resized_crop", random_resized_crop, "A random part becomes a square of this side")
+  schema
+      .add(section + ".random_resized_crop", random_resized_crop,
+           "Crop a random region of each image and resize it to a square with sides of this many pixels; unset means "
+           "no such crop")
       .within(1, kLongestSide);
-  schema.add(section + ".crop_area", crop_area, "That part's least and most share of the image")
+  schema
+      .add(section + ".crop_area", crop_area,
+           "[minimum, maximum] fraction of the image's area that random_resized_crop keeps")
       .length(2)
       .within(1e-6, 1);
-  schema.add(section + ".crop_ratio", crop_ratio, "Its least and most width over height").length(2).within(1e-3, 1e3);
-  schema.add(section + ".random_crop", random_crop, "A square of this side from a random place")
+  schema
+      .add(section + ".crop_ratio", crop_ratio,
+           "[minimum, maximum] aspect ratio (width / height) of the region that random_resized_crop keeps")
+      .length(2)
+      .within(1e-3, 1e3);
+  schema
+      .add(section + ".random_crop", random_crop,
+           "Crop a square with sides of this many pixels at a random position; unset means no such crop")
       .within(1, kLongestSide);
-  schema.add(section + ".pad", pad, "Black pixels added on each side before random_crop").within(0, kLongestSide);
-  schema.add(section + ".flip", flip, "Mirror half of the images");
-  schema.add(section + ".color_jitter", color_jitter, "[brightness, contrast, saturation, hue]")
+  schema
+      .add(section + ".pad", pad, "Width of the black border that is added on each side before random_crop, in pixels")
+      .within(0, kLongestSide);
+  schema.add(section + ".flip", flip, "Flip each training image horizontally with probability 0.5");
+  schema
+      .add(section + ".color_jitter", color_jitter,
+           "Strengths of random changes to [brightness, contrast, saturation, hue], as in torchvision's ColorJitter; "
+           "unset means none")
       .length(4)
       .within(0, 100);
 }
 
 void Transforms::check(const std::string& section) const {
   const auto is_range = [](const std::vector<double>& ends) { return ends.size() == 2 && ends[0] <= ends[1]; };
-  if (!is_range(crop_area)) bad_input("{}.crop_area must be [least, most]", section);
-  if (!is_range(crop_ratio)) bad_input("{}.crop_ratio must be [least, most]", section);
-  if (center_crop.size() > 2) bad_input("{}.center_crop must be a side, or [height, width]", section);
-  if (pad > 0 && !random_crop) bad_input("{0}.pad needs {0}.random_crop", section);
+  if (!is_range(crop_area))
+    bad_input("{}.crop_area is [{}], but must be [minimum, maximum]", section, fmt::join(crop_area, ", "));
+  if (!is_range(crop_ratio))
+    bad_input("{}.crop_ratio is [{}], but must be [minimum, maximum]", section, fmt::join(crop_ratio, ", "));
+  if (center_crop.size() > 2)
+    bad_input("{}.center_crop has {} values, but must be one side or [height, width]", section, center_crop.size());
+  if (pad > 0 && !random_crop)
+    bad_input("{0}.pad is set, but only applies to {0}.random_crop; set that too, or set {0}.pad=0", section);
   if (!color_jitter.empty() && color_jitter.back() > 0.5) {
-    bad_input("{}.color_jitter has the hue {}, but half a turn, 0.5, is the most", section, color_jitter.back());
+    bad_input("{}.color_jitter has the hue {}, but the maximum is 0.5, which is half of the colour circle", section,
+              color_jitter.back());
   }
 }
 
@@ -101,8 +131,10 @@ View Transforms::choose_view(Size source, Random& random) const {
     const auto side = static_cast<int>(*random_crop);
     const auto border = static_cast<int>(pad);
     if (side > std::min(size.width, size.height) + 2 * border) {
-      bad_input("the image is {}x{}, too small for data.train.random_crop={} with a pad of {}", size.width, size.height,
-                side, pad);
+      bad_input(
+          "the image is {}x{}, too small for data.train.random_crop={} with a pad of {}; lower the crop, or set "
+          "data.train.resize or data.train.pad",
+          size.width, size.height, side, pad);
     }
     window = {random_offset(size.width + 2 * border - side, random) - border,
               random_offset(size.height + 2 * border - side, random) - border, side, side};

@@ -16,7 +16,7 @@ constexpr double kAvoidsZero = 1e-10;
 
 Forecasting::Forecasting(Settings& settings, const Description& training_data) : horizon_(Horizon::of(training_data)) {
   settings.model.resolve(horizon_);
-  // Weights that never saw a lane would make nonsense of one.
+  // Weights that were never trained on lanes would give meaningless predictions for a scene that has them.
   if (training_data.attributes.value("scenes_with_lanes", 1) == 0) settings.lanes = false;
   settings_ = settings;
   const auto make_own_vectornet = settings.model.is_devkit() ? make_devkit_vectornet : make_vectornet;
@@ -32,14 +32,16 @@ void Forecasting::check_horizon(const Horizon& horizon, const std::string& where
 void Forecasting::check(const Reader& reader) const {
   check_horizon(Horizon::of(reader.description()), reader.name());
   if (const int64_t count = reader.description().attributes.value("scenes_without_future", 0); count > 0) {
-    bad_input("{} has {} without a future, which can be neither learnt nor scored; trainer predict takes such files",
-              reader.name(), format_count(count, "scene"));
+    bad_input(
+        "{} has {} without a future, and such scenes cannot be used for training or evaluation; use trainer predict on "
+        "their files",
+        reader.name(), format_count(count, "scene"));
   }
 }
 
 std::vector<std::string> Forecasting::load_pretrained(Model& model) const {
   std::vector<std::string> lines;
-  if (!settings_.lanes) lines.emplace_back("no lanes: the model learns from tracks alone");
+  if (!settings_.lanes) lines.emplace_back("no lanes: the model trains on the tracks only, without a map");
   if (!settings_.model.pretrained.empty())
     lines.push_back(load_pretrained_file(model, {.path = settings_.model.pretrained}));
   return lines;
@@ -72,7 +74,8 @@ Inputs Forecasting::load(const Reader& reader, const Draw& draw) const {
   return make_inputs(Scene::read(*reader.open(draw.index), horizon_, method_->needs_edges && settings_.lanes), draw);
 }
 
-// A count that the forward pass decides normalises its own micro-batch, which then weighs as its samples do.
+// If the forward pass computes a term's divisor, the term is divided within its micro-batch, and the micro-batch is
+// then weighted by its number of samples.
 Sums Forecasting::measure(Model& model, const Batch& batch) const {
   Sums sums = model.forward(batch).sums;
   for (const auto& [name, divisor] : method_->terms) {
@@ -88,7 +91,7 @@ Terms Forecasting::loss(const Sums& sums, const Counts& counts) const {
   return terms;
 }
 
-// A row for each scene. The batch's first also has each term's sum and divisor.
+// Returns a row for each scene. The batch's first row also holds each loss term's sum and divisor.
 MetricTotals Forecasting::score(Model& model, const Batch& batch) const {
   const Forecast forecast = model.forward(batch);
   const at::Tensor scores = score_forecast(forecast, batch["truth"], batch["velocities"]);

@@ -19,7 +19,7 @@ void sort_uniquely(Edges& edges) {
   edges.erase(std::ranges::unique(edges).begin(), edges.end());
 }
 
-/// The pairs that two of these edges join.
+/// Returns the pairs of nodes that a path of two of these edges connects.
 Edges squared(const Edges& edges, size_t nodes) {
   std::vector<size_t> starts(nodes + 1);
   for (const auto& [to, from] : edges) ++starts[to + 1];
@@ -34,7 +34,8 @@ Edges squared(const Edges& edges, size_t nodes) {
       }
     }
     std::sort(result.begin() + first, result.end());
-    if (result.size() > kMostEdges) bad_input("the lanes around the agent have more than {} links", kMostEdges);
+    if (result.size() > kMostEdges)
+      bad_input("the lanes around the agent have more than {} links, which is the limit", kMostEdges);
   }
   return result;
 }
@@ -48,7 +49,8 @@ class Builder {
       std::vector<Place> points(lane->centreline.size());
       std::ranges::transform(lane->centreline, points.begin(), [&](Place point) { return frame.to_local(point); });
       if (!Bounds::of(points).overlaps(Bounds::around({0, 0}, kRange))) continue;
-      if (count + points.size() > kMostNodes) bad_input("the lanes around the agent have over {} points", kMostNodes);
+      if (count + points.size() > kMostNodes)
+        bad_input("the lanes around the agent have over {} points, which is the limit", kMostNodes);
       by_id_[lane->id] = kept_.size();
       kept_.push_back({lane, count, count + static_cast<int32_t>(points.size()) - 2});
       count = kept_.back().last + 1;

@@ -7,7 +7,8 @@ namespace {
 
 constexpr double kMiss = 2;
 
-/// The mean error, the last, and whether that is a miss, for one mode of `errors`, [scenes, modes, steps].
+/// Returns the mean error, the final error, and whether the final error is a miss, for one mode of `errors`, [scenes,
+/// modes, steps].
 at::Tensor of_mode(const at::Tensor& errors, const at::Tensor& mode) {
   const at::Tensor last = errors.select(2, -1).gather(1, mode);
   return at::cat({errors.mean(2).gather(1, mode), last, last.le(kMiss).logical_not().to(at::kDouble)}, 1);

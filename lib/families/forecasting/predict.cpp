@@ -11,7 +11,7 @@
 namespace lockstep::forecasting {
 namespace {
 
-/// Of the first scene, the likeliest first.
+/// Returns the modes of the first scene, the most probable one first.
 std::vector<Mode> modes_of(const Forecast& forecast) {
   const at::Tensor paths = forecast.paths[0].to(at::kCPU, at::kDouble);
   const at::Tensor chances = forecast.scores[0].to(at::kCPU, at::kDouble).softmax(0);
@@ -56,10 +56,12 @@ std::string Forecasting::predict(const Ensemble<Model>& models, std::span<const 
   check_horizon(recording.horizon, input);
   if (settings_.lanes && !recording.map) {
     bad_input(
-        "{} has no map, but the model was trained with lanes; {}, and data.lanes=false does without", input.string(),
-        is_argoverse2_scene(input) ? map_beside(input).string() + " is missing" : "predict.maps names their folder");
+        "{} has no map, but the model was trained with lanes; {}, or set data.lanes=false to predict without a map",
+        input.string(),
+        is_argoverse2_scene(input) ? "add the missing " + map_beside(input).string()
+                                   : "set predict.maps to the folder of the vector maps");
   }
-  // By way of a record, so that it is rounded as the training data was.
+  // The scene goes through a record, so that it is rounded as the training data was.
   const Description description = describe(horizon_);
   const UnpackedSample stored(description, with_context(input, [&] { return make_record(recording, ""); }), input);
   const Scene scene = Scene::read(stored, horizon_, method_->needs_edges);
@@ -77,10 +79,11 @@ std::string Forecasting::predict(const Ensemble<Model>& models, std::span<const 
   const Place truth = scene.agent_at(horizon_.observed + std::ssize(modes[0].places) - 1);
   double miss = INFINITY;
   for (const Mode& mode : modes) miss = std::min(miss, (mode.places.back() - truth).length());
-  return fmt::format("{} and {}; the likeliest of {} has {:.0f}%{}", format_count(std::ssize(scene.tracks), "track"),
-                     format_count(std::ssize(scene.graph.lanes), "lane"), format_count(std::ssize(modes), "mode"),
-                     100 * modes[0].probability,
-                     truth.is_present() ? fmt::format(", and the nearest ends {:.2f} m from the truth", miss) : "");
+  return fmt::format(
+      "{} and {}; the most probable of {} has a probability of {:.0f}%{}",
+      format_count(std::ssize(scene.tracks), "track"), format_count(std::ssize(scene.graph.lanes), "lane"),
+      format_count(std::ssize(modes), "mode"), 100 * modes[0].probability,
+      truth.is_present() ? fmt::format(", and the nearest mode ends {:.2f} m from the true position", miss) : "");
 }
 
 Illustration Forecasting::illustrate(Model& model, const Reader& reader, const Draw& draw) const {

@@ -13,9 +13,13 @@ struct Settings {
 
   void declare(Schema& schema) {
     model.declare(schema);
-    schema.add("data.lanes", lanes, "False hides the map from the model; so it is if the training data has none");
+    schema.add("data.lanes", lanes,
+               "Give the model the map's lanes as input; becomes false if the training data has no lanes");
     generated.declare(schema);
-    schema.add("predict.maps", predict_maps, "The folder with Argoverse 1's maps; by default map_files near the input")
+    schema
+        .add("predict.maps", predict_maps,
+             "Folder with Argoverse 1's vector maps, for trainer predict; unset means the folder map_files in or above "
+             "the input's folder")
         .may_change_on_resume();
   }
   std::string model_name() const { return model.arch + (model.is_devkit() ? "_devkit" : ""); }

@@ -72,7 +72,7 @@ Sums Points::measure(Model& model, const Batch& batch) const {
   return sum_losses(inputs, model.forward(inputs), batch["targets"].to(model.options()), distance_);
 }
 
-// A cloud at a time, so that no score depends on what else is in the batch, with either basis.
+// Scores one cloud at a time, so that with either model.basis no metric depends on the other clouds of the batch.
 MetricTotals Points::score(Model& model, const Batch& batch) const {
   std::vector<at::Tensor> rows;
   for (int64_t i = 0; i < batch.samples; ++i) {

@@ -7,7 +7,7 @@
 namespace lockstep::points {
 namespace {
 
-/// The columns, before that of the category.
+/// The columns of a row. One more column follows them and holds the category.
 constexpr std::array<std::string_view, 5> kScores{"loss", "chamfer", "chamfer_input", "hausdorff", "fscore"};
 
 at::Tensor in_unit_sphere(const at::Tensor& cloud) {
@@ -18,10 +18,13 @@ at::Tensor in_unit_sphere(const at::Tensor& cloud) {
 }  // namespace
 
 void Metrics::declare(Schema& schema) {
-  schema.add("validate.fscore_distance", fscore_distance, "For the F-score, a point nearer than this is a hit")
+  schema
+      .add("validate.fscore_distance", fscore_distance,
+           "Distance threshold of the F-score, in the clouds' coordinates: a point is a hit if the other cloud has a "
+           "point nearer than this")
       .at_least(0);
   schema.add("validate.unit_sphere", unit_sphere,
-             "Centres each cloud and scales it to radius 1, as PU-GCN's benchmark does");
+             "Before computing the metrics, centre each cloud and scale it to radius 1, as PU-GCN's benchmark does");
 }
 
 ScoreLayout Metrics::layout() {

@@ -11,7 +11,7 @@
 namespace lockstep::points {
 namespace {
 
-/// Cuts across the longest side until there are `count` parts of like size. Each part's indices rise.
+/// Cuts across the longest side until there are `count` parts of similar size. Each part's indices are sorted.
 void divide(std::span<const Point> cloud, std::span<int64_t> indices, int64_t count, std::vector<Patch>& patches) {
   if (count == 1) {
     std::ranges::sort(indices);
@@ -35,7 +35,7 @@ std::vector<Patch> cover_with_patches(std::span<const Point> cloud, int64_t size
   std::vector<int64_t> indices(cloud.size());
   std::iota(indices.begin(), indices.end(), 0);
   if (std::ssize(cloud) <= size) return {{indices, indices.size()}};
-  // With half of a patch for surroundings, few of its own points are at an edge that the cloud does not have.
+  // Half of each patch is context, so few of the patch's own points lie at an edge that only the cutting made.
   std::vector<Patch> patches;
   divide(cloud, indices, divide_up(std::ssize(cloud), size / 2), patches);
 

@@ -46,7 +46,9 @@ std::string Points::predict(const Ensemble<Model>& models, std::span<const Path>
   write_png(outputs[1], draw_clouds({cloud.points, dense}));
   return fmt::format("{} to {} points{}{}", format_count(std::ssize(cloud.points)), format_count(std::ssize(dense)),
                      patches.size() > 1 ? ", in " + format_count(std::ssize(patches), "patch") : "",
-                     cloud.dropped > 0 ? fmt::format("; dropped {} not finite", format_count(cloud.dropped)) : "");
+                     cloud.dropped > 0 ? fmt::format("; dropped {} with NaN or infinite coordinates",
+                                                     format_count(cloud.dropped, "point"))
+                                       : "");
 }
 
 Illustration Points::illustrate(Model& model, const Reader& reader, const Draw& draw) const {

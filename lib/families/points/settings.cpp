@@ -6,10 +6,15 @@ void Settings::declare(Schema& schema) {
   model.declare(schema);
   transforms.declare(schema);
   generated.declare(schema);
-  schema.add("loss.chamfer", chamfer, "Squared distances, both ways added; or unsquared ones, both ways averaged")
+  schema
+      .add("loss.chamfer", chamfer,
+           "Form of the Chamfer loss; squared adds the mean squared distances of the two directions, and unsquared "
+           "averages their mean distances")
       .one_of({"squared", "unsquared"});
   metrics.declare(schema);
-  schema.add("predict.format", predict_format, "What predict writes; same is the input's format, or PLY for HDF5")
+  schema
+      .add("predict.format", predict_format,
+           "File format that trainer predict writes; same means the input's format, or PLY for an HDF5 input")
       .one_of({"same", "ply", "pcd", "xyz", "npy"})
       .may_change_on_resume();
 }

@@ -10,7 +10,8 @@
 namespace lockstep::points {
 namespace {
 
-/// Shuffled. A short cloud repeats its points: padding at the origin would count as surface.
+/// Returns `count` shuffled points. A small cloud repeats its points, because padding at the origin would count as
+/// surface.
 at::Tensor resample(const at::Tensor& cloud, int64_t count, Random& random) {
   std::vector<int64_t> order(cloud.size(0));
   std::iota(order.begin(), order.end(), 0);
@@ -24,12 +25,22 @@ at::Tensor resample(const at::Tensor& cloud, int64_t count, Random& random) {
 }  // namespace
 
 void Transforms::declare(Schema& schema) {
-  schema.add("data.input_points", input_points, "An input is thinned or filled to this; by default the data's mean")
+  schema
+      .add("data.input_points", input_points,
+           "Number of points that each training input is subsampled to, or filled to by repeating points; unset means "
+           "the training data's mean")
       .within(kFewestPoints, 1 << 20);
-  schema.add("data.target_points", target_points, "And its target to this").within(1, 1 << 24);
-  schema.add("data.keep", keep, "Which points of a longer input stay").one_of({"random", "first"});
-  schema.add("data.train.mirror", mirror, "Negates x and z, each half of the time");
-  schema.add("data.val.resample", resample_validation, "Brings validation to those sizes too, not as it is stored");
+  schema
+      .add("data.target_points", target_points,
+           "Number of points that each training target is subsampled to, or filled to by repeating points; unset means "
+           "the training data's mean")
+      .within(1, 1 << 24);
+  schema.add("data.keep", keep, "Which points are kept when an input has more than data.input_points")
+      .one_of({"random", "first"});
+  schema.add("data.train.mirror", mirror, "Mirror each training pair along x and along z, each with probability 0.5");
+  schema.add(
+      "data.val.resample", resample_validation,
+      "Also resample validation clouds to data.input_points and data.target_points; false keeps their stored sizes");
 }
 
 void Transforms::resolve(const Description& training_data) {

@@ -60,13 +60,15 @@ Segmentation::Segmentation(Settings& settings, const Description& training_data)
 
 void Segmentation::check(const Reader& reader) const {
   if (const int bands = bands_of(reader.description()); bands < std::ranges::max(settings_.bands)) {
-    bad_input("{} has {} bands, but data.bands has {}", reader.name(), bands, std::ranges::max(settings_.bands));
+    bad_input("{} has {} bands, but data.bands includes band {}", reader.name(), bands,
+              std::ranges::max(settings_.bands));
   }
   const Classes classes = Classes::of(reader.description());
   for (size_t label = 0; label < std::min(classes.names.size(), data_classes_.names.size()); ++label) {
     if (classes.names[label] != data_classes_.names[label]) {
       bad_input(
-          "in {} class {} is '{}', but in the training data it is '{}'; pack both with the same --classes or --mapping",
+          "in {} class {} is '{}', but in the training data it is '{}'; pack both splits with the same --classes or "
+          "--mapping",
           reader.name(), label, classes.names[label], data_classes_.names[label]);
     }
   }
@@ -131,7 +133,7 @@ std::vector<Window> Segmentation::windows(int64_t length) const {
   return cover_with_windows(static_cast<int>(length), static_cast<int>(settings_.tile.value()), settings_.overlap);
 }
 
-// A tile at a time, so that its result does not depend on what else is being scored.
+// Runs one tile at a time, so that a tile's result does not depend on the other tiles or images.
 at::Tensor Segmentation::tile_logits(Model& model, const at::Tensor& strip, const Window& down,
                                      const Window& across) const {
   at::Tensor tile = normalise(model, strip.slice(1, across.begin, across.end).unsqueeze(0).contiguous());

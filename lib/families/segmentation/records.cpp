@@ -44,7 +44,7 @@ Json conclude(std::span<const int64_t> counts, int64_t classes) {
       sum += level * counts[start + level];
       squares += level * level * counts[start + level];
     }
-    // Rounded, so that the content hash does not hang on a compiler's last bit.
+    // Rounded, so that the content hash does not depend on how a compiler rounds the last bit.
     const double mean = static_cast<double>(sum) / pixels;
     statistics["band_mean"].push_back(std::round(1e4 * mean) / 1e4);
     statistics["band_std"].push_back(

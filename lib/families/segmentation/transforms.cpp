@@ -1,5 +1,7 @@
 #include "lib/families/segmentation/transforms.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -77,22 +79,28 @@ Image select_bands(Image image, const std::vector<int64_t>& bands) {
 }
 
 void Transforms::declare(Schema& schema) {
-  schema.add("data.train.crop", crop, "The side of a square from a random place; a smaller image is padded")
+  schema
+      .add("data.train.crop", crop,
+           "Side of the square that is cropped at a random position from each training image, in pixels; a smaller "
+           "image is padded")
       .within(IsdNet::kShortestSide, 16384);
   schema
       .add("data.train.largest_class", largest_class,
-           "A crop is drawn again, up to 10 times, if one class has this share; 1 for never")
+           "Draw a crop again, up to 10 times, if one class covers at least this fraction of its labelled pixels; 1 "
+           "means never")
       .within(0, 1);
-  schema.add("data.train.rotate", rotate, "The chance of a rotation").within(0, 1);
-  schema.add("data.train.rotate_degrees", rotate_degrees, "Its least and most angle").length(2).within(-360, 360);
-  schema.add("data.train.flip", flip, "Mirror half of the images");
+  schema.add("data.train.rotate", rotate, "Probability that a training crop is rotated; 0 means never").within(0, 1);
+  schema.add("data.train.rotate_degrees", rotate_degrees, "[minimum, maximum] angle of the random rotation, in degrees")
+      .length(2)
+      .within(-360, 360);
+  schema.add("data.train.flip", flip, "Flip each training crop horizontally with probability 0.5");
   schema.add("data.train.photometric", photometric,
-             "Change brightness, contrast, saturation and hue of the data's first three bands");
+             "Randomly change the brightness, contrast, saturation and hue of the stored image's first three bands");
 }
 
 void Transforms::check() const {
   if (rotate_degrees.size() != 2 || rotate_degrees[0] > rotate_degrees[1])
-    bad_input("data.train.rotate_degrees must be [least, most]");
+    bad_input("data.train.rotate_degrees is [{}], but must be [minimum, maximum]", fmt::join(rotate_degrees, ", "));
 }
 
 Scene Transforms::apply(const StoredSample& stored, const LabelMap& labels, Key key) const {

@@ -47,7 +47,8 @@ void Volume::check(const Reader& reader) const {
   for (const char* key : {"channels", "label_values", "masked", "axes", "spacing"}) {
     if (found[key] != expected[key]) {
       bad_input(
-          "{} was prepared with the {} {}, but the training data with {}; pack it with --split into that data set",
+          "{} was prepared with the {} {}, but the training data with {}; use trainer pack with --split to add it to "
+          "the training data set",
           reader.name(), key, to_text(found[key]), to_text(expected[key]));
     }
   }

@@ -25,8 +25,12 @@ at::Tensor mean_dice(const at::Tensor& overlaps) {
 }  // namespace
 
 void LossSettings::declare(Schema& schema) {
-  schema.add("loss.dice", dice, "Over each sample, or over the global batch").one_of({"sample", "batch"});
-  schema.add("loss.deep_supervision", deep_supervision, "Also trains the coarser heads, each with half the weight");
+  schema
+      .add("loss.dice", dice,
+           "Whether the soft Dice loss is computed for each sample, or once over the whole global batch")
+      .one_of({"sample", "batch"});
+  schema.add("loss.deep_supervision", deep_supervision,
+             "Also train the U-Net's lower-resolution heads; each has half the loss weight of the next finer head");
 }
 
 Loss::Loss(const LossSettings& settings, const Topology& topology, Targets targets)

@@ -52,7 +52,8 @@ Plan Plan::from_json(const Json& attributes) try {
   }
   return plan;
 } catch (const Json::exception& error) {
-  bad_input("the data's attributes are not those of volumes ({})", error.what());
+  bad_input("the data's attributes do not describe volumes; pack it with trainer pack decathlon or brats ({})",
+            error.what());
 }
 
 }  // namespace lockstep::volume

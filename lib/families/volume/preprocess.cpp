@@ -101,8 +101,8 @@ Extent resampled_size(const Extent& size, const Spacing& from, const Spacing& to
     voxels *= length;
     if (voxels >= 0x1p31) {
       bad_input(
-          "from voxels of {:g} x {:g} x {:g} mm to {:g} x {:g} x {:g}, it would have over 2^31; is its header's "
-          "spacing right?",
+          "resampling from voxels of {:g} x {:g} x {:g} mm to {:g} x {:g} x {:g} mm would give over 2^31 voxels; check "
+          "the spacing in the file's header",
           from[0], from[1], from[2], to[0], to[1], to[2]);
     }
     resampled[axis] = static_cast<int64_t>(length);

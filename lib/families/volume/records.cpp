@@ -9,7 +9,7 @@
 namespace lockstep::volume {
 namespace {
 
-/// The voxels by their numbers in C order, one label after another, and where each label's end.
+/// Returns sampled voxels as flat indices in C order, one label after another, and the offset at which each label ends.
 std::pair<std::vector<int32_t>, std::vector<int64_t>> index_foreground(const at::Tensor& labels, Key key) {
   std::array<std::vector<int32_t>, kIgnored> by_label;
   for (int32_t voxel = 0; const int8_t label : span_of<const int8_t>(labels)) {

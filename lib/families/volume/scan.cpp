@@ -32,7 +32,7 @@ Scan read_channels(const CaseFiles& files, int64_t channels) {
     if (part.header.channels() != each)
       bad_input("{} has {}; expected {}", file.string(), format_count(part.header.channels(), "channel"), each);
     if (const auto count = std::ranges::count_if(part.values, [](float value) { return !std::isfinite(value); }))
-      bad_input("{} has NaN or infinity in {}; give them a value, such as 0", file.string(),
+      bad_input("{} has NaN or infinity in {}; replace them with a finite value, such as 0", file.string(),
                 format_count(count, "voxel"));
     const auto [z, y, x] = part.header.size();
     if (done == 0) scan.image = at::empty({channels, z, y, x}, at::kFloat);
@@ -47,7 +47,7 @@ void read_labels(const CaseFiles& files, const Labels& known, Scan& scan) {
   const Nifti given = read_nifti(files.labels);
   check_size(files.labels, given.header, files, scan.header);
   if (given.header.channels() != 1)
-    bad_input("{} has {} channels; labels have one", files.labels.string(), given.header.channels());
+    bad_input("{} has {} channels; a label file must have one", files.labels.string(), given.header.channels());
   float last = 0;
   int8_t label = 0;
   for (int8_t* out = scan.labels.data_ptr<int8_t>(); const float value : given.values) {

@@ -7,33 +7,51 @@ namespace lockstep::volume {
 namespace {
 
 void take_from_data(const char* key, std::optional<int64_t>& setting, int64_t found) {
-  if (setting.value_or(found) != found) bad_input("{} is {}, but the data needs {}", key, *setting, found);
+  if (setting.value_or(found) != found)
+    bad_input("{} is {}, but the data needs {}; leave it unset", key, *setting, found);
   setting = found;
 }
 
 }  // namespace
 
 void Settings::declare(Schema& schema) {
-  schema.add("model.arch", arch, "The network").one_of(nn::with_user_model_archs({"unet3d"}));
+  schema.add("model.arch", arch, "Network architecture; script trains the TorchScript model in model.file")
+      .one_of(nn::with_user_model_archs({"unet3d"}));
   script.declare(schema);
-  schema.add("model.width", widths.first, "Channels of the first stage; each further one has twice as many")
+  schema
+      .add("model.width", widths.first,
+           "unet3d only: number of channels in the first stage; each later stage doubles it, up to model.max_width")
       .within(1, 4096);
-  schema.add("model.max_width", widths.most, "But none more than this").within(1, 4096);
-  schema.add("model.channels", channels, "Of the input; from the data");
-  schema.add("model.classes", outputs, "Outputs: labels with the background, or regions; from the data");
-  schema.add("model.spacing", spacing, "With the patch it decides strides and kernels; by default the data's")
+  schema.add("model.max_width", widths.most, "unet3d only: maximum number of channels in any stage").within(1, 4096);
+  schema.add("model.channels", channels,
+             "Number of input channels; taken from the training data, and must match the data if set");
+  schema.add("model.classes", outputs,
+             "Number of outputs: the labels including the background, or else the regions of data.regions; taken from "
+             "the data, and must match the data if set");
+  schema
+      .add("model.spacing", spacing,
+           "Voxel spacing in mm on the three axes, which with data.patch decides the U-Net's strides and kernel sizes; "
+           "unset means the training data's spacing")
       .length(3)
       .within(1e-9, 1e9);
-  schema.add("model.pretrained", pretrained, "A file of weights to start from").may_change_on_resume();
+  schema
+      .add("model.pretrained", pretrained,
+           "File of pretrained weights (safetensors or torch.save) that a new run starts from; unset means random "
+           "initialisation")
+      .may_change_on_resume();
   targets.declare(schema);
   transforms.declare(schema);
   generated.declare(schema);
   loss.declare(schema);
   schema
       .add("validate.patches", quick_patches,
-           "If set, so many fixed patches of each case, and whole volumes only at the end")
+           "Validate on this many fixed patches of each case, and on whole volumes only in the last validation and in "
+           "trainer eval; 0 means whole volumes every time")
       .within(0, 1000);
-  schema.add("validate.mirror", mirror_windows, "Averages each window over its eight flips, in predict too")
+  schema
+      .add("validate.mirror", mirror_windows,
+           "Test-time augmentation: average each sliding window's logits over its 8 flips, in validation and in "
+           "trainer predict")
       .may_change_on_resume();
 }
 

@@ -36,7 +36,7 @@ std::vector<Region> parse_regions(const std::string& text, const Labels& labels)
       bad_input("data.regions has '{}'; expected NAME=LABEL,LABEL with some of the data's labels {}", entry,
                 std::span(labels.values).subspan(1));
   }
-  if (regions.empty()) bad_input("data.regions is blank; expected regions, or {}", kNone);
+  if (regions.empty()) bad_input("data.regions is blank; expected regions such as 'WT=1,2,3 TC=2,3', or {}", kNone);
   return regions;
 }
 
@@ -49,7 +49,8 @@ std::vector<int64_t> derive_order(std::span<const Region> regions) {
       std::erase_if(own, [&](int64_t label) { return std::ranges::count(later.members, label) > 0; });
     if (own.empty())
       bad_input(
-          "in data.regions, later ones would paint over all of {}; list the widest first, or set data.region_order",
+          "in data.regions, later regions would overwrite all of {}; list the largest region first, or set "
+          "data.region_order",
           regions[i].name);
     order.push_back(own[0]);
   }
@@ -59,8 +60,14 @@ std::vector<int64_t> derive_order(std::span<const Region> regions) {
 }  // namespace
 
 void TargetSettings::declare(Schema& schema) {
-  schema.add("data.regions", regions, "As 'WT=1,2,3 TC=2,3 ET=3', or none for a class a label; by default the data's");
-  schema.add("data.region_order", region_order, "The label that each region paints, in turn").within(1, kIgnored - 1);
+  schema.add("data.regions", regions,
+             "Sets of labels that may overlap and each get a sigmoid output, such as 'WT=1,2,3 TC=2,3 ET=3'; none "
+             "means a softmax over the labels, and unset means the data's regions");
+  schema
+      .add("data.region_order", region_order,
+           "Label that each region writes into a prediction, in order, later regions overwriting earlier ones; unset "
+           "means the data's order, or else a label that no later region has")
+      .within(1, kIgnored - 1);
 }
 
 Targets::Targets(TargetSettings& settings, const Labels& labels) {
@@ -77,11 +84,13 @@ Targets::Targets(TargetSettings& settings, const Labels& labels) {
   if (settings.region_order.empty()) settings.region_order = derive_order(regions);
   painted_ = settings.region_order;
   if (painted_.size() != regions.size())
-    bad_input("data.region_order is {}, but there are {}", painted_, format_count(std::ssize(regions), "region"));
+    bad_input("data.region_order is {}, but there are {}; give one label per region", painted_,
+              format_count(std::ssize(regions), "region"));
   for (size_t i = 0; i < regions.size(); ++i) {
     if (std::ranges::count(regions[i].members, painted_[i]) == 0)
       bad_input(
-          "data.region_order, or the data's regions_class_order, paints {} with {}, which is not among its labels {}",
+          "data.region_order, or the data's regions_class_order, gives the region {} the label {}, which is not among "
+          "its labels {}",
           regions[i].name, painted_[i], regions[i].members);
   }
 }

@@ -19,7 +19,7 @@ constexpr Matrix kIdentity{{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
 bool happens(const Step& step, Random& random) { return !step.empty() && random.chance(step[0]); }
 double draw_evenly(const Step& step, Random& random) { return random.uniform(step[1], step[2]); }
 
-/// As often below 1 as above, if the range has both.
+/// Draws a factor that is below 1 as often as above 1, if the range includes both.
 double draw_factor(const Step& step, Random& random) {
   if (step[1] >= 1 || step[2] <= 1) return draw_evenly(step, random);
   return random.chance(0.5) ? random.uniform(step[1], 1) : random.uniform(1, step[2]);
@@ -121,27 +121,42 @@ void lower_resolution(const at::Tensor& channel, double factor, bool is_planar) 
 }  // namespace
 
 void Transforms::declare(Schema& schema) {
-  schema.add("data.patch", patch, "Its sides in stored order; by default what packing proposed")
+  schema
+      .add("data.patch", patch,
+           "Size of the training patches and of the sliding window in voxels, in the packed data's axis order; unset "
+           "means the size that trainer pack proposed")
       .length(3)
       .within(1, 1024);
-  schema.add("data.train.foreground", foreground, "The share of a global batch that is centred on foreground")
+  schema
+      .add("data.train.foreground", foreground,
+           "Fraction of each global batch whose patches are centred on a foreground voxel")
       .within(0, 1);
-  schema.add("data.train.augment", augment, "False leaves out all the steps below");
-  const auto add = [&](const char* name, Step& step, const char* what, double least, double most) {
-    schema.add(fmt::format("data.train.{}", name), step, fmt::format("[chance, lowest, highest] of {}", what))
-        .length(3)
-        .within(least, most);
+  schema.add("data.train.augment", augment,
+             "Apply augmentation; false turns off every step from data.train.rotate to data.train.mirror");
+  const auto add = [&](const char* name, Step& step, const char* meaning, double least, double most) {
+    schema.add(fmt::format("data.train.{}", name), step, meaning).length(3).within(least, most);
   };
-  add("rotate", rotate, "the angles; by default 0.2 and 30 degrees each way, or 180 in thick slices", -360, 360);
-  add("scale", scale, "the factor on the grid; above 1 the anatomy shrinks", 0, 4);
-  add("noise", noise, "its standard deviation", 0, 1e3);
-  add("blur", blur, "sigma in voxels, for half of the channels", 0, 20);
-  add("brightness", brightness, "the factor", 0, 1e3);
-  add("contrast", contrast, "the factor", 0, 1e3);
-  add("low_resolution", low_resolution, "the share of each side, for half of the channels", 0, 1);
-  add("inverted_gamma", inverted_gamma, "the power, on the negated image", 0, 100);
-  add("gamma", gamma, "the power", 0, 100);
-  schema.add("data.train.mirror", mirror, "Flips each axis half of the time");
+  add("rotate", rotate,
+      "Random rotation, as [probability, minimum, maximum angle in degrees]; unset means [0.2, -30, 30], or [0.2, "
+      "-180, 180] within thick slices",
+      -360, 360);
+  add("scale", scale, "Random scaling, as [probability, minimum, maximum factor]; a factor above 1 shrinks the anatomy",
+      0, 4);
+  add("noise", noise, "Gaussian noise, as [probability, minimum, maximum standard deviation]", 0, 1e3);
+  add("blur", blur,
+      "Gaussian blur of a random half of the channels, as [probability, minimum, maximum sigma in voxels]", 0, 20);
+  add("brightness", brightness, "Random brightness, as [probability, minimum, maximum factor on the intensities]", 0,
+      1e3);
+  add("contrast", contrast, "Random contrast, as [probability, minimum, maximum factor on the distance from the mean]",
+      0, 1e3);
+  add("low_resolution", low_resolution,
+      "Simulated low resolution of a random half of the channels, as [probability, minimum, maximum fraction of the "
+      "resolution that is kept]",
+      0, 1);
+  add("inverted_gamma", inverted_gamma,
+      "Gamma correction of the negated image, as [probability, minimum, maximum exponent]", 0, 100);
+  add("gamma", gamma, "Gamma correction, as [probability, minimum, maximum exponent]", 0, 100);
+  schema.add("data.train.mirror", mirror, "Flip each training patch along each axis with probability 0.5");
 }
 
 void Transforms::resolve() {
@@ -151,7 +166,7 @@ void Transforms::resolve() {
   for (const Setting& setting : steps.settings()) {
     const Json step = setting.value();
     if (setting.key() != "data.patch" && step.size() == 3 && (step[0] < 0 || step[0] > 1 || step[1] > step[2]))
-      bad_input("{} is {}, but must be [a chance from 0 to 1, lowest, highest]", setting.key(), to_text(step));
+      bad_input("{} is {}, but must be [probability from 0 to 1, minimum, maximum]", setting.key(), to_text(step));
   }
 }
 

@@ -11,7 +11,7 @@
 namespace lockstep::classification {
 namespace {
 
-constexpr int64_t kMostBytes = 64 << 20;  // The real one has 5 MiB.
+constexpr int64_t kMostBytes = 64 << 20;  // The real development kit has 5 MiB.
 
 std::string read_from_kit(const Path& kit, const std::string& name) {
   if (is_directory(kit)) return read_file(kit / name, kMostBytes);
@@ -24,7 +24,7 @@ std::string read_from_kit(const Path& kit, const std::string& name) {
     if (member.name.ends_with(name))
       return {archive.begin() + member.offset, archive.begin() + member.offset + member.size};
   }
-  bad_input("{} has no {}", kit.string(), name);
+  bad_input("{} has no {}; expected ILSVRC2012_devkit_t12.tar.gz or the folder that it unpacks to", kit.string(), name);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace lockstep::classification {
 namespace {
 
-/// From numbers, or from rows with a single 1.
+/// Reads the labels, which are class numbers or one-hot rows.
 std::vector<int64_t> read_labels(const Hdf5Images& images, const ImportRequest& request,
                                  const std::optional<Classes>& classes) {
   const std::string name = images.companion(request, "labels", "labels");
@@ -76,9 +76,10 @@ Splits list(const ImportRequest& request) {
 }  // namespace
 
 Importer hdf5_importer() {
-  Importer importer{"hdf5", "an HDF5 file with arrays of images and labels, or a folder with train.h5 and val.h5",
+  Importer importer{"hdf5", "an HDF5 file with arrays of images and class labels, or a folder with train.h5 and val.h5",
                     hdf5_image_flags(), list};
-  importer.flags.insert({{"labels", "The array of their classes (default: labels)"}, {"classes", kClassesHelp}});
+  importer.flags.insert({{"labels", "Name of the HDF5 array that holds the images' class labels (default: labels)"},
+                         {"classes", kClassesHelp}});
   return importer;
 }
 

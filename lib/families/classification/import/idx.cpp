@@ -82,7 +82,7 @@ IdxPair read_pair(const Path& images, const std::optional<Classes>& classes) {
   return pair;
 }
 
-// These sets have no other held-out images, so their test files are what runs validate on.
+// These data sets have no other held-out images, so their test files become the validation split.
 std::string split_of(const Path& images) {
   const std::string name = images.filename();
   return name.find("train") != std::string::npos ? "train" : "val";
@@ -121,7 +121,8 @@ Splits list(const ImportRequest& request) {
 }  // namespace
 
 Importer idx_importer() {
-  return {"idx", "a folder of IDX files as MNIST has them, or one file of images", {{"classes", kClassesHelp}}, list};
+  return {
+      "idx", "a folder of IDX files in MNIST's layout, or one IDX file of images", {{"classes", kClassesHelp}}, list};
 }
 
 }  // namespace lockstep::classification

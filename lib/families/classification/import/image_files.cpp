@@ -17,7 +17,7 @@ class ImageFiles : public Items {
   const Description& description() const override { return description_; }
   int64_t size() const override { return std::ssize(files_); }
 
-  // A power of two, so that mending one file seldom moves the shards' borders.
+  // A power of two, so that fixing one file seldom moves the boundaries between shards.
   int64_t typical_bytes() const override {
     constexpr int64_t kLooks = 64;
     uint64_t bytes = 0;

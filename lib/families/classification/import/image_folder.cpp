@@ -20,7 +20,7 @@ std::vector<std::string> subfolders(const Path& folder) {
   return names;
 }
 
-/// The source itself is the training split, unless it has folders of classes named like splits.
+/// The source itself is the training split, unless it has folders named like splits that hold class folders.
 std::map<std::string, Path> find_splits(const Path& source) {
   std::map<std::string, Path> splits;
   for (const std::string& name : subfolders(source)) {
@@ -60,11 +60,11 @@ std::unique_ptr<Items> list_split(const Path& folder, const Classes& classes, Lo
     listing.add_class(folder, name, label->second);
     if (listing.files.size() == before) log.warn("{} holds no images", (folder / name).string());
   }
-  if (listing.files.empty()) bad_input("{} has no images in folders of classes, such as CLASS/1.jpg", folder.string());
+  if (listing.files.empty()) bad_input("{} has no images in class folders, such as CLASS/1.jpg", folder.string());
   listing.others += std::ranges::count_if(list_folder(folder),
                                           [](const auto& entry) { return is_named_like_an_image(entry.path()); });
   if (listing.others > 0) {
-    log.info("{}: passed over {} with no class folder or no image's extension", folder.string(),
+    log.info("{}: passed over {} outside the class folders or without an image extension", folder.string(),
              format_count(listing.others, "file"));
   }
   return image_file_items(folder, std::move(listing.files), classes);
@@ -99,7 +99,7 @@ Splits list(const ImportRequest& request) {
 
 Importer image_folder_importer() {
   return {"imagefolder",
-          "a folder of CLASS/IMAGE, or of train/, val/ and test/ with such",
+          "a folder with one subfolder of images per class, or with train/, val/ and test/ that each have this layout",
           {{"classes", kClassesHelp}},
           list};
 }

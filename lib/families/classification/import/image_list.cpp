@@ -16,7 +16,7 @@ struct Columns {
   size_t label = 1;
 };
 
-/// By the usual names; else the first two.
+/// Finds the path and label columns by their usual names. Without such names they are the first two columns.
 Columns columns_in(std::string_view heading) {
   for (const char separator : {'\t', ',', ';'}) {
     const std::vector<std::string> names = split_fields(to_lower(heading), separator);
@@ -29,7 +29,7 @@ Columns columns_in(std::string_view heading) {
   return {};
 }
 
-/// Reads those columns, or "PATH LABEL", where the path may hold spaces.
+/// Reads the given columns, or else "PATH LABEL", where the path may hold spaces.
 std::optional<LabelledFile> parse_line(std::string_view line, Columns columns) {
   for (const char separator : {'\t', ',', ';'}) {
     const std::vector<std::string> fields = split_fields(line, separator);
@@ -42,7 +42,7 @@ std::optional<LabelledFile> parse_line(std::string_view line, Columns columns) {
   return label ? std::optional(LabelledFile{split_fields(line.substr(0, gap), '\n').front(), *label}) : std::nullopt;
 }
 
-// A first line such as "path,label"; one that names a file is a row with a mistake.
+// A heading is a first line such as "path,label". A first line that names a file is a row with a mistake.
 bool is_heading(std::string_view line) { return line.find_first_of("./\\0123456789") == std::string_view::npos; }
 
 std::vector<LabelledFile> read_list(const Path& path, const std::optional<Classes>& classes) {
@@ -69,7 +69,7 @@ std::vector<LabelledFile> read_list(const Path& path, const std::optional<Classe
 
 std::map<std::string, Path> find_lists(const Path& source) {
   SplitSources lists = find_split_files(source, {".txt", ".csv", ".tsv"});
-  if (lists.empty()) bad_input("{} has no train.txt, val.txt or test.txt; name a list file", source.string());
+  if (lists.empty()) bad_input("{} has no train.txt, val.txt or test.txt; name a list file as SOURCE", source.string());
   return lists;
 }
 
@@ -79,8 +79,8 @@ Path find_root(const ImportRequest& request, const Path& list, const std::string
   for (const Path& candidate : {root, root / list.stem()}) {
     if (exists(candidate / first_name)) return candidate;
   }
-  bad_input("{}: its first image, {}, does not exist; --root names the folder that the paths start from", list.string(),
-            (root / first_name).string());
+  bad_input("{}: its first image, {}, does not exist; pass --root with the folder that the paths are relative to",
+            list.string(), (root / first_name).string());
 }
 
 Splits list(const ImportRequest& request) {
@@ -105,7 +105,8 @@ Splits list(const ImportRequest& request) {
 Importer image_list_importer() {
   return {"imagelist",
           "a file of 'PATH LABEL' lines, or a folder with train.txt and val.txt",
-          {{"classes", kClassesHelp}, {"root", "The folder that a list's paths start from (default: the list's own)"}},
+          {{"classes", kClassesHelp},
+           {"root", "Folder that the paths in a list file are relative to (default: the folder of the list file)"}},
           list};
 }
 

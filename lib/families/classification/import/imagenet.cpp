@@ -14,7 +14,7 @@
 namespace lockstep::classification {
 namespace {
 
-/// Images that are read where they lie in one archive.
+/// Images that are read directly from one tar archive, without unpacking it.
 class ArchivedImages : public Items {
  public:
   ArchivedImages(const Path& path, const Classes& classes)
@@ -59,7 +59,7 @@ std::unique_ptr<Items> list_training(const Path& path, const std::optional<Devki
   auto images = std::make_unique<ArchivedImages>(path, Classes{});
   std::vector<TarMember> classes = images->list();
   std::erase_if(classes, [](const TarMember& member) { return !member.name.ends_with(".tar"); });
-  // A million headers, so the ranks share them; as text, which takes far less memory than JSON's arrays.
+  // The ranks share the work of reading a million tar headers. Text takes far less memory than JSON arrays.
   const std::vector<Json> listings = request.survey(std::ssize(classes), 0, [&](int64_t i) {
     std::string lines;
     for (const TarMember& member : images->list(classes[i])) {
@@ -79,7 +79,7 @@ std::unique_ptr<Items> list_training(const Path& path, const std::optional<Devki
       images->add({id + "/" + member.name, member.offset, member.size}, kit ? kit->labels.at(id) : found.count);
     ++found.count;
   }
-  if (images->size() == 0) bad_input("{} holds no tars of images, such as n01440764.tar", path.string());
+  if (images->size() == 0) bad_input("{} holds no tar archives of images, such as n01440764.tar", path.string());
   images->set_classes(kit ? kit->classes : found);
   return images;
 }
@@ -110,7 +110,7 @@ std::unique_ptr<Items> list_validation(const Path& path, const Devkit& kit, Log&
   }
   if (items->size() == 0) bad_input("{} holds no images", path.string());
   if (items->size() != std::ssize(kit.validation_labels))
-    log.warn("{} has {}, but the devkit labels {}", path.string(), format_count(items->size(), "image"),
+    log.warn("{} has {}, but the devkit has labels for {}", path.string(), format_count(items->size(), "image"),
              kit.validation_labels.size());
   return items;
 }
@@ -127,11 +127,13 @@ Splits list(const ImportRequest& request) {
   std::optional<Path> devkit = request.option("devkit");
   if (!devkit) devkit = first_of({"ILSVRC2012_devkit_t12.tar.gz", "ILSVRC2012_devkit_t12"});
   if (!training && !validation) {
-    bad_input("{} has no ILSVRC2012_img_train.tar, ILSVRC2012_img_val.tar or val; for class folders, pack imagefolder",
-              request.source.string());
+    bad_input(
+        "{} has no ILSVRC2012_img_train.tar, ILSVRC2012_img_val.tar or val; for class folders, use trainer pack "
+        "imagefolder",
+        request.source.string());
   }
   if (validation && !devkit)
-    bad_input("the labels of {} are in ILSVRC2012_devkit_t12.tar.gz; put it beside that, or name it with --devkit",
+    bad_input("the labels of {} are in ILSVRC2012_devkit_t12.tar.gz; put that file in SOURCE, or name it with --devkit",
               validation->string());
 
   const auto kit = devkit ? std::optional(Devkit::read(*devkit)) : std::nullopt;
@@ -144,10 +146,11 @@ Splits list(const ImportRequest& request) {
 }  // namespace
 
 Importer imagenet_importer() {
-  return {"imagenet",
-          "a folder with ILSVRC2012_img_train.tar, the validation tar or flat folder, and the devkit",
-          {{"devkit", "ILSVRC2012_devkit_t12.tar.gz or its folder, if it is elsewhere"}},
-          list};
+  return {
+      "imagenet",
+      "a folder with ILSVRC2012_img_train.tar, the validation images (their tar file or one folder), and the devkit",
+      {{"devkit", "Path of ImageNet's ILSVRC2012_devkit_t12.tar.gz or its unpacked folder (default: in SOURCE)"}},
+      list};
 }
 
 }  // namespace lockstep::classification

@@ -11,7 +11,9 @@
 
 namespace lockstep::classification {
 
-constexpr const char* kClassesHelp = "The number of classes, or a file with one name a line";
+constexpr const char* kClassesHelp =
+    "Number of classes, or a file with one class name per line; for segmentation, a line may also give the class's "
+    "mask value or colour";
 
 /// One a line.
 std::vector<std::string> read_class_names(const Path& path);

@@ -57,24 +57,50 @@ void drop_stale_auxiliary_head(NamedTensors& weights, int64_t classes) {
 }  // namespace
 
 void ModelSettings::declare(Schema& schema) {
-  schema.add("model.arch", arch, "The network")
+  schema.add("model.arch", arch, "Network architecture; script trains the TorchScript model in model.file")
       .one_of(nn::with_user_model_archs(
           {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnet_small", kInception}));
   script.declare(schema);
-  schema.add("model.classes", classes, "By default those of the data").within(1, 1e6);
-  schema.add("model.channels", channels, "1 or 3; by default those of the data").within(1, 3);
-  schema.add("model.zero_init_residual", zero_init_residual, "Start each block as the identity");
-  schema.add("model.dropout", dropout, "The share of the pooled features that training drops").within(0, 0.99);
-  schema.add("model.widths", widths, "Of resnet_small: channels of each stage; each after the first halves the map")
-      .within(1, 8192);
-  schema.add("model.blocks", blocks, "Of resnet_small: basic blocks in each stage; by default one").within(1, 100);
-  schema.add("model.stem_stride", stem_stride, "Of resnet_small").within(1, 4);
-  schema.add("model.pretrained", pretrained, "First weights, from safetensors or torch.save").may_change_on_resume();
-  schema.add("model.inception.auxiliary", inception.auxiliary, "Train with the side branch, which needs 299 pixels");
-  schema.add("model.inception.dropout", inception.dropout, "Its dropout, unless model.dropout is above 0")
+  schema
+      .add("model.classes", classes,
+           "Number of classes that the model predicts; unset means the training data's number")
+      .within(1, 1e6);
+  schema
+      .add("model.channels", channels,
+           "Number of input channels, 1 (grey) or 3 (RGB); unset means the training data's number")
+      .within(1, 3);
+  schema.add("model.zero_init_residual", zero_init_residual,
+             "ResNets only: initialise the last batch norm weight of each residual block to zero, so that the block "
+             "starts as the identity");
+  schema
+      .add("model.dropout", dropout,
+           "Dropout probability for the pooled features before the head; 0 means none, or for inception_v3 "
+           "model.inception.dropout")
       .within(0, 0.99);
-  schema.add("model.inception.transform_input", inception.transform_input,
-             "Scale pixels to -1..1, as its published weights need");
+  schema
+      .add("model.widths", widths,
+           "resnet_small only: number of channels in each stage; every stage after the first halves the height and "
+           "width")
+      .within(1, 8192);
+  schema
+      .add("model.blocks", blocks,
+           "resnet_small only: number of basic residual blocks in each stage; unset means one in each")
+      .within(1, 100);
+  schema.add("model.stem_stride", stem_stride, "resnet_small only: stride of the first convolution").within(1, 4);
+  schema
+      .add("model.pretrained", pretrained,
+           "File of pretrained weights (safetensors or torch.save) that a new run starts from; unset means random "
+           "initialisation")
+      .may_change_on_resume();
+  schema.add("model.inception.auxiliary", inception.auxiliary,
+             "inception_v3 only: also train the auxiliary classifier, which needs images of at least 299 x 299 pixels");
+  schema
+      .add("model.inception.dropout", inception.dropout,
+           "inception_v3 only: dropout probability before the head; a model.dropout above 0 overrides it")
+      .within(0, 0.99);
+  schema.add(
+      "model.inception.transform_input", inception.transform_input,
+      "inception_v3 only: rescale ImageNet-normalised pixels to the range -1 to 1, which the published weights need");
 }
 
 std::shared_ptr<Classifier> make_classifier(const ModelSettings& settings) {

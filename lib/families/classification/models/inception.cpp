@@ -12,7 +12,7 @@ namespace {
 
 using Layer = std::function<at::Tensor(const at::Tensor&)>;
 
-/// A part of the network under construction, and the channels that it gives.
+/// A part of the network under construction, and its number of output channels.
 struct Part {
   Layer layer;
   int64_t channels = 0;
@@ -139,7 +139,7 @@ class Inception : public Classifier {
  public:
   explicit Inception(const ModelSettings& settings) : transforms_input_(settings.inception.transform_input) {
     if (transforms_input_ && settings.channels != 3)
-      bad_input("model.inception.transform_input needs model.channels=3");
+      bad_input("model.inception.transform_input needs model.channels=3; for grey images, set it to false");
     Part net{[](const at::Tensor& input) { return input; }, settings.channels.value()};
     const auto next = [&](const char* name) { return Block(*this, name, net.channels); };
     const auto add = [&](const Part& part) { net = then(net, part); };
@@ -206,7 +206,7 @@ class Inception : public Classifier {
   }
 
   bool transforms_input_;
-  Layer lower_;  // Up to where the side branch starts.
+  Layer lower_;  // The layers up to where the auxiliary classifier branches off.
   Layer upper_;
   Layer side_;
   std::shared_ptr<nn::Linear> side_head_;

@@ -35,8 +35,9 @@ Design design_for(const ModelSettings& settings) {
   if (published_designs().contains(settings.arch)) return published_designs().at(settings.arch);
   const auto blocks = settings.blocks.empty() ? std::vector<int64_t>(settings.widths.size(), 1) : settings.blocks;
   if (settings.widths.empty() || blocks.size() != settings.widths.size()) {
-    bad_input("model.widths has {} stages and model.blocks {}; they need the same number, at least one",
-              settings.widths.size(), blocks.size());
+    bad_input(
+        "model.widths has {} stages and model.blocks {}; they must have the same number of stages, and at least one",
+        settings.widths.size(), blocks.size());
   }
   return {.blocks = blocks,
           .widths = settings.widths,

@@ -1,4 +1,4 @@
-// Finds the scenes of either release, and their splits.
+// Finds the scenes of Argoverse 1 or 2, and their splits.
 
 #include "lib/core/error.h"
 #include "lib/core/hash.h"
@@ -54,14 +54,14 @@ std::string split_of(const Path& name) {
 }
 
 void tell_of_maps(const Path& folder, const std::vector<Path>& names, const CityMaps& maps, Log& log) {
-  for (const auto& [city, file] : maps.files()) log.info("lanes from {}", file.string());
+  for (const auto& [city, file] : maps.files()) log.info("reading lanes from {}", file.string());
   const auto without = std::ranges::count_if(names, [&](const Path& name) {
     return is_argoverse2_scene(name) ? !exists(map_beside(folder / name)) : maps.files().empty();
   });
   if (without == 0) return;
-  log.warn("no map for {}, which will train on tracks alone; {}", format_count(without, "scene"),
+  log.warn("no map for {}, so training uses only the tracks there; {}", format_count(without, "scene"),
            is_argoverse2_scene(names[0]) ? "a log_map_archive_ID.json belongs beside each scenario_ID.parquet"
-                                         : "--maps names the folder with the vector maps");
+                                         : "pass --maps with the folder of the vector maps");
 }
 
 Splits list(const ImportRequest& request) {
@@ -77,7 +77,7 @@ Splits list(const ImportRequest& request) {
   std::map<std::string, std::vector<Path>> by_split;
   for (const Path& name : names) {
     if (is_argoverse2_scene(name) != is_second) {
-      bad_input("{} has scenes of Argoverse 1 and 2, {} and {}, which differ in length; pack them apart",
+      bad_input("{} has scenes of Argoverse 1 and 2, {} and {}, which differ in length; pack them separately",
                 folder.string(), names[0].string(), name.string());
     }
     by_split[split_of(name)].push_back(name);
@@ -98,14 +98,15 @@ void settle_agent(Recording& recording, int64_t steps) {
   std::rotate(recording.tracks.begin(), agent, agent + 1);
   for (int64_t step = 0; step < steps; ++step) {
     if (!recording.tracks[0].places[step].is_present())
-      bad_input("the agent '{}' has no row at step {} of {}; it needs one at each", recording.agent_id, step, steps);
+      bad_input("the agent '{}' has no row at step {} of {}; the agent needs a row at every step", recording.agent_id,
+                step, steps);
   }
 }
 
 Importer argoverse_importer() {
   return {"argoverse",
           "a folder with Argoverse 1 CSVs or Argoverse 2 scenarios at any depth",
-          {{"maps", "The folder with Argoverse 1's vector maps (default: map_files in or above SOURCE)"}},
+          {{"maps", "Folder with Argoverse 1's vector maps (default: map_files in or above SOURCE)"}},
           list};
 }
 

@@ -44,7 +44,8 @@ std::vector<Row> read_rows(const Path& path, const CityMaps& maps, Recording& re
     if (number == numbers.end()) {
       if (id.empty()) bad_input("{}: TRACK_ID is empty", csv.where());
       if (role == Role::agent && !recording.agent_id.empty())
-        bad_input("{}: a second AGENT, '{}', after '{}'; a scene has one", csv.where(), id, recording.agent_id);
+        bad_input("{}: a second AGENT, '{}', after '{}'; a scene must have exactly one", csv.where(), id,
+                  recording.agent_id);
       if (role == Role::agent) recording.agent_id = id;
       number = numbers.emplace(id, numbers.size()).first;
       recording.tracks.push_back({role, std::vector<Place>(kArgoverse1.steps())});
@@ -52,10 +53,12 @@ std::vector<Row> read_rows(const Path& path, const CityMaps& maps, Recording& re
     if (recording.tracks[number->second].role != role)
       bad_input("{}: the track '{}' had another OBJECT_TYPE before", csv.where(), id);
     const Place place{csv.number(kX), csv.number(kY)};
-    if (place.length() > kFarthest) bad_input("{}: X and Y must be in metres, and within {}", csv.where(), kFarthest);
+    if (place.length() > kFarthest)
+      bad_input("{}: X and Y must be in metres, and at most {} m from the origin", csv.where(), kFarthest);
     rows.push_back({csv.number(kTimestamp), number->second, place, csv.line_number()});
     if (numbers.size() > kMostTracks || rows.size() > kMostTracks * kArgoverse1.steps())
-      bad_input("{}: more than {} tracks' worth of rows", csv.where(), kMostTracks);
+      bad_input("{}: the scene has more than {} tracks, or more rows than that many tracks can have", csv.where(),
+                kMostTracks);
   }
   if (recording.agent_id.empty())
     bad_input("{}:{}: the file ends without a row of the OBJECT_TYPE AGENT", path.string(), csv.line_number() - 1);
@@ -74,8 +77,9 @@ Recording read_argoverse1(const Path& csv, const CityMaps& maps) {
   std::ranges::sort(times);
   times.erase(std::ranges::unique(times).begin(), times.end());
   if (std::ssize(times) != kArgoverse1.observed && std::ssize(times) != kArgoverse1.steps()) {
-    bad_input("{}:{}: the file ends with {}; a scene has {}, or {} without its future", csv.string(), rows.back().line,
-              format_count(std::ssize(times), "distinct TIMESTAMP"), kArgoverse1.steps(), kArgoverse1.observed);
+    bad_input("{}:{}: the file ends with {}; a scene must have {}, or {} without its future", csv.string(),
+              rows.back().line, format_count(std::ssize(times), "distinct TIMESTAMP"), kArgoverse1.steps(),
+              kArgoverse1.observed);
   }
   for (const Row& row : rows) {
     Place& place = recording.tracks[row.track].places[std::ranges::lower_bound(times, row.time) - times.begin()];

@@ -15,7 +15,8 @@ Lane read_lane(const Json& segment) {
   Lane lane{.id = segment.at("id"), .flags = {.is_intersection = segment.at("is_intersection")}};
   for (const Json& point : segment.at("centerline")) {
     lane.centreline.push_back({point.at("x"), point.at("y")});
-    if (lane.centreline.back().length() > kFarthest) bad_input("a point is farther than {} m", kFarthest);
+    if (lane.centreline.back().length() > kFarthest)
+      bad_input("a point is farther than {} m from the origin", kFarthest);
   }
   if (lane.centreline.size() < 2) bad_input("its centerline has fewer than two points");
   for (const Json& id : segment.at("predecessors")) lane.predecessors.push_back(id);
@@ -51,7 +52,7 @@ Recording read_tracks(const ParquetColumns& table) {
   int64_t steps = kArgoverse2.observed;
   for (size_t row = 0; row < ids.size(); ++row) {
     const auto [number, is_new] = numbers.emplace(ids[row], numbers.size());
-    if (numbers.size() > kMostTracks) bad_input("more than {} tracks", kMostTracks);
+    if (numbers.size() > kMostTracks) bad_input("the scene has more than {} tracks, which is the limit", kMostTracks);
     const Role role = ids[row] == "AV" ? Role::av : Role::other;
     if (is_new)
       recording.tracks.push_back(

@@ -29,7 +29,8 @@ class MapFile {
     std::set<int64_t> ids;
     for (const pugi::xml_node way : document_.document_element().children("way")) {
       lanes.push_back(read_lane(way));
-      if (!ids.insert(lanes.back().id).second) bad_input("{}: a second lane {}", where(way), lanes.back().id);
+      if (!ids.insert(lanes.back().id).second)
+        bad_input("{}: a second lane has the id {}", where(way), lanes.back().id);
     }
     if (lanes.empty()) bad_input("{} has no lane; expected <node> and <way> elements under its root", path_.string());
     return lanes;
@@ -104,13 +105,14 @@ LaneMap read_vector_map(const Path& xml) { return LaneMap(MapFile(xml).lanes());
 
 void CityMaps::look_in(const Path& folder) {
   constexpr std::string_view kStart = "pruned_argoverse_";
-  std::error_code unreadable;  // A folder above the user's own may be closed to them.
+  std::error_code unreadable;  // The user may lack permission to list a folder above their own.
   for (const auto& entry : std::filesystem::directory_iterator(folder, unreadable)) {
     const std::string name = to_lower(entry.path().filename().string());
     if (!name.starts_with(kStart) || !name.ends_with("_vector_map.xml")) continue;
     const std::string city = name.substr(kStart.size(), name.find('_', kStart.size()) - kStart.size());
     if (!files_.emplace(city, entry.path()).second)
-      bad_input("{} and {} are maps of one city", files_[city].string(), entry.path().string());
+      bad_input("{} and {} are maps of the same city; keep only one of them", files_[city].string(),
+                entry.path().string());
   }
 }
 

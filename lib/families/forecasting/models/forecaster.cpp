@@ -9,31 +9,49 @@ namespace lockstep::forecasting {
 
 void ModelSettings::declare(Schema& schema) {
   constexpr double kWidest = 2048;
-  schema.add("model.arch", arch, "The network").one_of({"lanegcn", "vectornet"});
-  schema.add("model.form", form, "As in its paper, or as in the Auto-Trajectory-Prediction-Devkit")
+  schema.add("model.arch", arch, "Network architecture").one_of({"lanegcn", "vectornet"});
+  schema
+      .add("model.form", form,
+           "Variant of the network: paper follows the published paper, and devkit follows the "
+           "Auto-Trajectory-Prediction-Devkit")
       .one_of({"paper", "devkit"});
-  schema.add("model.future_steps", future_steps, "How many to predict; by default all that the data has").at_least(2);
-  schema.add("model.actor_width", actor_width, "Of LaneGCN's actor features").within(2, kWidest);
-  schema.add("model.map_width", map_width, "Of its lane features").within(2, kWidest);
-  schema.add("model.modes", modes, "The trajectories that it predicts").within(1, 64);
-  schema.add("model.angular", angular, "It also learns each actor's last heading");
-  schema.add("model.width", width, "Of VectorNet; by default 64, or 128 in the devkit's form").within(2, kWidest);
+  schema
+      .add("model.future_steps", future_steps,
+           "Number of future time steps to predict; unset means all that the training data has")
+      .at_least(2);
+  schema.add("model.actor_width", actor_width, "lanegcn only: number of channels of each actor's features")
+      .within(2, kWidest);
+  schema.add("model.map_width", map_width, "lanegcn only: number of channels of each lane node's features")
+      .within(2, kWidest);
+  schema.add("model.modes", modes, "lanegcn only: number of alternative trajectories (modes) predicted for each actor")
+      .within(1, 64);
+  schema.add("model.angular", angular, "lanegcn only: also train the model to predict each actor's final heading");
+  schema
+      .add("model.width", width,
+           "vectornet only: number of hidden channels; unset means 64, or 128 with model.form=devkit")
+      .within(2, kWidest);
   schema.add("model.completion", completion,
-             "VectorNet, in the paper's form, also learns to fill in a hidden polyline");
-  schema.add("model.pretrained", pretrained, "A file of weights to start from").may_change_on_resume();
+             "vectornet with model.form=paper only: also train the model to reconstruct the features of a masked "
+             "polyline (graph completion)");
+  schema
+      .add("model.pretrained", pretrained,
+           "File of pretrained weights (safetensors or torch.save) that a new run starts from; unset means random "
+           "initialisation")
+      .may_change_on_resume();
 }
 
 void ModelSettings::resolve(const Horizon& horizon) {
   future_steps = future_steps.value_or(horizon.future);
   if (*future_steps > horizon.future)
-    bad_input("model.future_steps is {}, but the scenes have {}", *future_steps, horizon.future);
+    bad_input("model.future_steps is {}, but the scenes have only {} future steps", *future_steps, horizon.future);
   if (angular && (arch != "lanegcn" || *future_steps < 5))
     bad_input("model.angular needs model.arch=lanegcn, and at least 5 future steps");
   if (completion && (arch != "vectornet" || is_devkit()))
     bad_input("model.completion needs model.arch=vectornet and model.form=paper");
   if (arch != "vectornet") return;
   width = width.value_or(is_devkit() ? 128 : 64);
-  if (is_devkit() && *width % 2 != 0) bad_input("model.width is {}, but must be even, for two heads", *width);
+  if (is_devkit() && *width % 2 != 0)
+    bad_input("model.width is {}, but must be even, because it is split between two attention heads", *width);
 }
 
 void initialise_as_devkit(nn::Module& model) {

@@ -24,7 +24,7 @@ void add_history(std::span<const Place> past, Inputs::Table& table) {
   }
 }
 
-/// Returns the steps that count. None does if the first is the only one.
+/// Returns the number of valid future steps. If only the first step is present, none is valid.
 int64_t add_future(std::span<const Place> future, Inputs::Table& table) {
   size_t last = future.size() - 1;
   while (last > 0 && !future[last].is_present()) --last;
@@ -38,7 +38,7 @@ int64_t add_future(std::span<const Place> future, Inputs::Table& table) {
   return steps;
 }
 
-/// In turns. It wraps where the heading in the city does.
+/// The final heading, in full turns. It wraps around where the heading in city coordinates does.
 double heading_target(std::span<const Place> future, const Frame& frame) {
   Place sum{0, 0};
   for (const Place earlier : future.last(5).first(4))
@@ -97,7 +97,7 @@ class LaneGcnMethod : public Method {
     for (const Track& track : scene.tracks) {
       const std::span<const Place> past = std::span(track.places).first(observed);
       const std::span<const Place> future = std::span(track.places).subspan(observed, steps);
-      if (!is_in_range(past.back())) continue;  // Nor is one that is absent.
+      if (!is_in_range(past.back())) continue;  // An absent actor is not in range either.
       centres.add(actors.emplace_back(past.back()));
       add_history(past, history);
       const int64_t present = add_future(future, futures);

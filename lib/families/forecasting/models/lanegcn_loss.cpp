@@ -4,7 +4,7 @@
 
 namespace lockstep::forecasting {
 
-// With masks rather than selections, whose sizes the host would have to wait for.
+// This uses masks rather than selections, because the host would have to wait for the size of a selection.
 Sums sum_lanegcn_losses(const at::Tensor& paths, const at::Tensor& scores, const at::Tensor& headings,
                         const Batch& batch) {
   constexpr double kNear = 2;

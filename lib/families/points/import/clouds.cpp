@@ -16,14 +16,15 @@ namespace {
 
 enum class Role { none, input, target };
 
-/// Of a folder such as partial, gt or input_2048.
+/// Returns the role of a folder such as partial, gt or input_2048.
 Role role_of(const std::string& folder) {
   const std::string word = to_lower(folder.substr(0, folder.find_last_not_of("_0123456789") + 1));
   if (word == "input" || word == "partial" || word == "sparse") return Role::input;
   return word == "gt" || word == "complete" || word == "dense" ? Role::target : Role::none;
 }
 
-/// By the innermost such folder; and the name without that folder and the extension, which a pair shares.
+/// Returns a file's role, from the innermost folder that has one, and the file's path without that folder and the
+/// extension. An input and its target share that path.
 std::pair<Role, Path> classify(const Path& name) {
   Path rest = name.stem();
   for (Path folder = name.parent_path(); !folder.empty(); folder = folder.parent_path()) {
@@ -38,7 +39,7 @@ struct Checks {
   bool normalises = false;
 
   Geometry checked(Geometry cloud, const std::string& where) const {
-    check_cloud(cloud, fewest, where, "; with a lower --min-points, training repeats its points");
+    check_cloud(cloud, fewest, where, "; to accept it, lower --min-points, and training will repeat its points");
     return cloud;
   }
   Pair finished(Pair pair) const {
@@ -120,7 +121,8 @@ void apply_index(const Path& path, std::vector<Source>& sources, Log& log) {
              category, model, split);
   }
   if (taken.size() < sources.size())
-    log.warn("passing over {} not in {}", format_count(std::ssize(sources) - std::ssize(taken), "pair"), path.string());
+    log.warn("skipping {} not listed in {}", format_count(std::ssize(sources) - std::ssize(taken), "pair"),
+             path.string());
   sources = std::move(taken);
 }
 
@@ -131,8 +133,8 @@ void add_folder(const Path& root, const Checks& checks, std::vector<Source>& sou
     const auto [role, shared] = classify(name);
     if (role == Role::none && is_named_like_hdf5(name) && add_patches(root / name, name, checks, sources)) continue;
     if (const auto [earlier, is_first] = files[role].emplace(shared, root / name); !is_first)
-      bad_input("{} and {} have one name and role, so the pairs are not clear", earlier->second.string(),
-                (root / name).string());
+      bad_input("{} and {} have the same name and role, so the pairing is ambiguous; rename or remove one",
+                earlier->second.string(), (root / name).string());
   }
   std::map<Path, Path>& targets = files[Role::target];
   std::map<Path, std::vector<Path>> views;
@@ -140,15 +142,15 @@ void add_folder(const Path& root, const Checks& checks, std::vector<Source>& sou
     // A folder in the place of a file holds several views.
     const Path owner = targets.contains(name) ? name : name.parent_path();
     if (!targets.contains(owner))
-      bad_input("{} has no target: expected a cloud of its name under gt/, complete/ or dense/", path.string());
+      bad_input("{} has no target: expected a cloud with the same name under gt/, complete/ or dense/", path.string());
     views[owner].push_back(path);
   }
   for (const auto& [name, paths] : views)
     sources.push_back(pair_of_files(name, paths, targets.extract(name).mapped(), checks));
   for (const auto& [role, reason] :
-       {std::pair(Role::target, "without an input"), {Role::none, "outside the paired folders"}}) {
+       {std::pair(Role::target, "without an input"), {Role::none, "outside the folders of inputs and targets"}}) {
     if (!files[role].empty())
-      log.warn("passing over {} {}, such as {}", format_count(std::ssize(files[role]), "file"), reason,
+      log.warn("skipping {} {}, such as {}", format_count(std::ssize(files[role]), "file"), reason,
                files[role].begin()->second.string());
   }
 }
@@ -176,13 +178,16 @@ Splits list(const ImportRequest& request) {
 }  // namespace
 
 Importer clouds_importer() {
-  return {"points",
-          "a folder with input/ and gt/, or partial/ and complete/, at any depth; or PU-GCN's HDF5 file",
-          {{"index", "PCN's list of categories and models (default: PCN.json in SOURCE, if it is there)"},
-           {"min-points", "A cloud with fewer is an error (default 128)"},
-           {"normalise", "true moves and scales each pair so that its target fills the unit sphere"},
-           val_share_flag()},
-          list};
+  return {
+      "points",
+      "a folder with point clouds in input/ and gt/, or partial/ and complete/, at any depth; or PU-GCN's HDF5 file",
+      {{"index",
+        "PCN's JSON file that lists the categories and models to pack (default: PCN.json in SOURCE, if it exists)"},
+       {"min-points", "Minimum number of points in a cloud; a smaller cloud is an error (default: 128)"},
+       {"normalise",
+        "If true, move and scale each pair of clouds so that its target fills the unit sphere (default: false)"},
+       val_share_flag()},
+      list};
 }
 
 }  // namespace lockstep::points

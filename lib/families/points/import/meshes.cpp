@@ -33,8 +33,9 @@ Splits list(const ImportRequest& request) {
 Importer meshes_importer() {
   return {"meshes",
           "a folder with OFF, OBJ or PLY meshes at any depth",
-          {{"input-points", "Points drawn from a mesh for the input (default 2048)"},
-           {"target-points", "And for the target (default: 4 times as many)"},
+          {{"input-points", "Number of points sampled from each mesh for the input cloud (default: 2048)"},
+           {"target-points",
+            "Number of points sampled from each mesh for the target cloud (default: 4 times --input-points)"},
            val_share_flag()},
           list};
 }

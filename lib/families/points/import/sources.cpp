@@ -44,7 +44,7 @@ class SourceItems : public Items {
   int64_t typical_points_;
 };
 
-/// Those of a packed training split keep their numbers.
+/// The categories of an already packed training split keep their numbers.
 std::vector<std::string> list_categories(const std::vector<Source>& sources, const ImportRequest& request) {
   std::vector<std::string> categories;
   if (request.packed_train) categories = request.packed_train->attributes.value("class_names", categories);
@@ -67,8 +67,8 @@ void hold_out(std::vector<Source>& sources, double share, Log& log) {
   });
   const int64_t count = std::clamp<int64_t>(std::llround(share * static_cast<double>(size)), 1, size - 1);
   for (int64_t i = 0; i < count; ++i) pool[(2 * i + 1) * size / (2 * count)]->split = "val";
-  log.info("holding out {} of {} as the split val; --{} changes that", format_count(count), format_count(size),
-           kValShare);
+  log.info("holding out {} of {} training samples as the split val; --{} sets the fraction", format_count(count),
+           format_count(size), kValShare);
 }
 
 }  // namespace
@@ -85,7 +85,9 @@ Source Source::named(const Path& name) {
 }
 
 std::pair<std::string, std::string> val_share_flag() {
-  return {kValShare, "The share of train that is held out if there is no split val (default 0.1)"};
+  return {kValShare,
+          "Fraction of the training clouds or meshes that is held out for validation if SOURCE has no split val "
+          "(default: 0.1)"};
 }
 
 Splits make_splits(std::vector<Source> sources, const ImportRequest& request, int64_t typical_points) {
@@ -95,7 +97,8 @@ Splits make_splits(std::vector<Source> sources, const ImportRequest& request, in
   const auto has = [&](std::string_view split) { return std::ranges::count(sources, split, &Source::split) > 0; };
   if (!has("train") && !has("val") && !request.packed_train && !request.as_one_split) {
     request.log.warn(
-        "{} has only the split test, which is therefore divided for training; to keep it, pass --split test",
+        "{} has only the split test, so its samples are used for training and validation; to keep it as a test split, "
+        "pass --split test",
         request.source.string());
     for (Source& source : sources) source.split = "train";
   }

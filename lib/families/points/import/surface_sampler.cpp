@@ -41,7 +41,7 @@ Pair sample_surface(const Geometry& mesh, int64_t input_points, int64_t target_p
   std::vector<double> area_up_to(mesh.triangles.size());
   double area = 0;
   for (size_t i = 0; i < area_up_to.size(); ++i) area_up_to[i] = area += Triangle(mesh, i).area();
-  if (area <= 0) bad_input("it has no faces with an area; for point clouds there is `trainer pack points`");
+  if (area <= 0) bad_input("the mesh has no faces with an area; for point clouds, use `trainer pack points`");
 
   Random random(key);
   const auto draw = [&](int64_t count) {

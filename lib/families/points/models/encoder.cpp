@@ -18,7 +18,7 @@ SetAbstraction::SetAbstraction(int64_t features, int64_t hidden, int64_t outputs
 }
 
 SetAbstraction::Cloud SetAbstraction::around_centres(const Cloud& cloud, int64_t centres) const {
-  constexpr double kDeadZone = 1e-3;  // With which the published network passes over padding at the origin.
+  constexpr double kDeadZone = 1e-3;  // The published network skips padding this near to the origin.
   const at::Tensor picks = ops::farthest_points(cloud.places, std::min(centres, cloud.places.size(1)), kDeadZone);
   const at::Tensor places = ops::group({cloud.places, picks.unsqueeze(2)}).squeeze(2);
   const at::Tensor neighbours = ops::nearest_neighbours(places, cloud.places, kNeighbours);

@@ -66,8 +66,8 @@ class Stage : public nn::Module {
   /// [B, points, ...]
   struct Cloud {
     at::Tensor places;
-    at::Tensor features;  ///< Not out of the last stage.
-    at::Tensor surface;   ///< Not into the first.
+    at::Tensor features;  ///< The last stage leaves this undefined.
+    at::Tensor surface;   ///< Undefined in the input of the first stage.
     at::Tensor heights;
   };
 
@@ -130,10 +130,18 @@ class Stage : public nn::Module {
 };
 
 void ModelSettings::declare(Schema& schema) {
-  schema.add("model.arch", arch, "The network").one_of({"pscu"});
-  schema.add("model.basis", basis, "The patches' basis; released is for the authors' weights, and mixes samples")
+  schema.add("model.arch", arch, "Network architecture; pscu is the Parametric Surface Constrained Upsampler")
+      .one_of({"pscu"});
+  schema
+      .add("model.basis", basis,
+           "Polynomial basis of the surface patches; per_point follows the paper, and released follows the authors' "
+           "code, which their weights need and which mixes the samples of a batch")
       .one_of({"per_point", "released"});
-  schema.add("model.pretrained", pretrained, "A file of weights to start from").may_change_on_resume();
+  schema
+      .add("model.pretrained", pretrained,
+           "File of pretrained weights (safetensors or torch.save) that a new run starts from; unset means random "
+           "initialisation")
+      .may_change_on_resume();
 }
 
 Upsampler::Upsampler(const ModelSettings& settings)

@@ -12,7 +12,7 @@
 namespace lockstep::segmentation {
 namespace {
 
-/// Numbers the classes, and notes what `ignored` names.
+/// Numbers the classes, and removes from `ignored` the entries that name one of them.
 void add_lines(ClassTable& table, const std::vector<ClassLine>& lines, std::set<std::string>& ignored) {
   std::set<std::string> found;
   for (int64_t number = 0; const ClassLine& line : lines) {
@@ -93,7 +93,7 @@ ClassTable ClassTable::from(const ImportRequest& request) {
     } else if (const auto colour = parse_colour(name)) {
       table.by_colour[*colour] = kIgnored;
     } else {
-      bad_input("--ignore has '{}', which is no mask value, colour or class{}", name,
+      bad_input("--ignore has '{}', which is not a mask value, a colour or a class name{}", name,
                 suggestion(name, table.classes.names));
     }
   }
@@ -105,7 +105,7 @@ Image ClassTable::read_mask(RasterReader& mask) const {
   if (info.format == RasterFormat::jpeg)
     bad_input("a mask cannot be a JPEG, which blurs the classes into each other; use PNG or TIFF");
   if (info.bands > 4 || (info.bands >= 3 && info.type != SampleType::uint8)) {
-    bad_input("a mask has one band, or 8-bit colours, but this has {} bands of {}", info.bands,
+    bad_input("a mask must have one band or 8-bit colours, but this one has {} bands of {}", info.bands,
               lockstep::name_of(info.type));
   }
   const Lookup lookup(*this, info);

@@ -62,7 +62,7 @@ ClassTable table_for(const std::string& mapping) {
   return table;
 }
 
-/// From the words of a name such as flair-1-paths-train.csv.
+/// Finds the split among the words of a name such as flair-1-paths-train.csv.
 std::optional<std::string> split_in_name(std::string name) {
   std::ranges::replace_if(name, [](unsigned char letter) { return std::isalpha(letter) == 0; }, ' ');
   std::optional<std::string> split;
@@ -79,7 +79,7 @@ Path locate(std::string text, const std::vector<Path>& roots, const std::string&
     }
     start = text.find('/', start);
     if (start == std::string::npos)
-      bad_input("{}: {} does not exist; --root names the folder that holds FLAIR's", where, text);
+      bad_input("{}: {} does not exist; pass --root with the folder that holds FLAIR's images and masks", where, text);
   }
 }
 
@@ -103,7 +103,7 @@ std::vector<Pair> read_list(const Path& list, const ImportRequest& request) {
     if (fields.size() < 2 || fields[0].empty() || fields[1].empty())
       bad_input("{}: expected the paths of an image and of its mask, but found '{}'", lines.where(), line);
     if (is_mask(fields[0])) std::swap(fields[0], fields[1]);
-    if (is_mask(fields[0])) bad_input("{}: both paths are masks", lines.where());
+    if (is_mask(fields[0])) bad_input("{}: both paths are masks; expected an image and its mask", lines.where());
     const Path image = locate(fields[0], roots, lines.where());
     pairs.push_back({image, locate(fields[1], roots, lines.where()), image.filename()});
   }
@@ -121,7 +121,7 @@ std::map<std::string, Path> find_lists(const Path& source) {
   return lists;
 }
 
-// By domain, never by patch: neighbouring patches are much alike.
+// FLAIR is split by geographic domain, never by patch, because neighbouring patches are very similar.
 std::string split_by_domain(const Path& path) {
   static const std::set<std::string> of_val = {"D004", "D014", "D029", "D031", "D058", "D066", "D067", "D070"};
   static const std::set<std::string> of_test = {"D012", "D022", "D026", "D064", "D068",
@@ -161,11 +161,12 @@ Splits list(const ImportRequest& request) {
 }  // namespace
 
 Importer flair_importer() {
-  return {"flair",
-          "FLAIR #1: the folder that holds its images and labels, a CSV of both, or a folder of such CSVs",
-          {{"mapping", "FLAIR's classes: shifted (default), unshifted, ign15 or challenge13"},
-           {"root", "The folder that a list's paths start from"}},
-          list};
+  return {
+      "flair",
+      "FLAIR #1: the folder that holds its images and labels, a CSV of image and mask paths, or a folder of such CSVs",
+      {{"mapping", "How FLAIR's mask values map to classes: shifted (default), unshifted, ign15 or challenge13"},
+       {"root", "Folder that the paths in a list file are relative to (default: the folder of the list file)"}},
+      list};
 }
 
 }  // namespace lockstep::segmentation

@@ -68,9 +68,12 @@ Splits list(const ImportRequest& request) {
 }  // namespace
 
 Importer hdf5_importer() {
-  Importer importer{"hdf5", "the same with --masks, for segmentation", hdf5_image_flags(), list};
-  importer.flags.insert({{"masks", "The array of their masks in an HDF5 file"},
-                         {"classes", "The number of classes, or a file of their names"}});
+  Importer importer{"hdf5",
+                    "for segmentation, with --masks: an HDF5 file with arrays of images and masks, or a folder with "
+                    "train.h5 and val.h5",
+                    hdf5_image_flags(), list};
+  importer.flags.insert({{"masks", "Name of the HDF5 array that holds the images' masks"},
+                         {"classes", "Number of classes, or a file with one class name per line"}});
   return importer;
 }
 

@@ -15,7 +15,7 @@ const Words kImageWords = {"images", "image", "imgs", "img", "img_dir", "jpegima
 const Words kMaskWords = {"masks",      "mask",  "msk",     "labels", "label", "annotations",
                           "annotation", "annot", "ann_dir", "ann",    "gt",    "segmentationclass"};
 
-/// What is left of a name without one of `words` at its end, and without a separator before that.
+/// Removes one of `words`, and a separator before it, from the end of a name. Returns nothing if none is there.
 std::optional<std::string> without_ending(const std::string& name, Words words) {
   const std::string lower = to_lower(name);
   for (const std::string_view word : words) {
@@ -51,8 +51,10 @@ void find_folders(const Path& folder, std::vector<Folders>& found) {
     for (const std::string& masks : names) {
       if (!go_together(images, masks) || !holds_images(masks)) continue;
       if (!found.empty() && found.back().images == folder / images) {
-        bad_input("{} could have its masks in {} or in {}; name it as SOURCE, and one of those with --masks",
-                  (folder / images).string(), found.back().masks.filename().string(), masks);
+        bad_input(
+            "{} could have its masks in {} or in {}; name the image folder as SOURCE, and one of the mask folders with "
+            "--masks",
+            (folder / images).string(), found.back().masks.filename().string(), masks);
       }
       found.push_back({folder / images, folder / masks});
       unpaired.erase(images);
@@ -62,14 +64,14 @@ void find_folders(const Path& folder, std::vector<Folders>& found) {
   for (const std::string& name : unpaired) find_folders(folder / name, found);
 }
 
-/// By their paths without the extension.
+/// Returns the image files, keyed by their relative paths without the extension.
 std::map<Path, Path> images_in(const Path& folder) {
   std::map<Path, Path> files;
   for (const Path& name : list_files(folder)) {
     if (!is_named_like_an_image(name)) continue;
     if (const auto [earlier, is_first] = files.emplace(Path(name).replace_extension(), folder / name); !is_first) {
-      bad_input("{} and {} have one name, so it is not clear which belongs to which", earlier->second.string(),
-                (folder / name).string());
+      bad_input("{} and {} have the same name, so the pairing of images and masks is ambiguous; rename or remove one",
+                earlier->second.string(), (folder / name).string());
     }
   }
   return files;
@@ -94,7 +96,7 @@ std::vector<Pair> pair_files(const Folders& folders, const Path& source, Log& lo
     pairs.push_back({path, mask.mapped(), path.lexically_relative(source)});
   }
   if (!masks.empty())
-    log.warn("passing over {} without an image, such as {}", format_count(std::ssize(masks), "mask"),
+    log.warn("skipping {} without an image, such as {}", format_count(std::ssize(masks), "mask"),
              masks.begin()->second.string());
   return pairs;
 }
@@ -119,8 +121,8 @@ void warn_of_unpaired(const Path& source, const std::vector<Folders>& folders, L
            std::ranges::any_of(folders, [&](const Folders& each) { return is_in(each.images) || is_in(each.masks); });
   });
   if (!left.empty())
-    log.warn("passing over {} in folders without masks beside them, such as {}",
-             format_count(std::ssize(left), "image"), (source / left.front()).string());
+    log.warn("skipping {} in folders without masks beside them, such as {}", format_count(std::ssize(left), "image"),
+             (source / left.front()).string());
 }
 
 Splits list(const ImportRequest& request) {
@@ -145,7 +147,7 @@ Splits list(const ImportRequest& request) {
   if (by_split.empty()) {
     bad_input(
         "{} has no folders such as images/ and masks/, or train/ and trainannot/, with images in them; name the folder "
-        "of images as SOURCE, and that of the masks with --masks",
+        "of images as SOURCE, and the folder of masks with --masks",
         request.source.string());
   }
   for (const std::string& name : for_val) {
@@ -159,13 +161,19 @@ Splits list(const ImportRequest& request) {
 }  // namespace
 
 Importer masks_importer() {
-  return {"masks",
-          "a folder with images/ and masks/, or train/ and trainannot/, at any depth",
-          {{"classes", "The number of classes, or a file with one a line"},
-           {"ignore", "Mask values, colours or classes that count for nothing, with commas between"},
-           {"masks", "The folder of masks, if SOURCE is that of the images"},
-           {"val", "Folders whose images make the split val, with commas between"}},
-          list};
+  return {
+      "masks",
+      "a folder with images/ and masks/, or train/ and trainannot/, at any depth",
+      {{"classes",
+        "Number of classes, or a file with one class name per line; a line may also give the class's mask value or "
+        "colour"},
+       {"ignore",
+        "Comma-separated mask values, colours or class names whose pixels are left out of the loss and the metrics"},
+       {"masks",
+        "For pack masks, the folder of masks when SOURCE is the folder of images; for pack hdf5, the name of the array "
+        "of masks"},
+       {"val", "Comma-separated names of the folders whose images become the validation split"}},
+      list};
 }
 
 }  // namespace lockstep::segmentation

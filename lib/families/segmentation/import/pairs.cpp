@@ -41,7 +41,7 @@ class PairItems : public Items {
   const Survey* survey() const override { return &survey_; }
   int64_t size() const override { return std::ssize(pairs_); }
 
-  // A power of two, so that mending one file seldom moves the shards' borders.
+  // A power of two, so that fixing one file seldom moves the boundaries between shards.
   int64_t typical_bytes() const override {
     constexpr int64_t kLooks = 16;
     uint64_t bytes = 0;
@@ -61,7 +61,8 @@ class PairItems : public Items {
     const Pair& pair = pairs_[item];
     Image image = with_context(pair.image, [&] { return read_image(pair.image); });
     if (image.channels != bands_) {
-      bad_input("{} has {} bands, but {} has {}", pair.image.string(), image.channels, first_.string(), bands_);
+      bad_input("{} has {} bands, but {} has {}; all images must have the same number of bands", pair.image.string(),
+                image.channels, first_.string(), bands_);
     }
     Image mask = with_context(pair.mask, [&] {
       const auto raster = open_raster(pair.mask);

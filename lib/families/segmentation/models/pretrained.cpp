@@ -7,8 +7,7 @@
 namespace lockstep::segmentation {
 namespace {
 
-const std::string kBackbone = "backbone.";
-const std::string kStdc = ShallowBranch::kPrefix;
+constexpr const char* kBackbone = "backbone.";
 constexpr const char* kV1cStem = "stem.0.weight";
 constexpr const char* k7x7Stem = "conv1.weight";
 // STDC sees two Laplacian residuals of each band. An ImageNet file's filters serve both, and are not scaled down.
@@ -24,12 +23,14 @@ void check_stem(const NamedTensors& weights, const std::string& prefix, const st
 
 PretrainedFile whole_network(const ModelSettings& settings) {
   if (nn::is_user_model(settings.arch)) return {.path = settings.pretrained};
+  const std::string deep = kBackbone;
+  const std::string shallow = ShallowBranch::kPrefix;
   return {.path = settings.pretrained,
           .heads = {{".conv_sr.conv_out.", "band"}, {".conv_out."}, {".conv_seg.weight"}, {".conv_seg.bias"}},
-          .stems = {{kBackbone + kV1cStem}, {kBackbone + k7x7Stem}, {kStdc + kStdcStem, /*has_two_inputs=*/true}},
-          .prepare = [&](NamedTensors& weights, const NamedTensors& /*model_tensors*/) {
+          .stems = {{deep + kV1cStem}, {deep + k7x7Stem}, {shallow + kStdcStem, /*has_two_inputs=*/true}},
+          .prepare = [&settings, shallow](NamedTensors& weights, const NamedTensors& /*model_tensors*/) {
             // An official checkpoint has a second copy of each STDC tensor, under x2 to x16.
-            std::erase_if(weights, [](const auto& entry) { return entry.first.starts_with(kStdc + "x"); });
+            std::erase_if(weights, [&](const auto& entry) { return entry.first.starts_with(shallow + "x"); });
             check_stem(weights, kBackbone, settings.stem, settings.pretrained);
           }};
 }
@@ -47,7 +48,7 @@ PretrainedFile backbone(const ModelSettings& settings) {
 PretrainedFile stdc(const ModelSettings& settings) {
   return {.setting = "model.pretrained_stdc",
           .path = settings.pretrained_stdc,
-          .prefix = kStdc,
+          .prefix = ShallowBranch::kPrefix,
           .stems = {{kStdcStem, /*has_two_inputs=*/true}}};
 }
 

@@ -25,26 +25,45 @@ class UserSegmenter : public Segmenter {
 }  // namespace
 
 void ModelSettings::declare(Schema& schema) {
-  schema.add("model.arch", arch, "The network").one_of(nn::with_user_model_archs({"isdnet"}));
+  schema.add("model.arch", arch, "Network architecture; script trains the TorchScript model in model.file")
+      .one_of(nn::with_user_model_archs({"isdnet"}));
   script.declare(schema);
-  schema.add("model.classes", classes, "By default those of the data").within(2, 255);
   schema
-      .add("model.stem", stem, "Of the ResNet: three 3x3 as in OpenMMLab's resnet18_v1c, or one 7x7 as in torchvision")
+      .add("model.classes", classes,
+           "Number of classes that the model predicts; unset means the training data's number, less any last classes "
+           "that data.ignore lists")
+      .within(2, 255);
+  schema
+      .add("model.stem", stem,
+           "isdnet only: stem of the ResNet-18 backbone; v1c is three 3x3 convolutions (OpenMMLab's resnet18_v1c), and "
+           "7x7 is one (torchvision)")
       .one_of({"v1c", "7x7"});
-  schema.add("model.dropout", dropout, "The share of channels that is dropped before three of the classifiers")
+  schema
+      .add("model.dropout", dropout,
+           "isdnet only: probability that a channel is dropped before the output head, the deep branch's head and the "
+           "backbone's auxiliary head")
       .within(0, 0.99);
-  // They are read only at the start of a run.
-  schema.add("model.pretrained", pretrained, "A file with weights of the whole network").may_change_on_resume();
-  schema.add("model.pretrained_backbone", pretrained_backbone, "A file with those of a ResNet-18")
+  // These files are read only at the start of a run, so their paths may change on resume.
+  schema
+      .add("model.pretrained", pretrained,
+           "File of pretrained weights (safetensors or torch.save) for the whole network that a new run starts from; "
+           "unset means none")
       .may_change_on_resume();
-  schema.add("model.pretrained_stdc", pretrained_stdc, "A file with those of STDC1 (STDCNet813)")
+  schema
+      .add("model.pretrained_backbone", pretrained_backbone,
+           "isdnet only: file of pretrained ResNet-18 weights for the deep branch; unset means none")
+      .may_change_on_resume();
+  schema
+      .add("model.pretrained_stdc", pretrained_stdc,
+           "isdnet only: file of pretrained STDC1 (STDCNet813) weights for the shallow branch; unset means none")
       .may_change_on_resume();
 }
 
 void ModelSettings::check() const {
   if (!pretrained.empty() && !(pretrained_backbone + pretrained_stdc).empty()) {
     bad_input(
-        "model.pretrained has both branches, so model.pretrained_backbone and model.pretrained_stdc must be empty");
+        "model.pretrained loads both branches of the network, so model.pretrained_backbone and model.pretrained_stdc "
+        "must be empty");
   }
 }
 

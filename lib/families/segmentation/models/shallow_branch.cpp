@@ -34,7 +34,7 @@ std::pair<at::Tensor, at::Tensor> split_level(const at::Tensor& level) {
 }  // namespace
 
 std::pair<at::Tensor, at::Tensor> laplacian_residuals(const at::Tensor& images) {
-  // With so few channels, rows make the better vectors.
+  // With so few channels, vectorising along the rows is faster than along the channels.
   const auto [fine, next] = split_level(images.contiguous());
   return {fine, resize_like(split_level(next).first, images)};
 }

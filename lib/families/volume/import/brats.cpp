@@ -17,9 +17,9 @@ Splits list(const ImportRequest& request) {
   if (by_year.empty())
     bad_input("{} has no case of BraTS: expected files such as NAME_flair.nii.gz or NAME-t2f.nii.gz", root.string());
   if (by_year.size() > 1) {
-    bad_input("{} has cases of BraTS 2021, such as {}, and of 2023, such as {}, whose labels differ; pack them apart",
-              root.string(), by_year.begin()->second.begin()->second.name,
-              by_year.rbegin()->second.begin()->second.name);
+    bad_input(
+        "{} has cases of BraTS 2021, such as {}, and of 2023, such as {}, whose labels differ; pack them separately",
+        root.string(), by_year.begin()->second.begin()->second.name, by_year.rbegin()->second.begin()->second.name);
   }
   const int64_t enhancing = by_year.contains(2021) ? 4 : 3;
   std::vector<CaseFiles> cases;

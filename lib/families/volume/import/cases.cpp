@@ -21,7 +21,7 @@ struct Partition {
   std::vector<Folds> of_cases;
 };
 
-/// Five runs of the cases, shuffled as NumPy's RandomState(12345) does.
+/// Makes five folds from consecutive runs of the cases, which are shuffled as NumPy's RandomState(12345) does.
 Partition make_folds(size_t cases) {
   std::vector<size_t> order(cases);
   std::iota(order.begin(), order.end(), 0);
@@ -107,7 +107,7 @@ int64_t bytes_to_read(const CaseFiles& files, const Plan& plan) {
   });
 }
 
-/// The source says which value it ignores; all else must be as it was.
+/// Takes the ignored label from the source, and everything else from the packed training split's plan.
 Plan plan_of_packed(const Description& train, const Plan& source, Log& log) {
   Plan packed = with_context("the split train", [&] { return Plan::from_json(train.attributes); });
   const auto in_words = [](const Plan& plan) {
@@ -120,9 +120,9 @@ Plan plan_of_packed(const Description& train, const Plan& source, Log& log) {
       fmt::format("the source has {}, but the split train has {}", in_words(source), in_words(packed));
   if (!std::ranges::equal(packed.channels, source.channels, {}, &Channel::scheme, &Channel::scheme) ||
       packed.labels.values != source.labels.values)
-    bad_input("{}", both);
+    bad_input("{}; a split that is added must have the same channels and labels", both);
   if (to_lower(in_words(source)) != to_lower(in_words(packed)))
-    log.warn("{}; the scores hold only if they mean the same", both);
+    log.warn("{}; the metrics are valid only if these names mean the same", both);
   packed.labels.ignored = source.labels.ignored;
   return packed;
 }
@@ -130,7 +130,9 @@ Plan plan_of_packed(const Description& train, const Plan& source, Log& log) {
 }  // namespace
 
 std::map<std::string, std::string> case_flags() {
-  return {{"folds", "nnU-Net's splits_final.json (default: that of SOURCE if there is one, else five folds)"}};
+  return {{"folds",
+           "nnU-Net's splits_final.json, which defines the cross-validation folds (default: SOURCE's own if it has "
+           "one, or else five fixed folds)"}};
 }
 
 Splits pack_cases(std::vector<CaseFiles> cases, Plan plan, const std::vector<Path>& splits_files,

@@ -24,7 +24,7 @@ std::vector<Channel> read_channels(const Json& dataset) {
 
 int64_t checked_label(const Json& given) {
   const int64_t value = parse_integer(given.is_string() ? given.get<std::string>() : to_text(given)).value_or(-1);
-  if (value < 0) bad_input("it has the label {}; expected a whole number from 0 on", to_text(given));
+  if (value < 0) bad_input("it has the label {}; expected a whole number of at least 0", to_text(given));
   return value;
 }
 
@@ -56,8 +56,8 @@ Labels read_labels(const Json& dataset) {
     labels.names.push_back(name);
   }
   if (names.size() < 2 || labels.values.back() >= kIgnored || names.contains(labels.ignored))
-    bad_input("it has the labels {}; expected one or more from 1 to {}, and another for ignore", labels.values,
-              kIgnored - 1);
+    bad_input("it has the labels {}; expected one or more from 1 to {}, and a different value for the ignore label",
+              labels.values, kIgnored - 1);
   if (has_regions) labels.regions = fmt::format("{}", fmt::join(regions, " "));
   return labels;
 }
@@ -78,7 +78,7 @@ std::vector<CaseFiles> listed_cases(const Path& root, const Json& training, size
   return cases;
 }
 
-/// From the images and from the labels, so that either without the other is noticed.
+/// Collects case names from both the images and the labels, so that either without the other is noticed.
 std::vector<CaseFiles> found_cases(const Path& root, const std::string& ending, const std::vector<Channel>& named) {
   const size_t channels = named.size();
   if (nifti_extension("a" + ending).empty()) bad_input("its file_ending is '{}'; expected .nii.gz or .nii", ending);
@@ -122,7 +122,7 @@ Splits list(const ImportRequest& request) {
       request.log.warn("{} has numTraining {}, but there are {}", path.string(), to_text(count),
                        format_count(std::ssize(cases), "case"));
   } catch (const Json::exception& error) {
-    bad_input("{}: expected labels, and channel_names or modality, as nnU-Net or the Decathlon has them ({})",
+    bad_input("{}: expected labels, and channel_names or modality, in the format of nnU-Net or of the Decathlon ({})",
               path.string(), error.what());
   }
   const Path folder = canonical(root);

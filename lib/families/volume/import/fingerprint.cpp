@@ -22,7 +22,7 @@ double quantile_over(std::span<const Json> fingerprints, double share, const OfC
   return quantile(values, share);
 }
 
-/// In the files' order of axes.
+/// Returns the target spacing, in the files' order of axes.
 Spacing choose_spacing(std::span<const Json> fingerprints) {
   const auto along = [&](const char* key, size_t axis, double share) {
     return quantile_over(fingerprints, share, [&](const Json& each) -> double { return each[key][axis]; });
