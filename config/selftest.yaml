@@ -1,5 +1,6 @@
-# For `trainer selftest`, which sets the data, the global batch and the steps to suit the ranks. It has all that could
-# go stale in a replayed step: a rate that changes, dropout, Adam's step count, clipping, and several buckets.
+# The recipe of `trainer selftest`, which sets the data, the global batch and the steps to suit the number of ranks.
+# It uses everything that could go stale when a step is replayed as a CUDA graph: a changing learning rate, dropout,
+# Adam's step count, gradient clipping, and several gradient buckets.
 family: classification
 seed: 1
 model: {arch: resnet_small, widths: [16, 32, 64], dropout: 0.2}

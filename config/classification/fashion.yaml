@@ -1,4 +1,4 @@
-# The quickstart: Fashion-MNIST, under two minutes on two cores.
+# The quickstart: a small ResNet on Fashion-MNIST. It trains in under two minutes on two cores.
 #   trainer pack idx /usr/share/datasets/fashion-mnist -o data/fashion \
 #     --classes config/classification/fashion_classes.txt
 family: classification

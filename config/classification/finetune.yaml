@@ -1,4 +1,4 @@
-# A ResNet-18 that was trained on ImageNet, with a new head for your classes, on two cores.
+# Fine-tunes a ResNet-18 that was pretrained on ImageNet, with a new head for your classes. It runs on two cores.
 #   curl -L -o resnet18.safetensors https://huggingface.co/timm/resnet18.a1_in1k/resolve/main/model.safetensors
 #   trainer pack imagefolder tiny-imagenet-10 -o data/tiny-imagenet-10
 family: classification

@@ -1,5 +1,5 @@
-# torchvision's Inception-v3 on ImageNet-1k, with the reference script's schedule. It fits 1 to 32 GPUs: the global
-# batch is 32 a rank at the first start, and the rate follows it.
+# torchvision's Inception-v3 on ImageNet-1k, with the reference script's schedule. It suits 1 to 32 GPUs: when the run
+# first starts, the global batch becomes 32 samples per rank, and the learning rate is scaled in proportion.
 #   trainer pack imagenet imagenet -o data/imagenet
 family: classification
 seed: 99

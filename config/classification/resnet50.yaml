@@ -1,7 +1,7 @@
-# ResNet-50 on ImageNet-1k with the classic recipe: 90 epochs, and the rate divided by 10 every 30.
+# ResNet-50 on ImageNet-1k with the classic recipe: 90 epochs, with the learning rate divided by 10 every 30 epochs.
 #   trainer pack imagenet imagenet -o data/imagenet
-# It fits 1 to 32 GPUs: the global batch is 32 a rank at the first start, and the rate follows it. Beyond 8 GPUs, add
-# schedule.warmup_epochs=5.
+# It suits 1 to 32 GPUs: when the run first starts, the global batch becomes 32 samples per rank, and the learning rate
+# is scaled in proportion. With more than 8 GPUs, add schedule.warmup_epochs=5.
 family: classification
 seed: 99
 model: {arch: resnet50, classes: 1000}

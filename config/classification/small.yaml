@@ -1,4 +1,4 @@
-# A ResNet-10 for a few thousand images of 64 pixels, such as ten classes of Tiny ImageNet.
+# A ResNet-10 for a few thousand images of 64 x 64 pixels, such as ten classes of Tiny ImageNet.
 #   trainer pack imagefolder tiny-imagenet-10 -o data/tiny-imagenet-10
 family: classification
 seed: 1

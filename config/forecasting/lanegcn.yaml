@@ -1,6 +1,6 @@
-# LaneGCN on Argoverse 1, with the devkit's schedule. It fits 1 to 4 GPUs; for 8, set train.micro_batch=16.
+# LaneGCN on Argoverse 1, with the devkit's schedule. It suits 1 to 4 GPUs; for 8 GPUs, set train.micro_batch=16.
 #   trainer pack argoverse argoverse -o data/argoverse
-# `argoverse` holds train, val, test_obs and map_files.
+# The folder `argoverse` must hold train, val, test_obs and map_files.
 family: forecasting
 seed: 1
 model: {arch: lanegcn}

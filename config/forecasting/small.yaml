@@ -1,4 +1,4 @@
-# A narrow LaneGCN from scratch on 1,900 scenes of Argoverse 1 without a map, on two cores.
+# Trains a narrow LaneGCN from scratch on 1,900 scenes of Argoverse 1 without a map, on two cores.
 #   trainer pack argoverse argoverse1 -o data/argoverse1
 family: forecasting
 seed: 1

@@ -1,6 +1,6 @@
-# VectorNet on Argoverse 1, as its paper has it. model.form=devkit model.completion=false gives the devkit's network.
+# VectorNet on Argoverse 1, as in its paper. For the devkit's network, add model.form=devkit model.completion=false.
 #   trainer pack argoverse argoverse -o data/argoverse
-# `argoverse` holds train, val, test_obs and map_files.
+# The folder `argoverse` must hold train, val, test_obs and map_files.
 family: forecasting
 seed: 1
 model: {arch: vectornet, completion: true}

@@ -1,4 +1,5 @@
-# The upsampler on PCN's partial scans: 2,048 points in and 8,192 out, against complete shapes of 16,384.
+# The upsampler on PCN's partial scans: 2,048 input points and 8,192 output points. The targets are complete shapes of
+# 16,384 points.
 #   trainer pack points PCN -o data/pcn --index PCN.json --min-points 1
 family: points
 seed: 5
@@ -15,7 +16,7 @@ train:
   global_batch: 32
   micro_batch: 16
   drop_last: true
-  loss_scale: 64 # Only with precision fp16. The loss has a factor of 1,000 already.
+  loss_scale: 64 # Used only with train.precision=fp16. It is low because the loss is already multiplied by 1,000.
   log_every: 50
 optimizer: {name: adam, lr: 0.001}
 schedule: {name: step, warmup_steps: 200, every_epochs: 50, gamma: 0.5}

@@ -1,6 +1,7 @@
 # The upsampler on PU1K, 2,048 to 8,192 points, with its authors' settings for two GPUs.
 #   trainer pack points PU1K -o data/pu1k
-# A tenth of train is held out to choose the best checkpoint. Score that with: trainer eval --split test
+# A tenth of the training split is held out to choose the best checkpoint. To evaluate that checkpoint on the test
+# split, run trainer eval with --split test.
 family: points
 seed: 5
 model: {arch: pscu, basis: per_point}
@@ -14,7 +15,7 @@ train:
   global_batch: 32
   micro_batch: 16
   drop_last: true
-  loss_scale: 64 # Only with precision fp16. The loss has a factor of 1,000 already.
+  loss_scale: 64 # Used only with train.precision=fp16. It is low because the loss is already multiplied by 1,000.
   log_every: 10
 optimizer: {name: adam, lr: 0.001}
 schedule: {name: step, warmup_steps: 200, every_epochs: 50, gamma: 0.5}

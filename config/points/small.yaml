@@ -1,6 +1,6 @@
-# The upsampler from scratch on 403 meshes, 512 to 2,048 points, on two cores.
+# Trains the upsampler from scratch on 403 meshes, from 512 to 2,048 points, on two cores.
 #   trainer pack meshes shapes-obj -o data/shapes
-# That stores four times as many points, of which each step draws others.
+# Packing stores four times as many points as a step uses, and each step draws a different random subset.
 family: points
 seed: 1
 model: {arch: pscu}

@@ -1,7 +1,7 @@
 # ISDNet on FLAIR #1, with the optimiser and augmentation of ISDNet's official recipe.
 #   trainer pack flair FLAIR -o data/flair
 # The official recipe starts from ImageNet weights: add model.pretrained_backbone=resnet18_v1c.pth and
-# model.pretrained_stdc=STDCNet813M_73.91.tar. Add data.bands=[1,2,3,4,5] for near infrared and height.
+# model.pretrained_stdc=STDCNet813M_73.91.tar. Add data.bands=[1,2,3,4,5] to use the near-infrared and height bands.
 family: segmentation
 seed: 1
 model: {arch: isdnet, stem: v1c}

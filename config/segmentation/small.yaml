@@ -1,6 +1,6 @@
-# ISDNet from scratch on 110 street scenes of CamVid, on two cores.
+# Trains ISDNet from scratch on 110 street scenes of CamVid, on two cores.
 #   trainer pack masks camvid -o data/camvid --classes config/segmentation/camvid_classes.txt --ignore unlabelled
-# For other data, pass data.ignore=[] too.
+# For other data, also pass data.ignore=[], because class 11 below is CamVid's unlabelled class.
 family: segmentation
 seed: 1
 model: {arch: isdnet}

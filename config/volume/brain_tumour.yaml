@@ -1,6 +1,7 @@
 # nnU-Net's 3D recipe on the Decathlon's brain tumours, with three regions that overlap.
 #   trainer pack decathlon Task01_BrainTumour -o data/brain_tumour
-# BraTS numbers its labels otherwise. After `trainer pack brats`, pass data.regions= to take those of the data.
+# BraTS numbers its labels differently. After `trainer pack brats`, pass data.regions= (with an empty value) to use the
+# regions that are stored with the data.
 family: volume
 seed: 1
 model: {arch: unet3d}

@@ -1,4 +1,5 @@
-# nnU-Net's 3D recipe on the Decathlon's hippocampus. Train data.fold=0 to 4, and give predict all five checkpoints.
+# nnU-Net's 3D recipe on the Decathlon's hippocampus. Train one run for each of data.fold=0 to 4, and pass all five
+# checkpoints to `trainer predict`, which averages them.
 #   trainer pack decathlon Task04_Hippocampus -o data/hippocampus
 family: volume
 seed: 1

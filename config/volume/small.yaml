@@ -1,4 +1,4 @@
-# A U-Net of half the width on 223 hippocampi, on two cores.
+# Trains a U-Net of half nnU-Net's width on 223 hippocampus scans, on two cores.
 #   trainer pack decathlon Task04_Hippocampus -o data/hippocampus
 family: volume
 seed: 1
