@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "lib/comm/staged_communicator.h"
 #include "lib/families/classification/entry.h"
 #include "lib/families/points/entry.h"
 #include "lib/nn/buffer_changes.h"
