@@ -1,6 +1,6 @@
 # Few programs, because each link against LibTorch takes its time. The Python tests drive all but the first.
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
-lockstep_program(unit_tests TORCH SOURCES ${unit_sources} LAYERS classification segmentation points volume forecasting USES doctest::doctest hwy::hwy JPEG::JPEG)
+lockstep_program(unit_tests TORCH SOURCES ${unit_sources} LAYERS bench classification segmentation points volume forecasting USES doctest::doctest hwy::hwy JPEG::JPEG)
 
 lockstep_library(test_families TORCH DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/families EXCLUDE main.cpp LAYERS classification segmentation points volume forecasting)
 lockstep_program(test_trainer TORCH SOURCES families/main.cpp LAYERS app test_families)
@@ -22,13 +22,18 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   file(GLOB parsers CONFIGURE_DEPENDS ../lib/formats/*.cpp)
   list(FILTER parsers EXCLUDE REGEX "(parquet|writer).*\\.cpp$")
   foreach(name core/config core/text ../data_hdf5/format weights/pickle weights/safetensors weights/torch_file
+               family/translation report/scaling families/classification/reference
                families/classification/import/image_list families/forecasting/import/argoverse1
-               families/forecasting/import/vector_map families/forecasting/lane_map families/forecasting/scene)
+               families/forecasting/import/argoverse2 families/forecasting/import/vector_map
+               families/forecasting/lane_map families/forecasting/scene families/points/import/clouds
+               families/segmentation/import/class_table families/segmentation/import/flair
+               families/volume/import/cases families/volume/import/decathlon)
     list(APPEND parsers ../lib/${name}.cpp)
   endforeach()
   add_executable(fuzz EXCLUDE_FROM_ALL fuzz/fuzz.cpp ${parsers})
   set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
   target_compile_options(fuzz PRIVATE ${sanitizers} -O1 -g1)
   target_link_options(fuzz PRIVATE ${sanitizers})
-  target_link_libraries(fuzz PRIVATE lockstep_classification lockstep_forecasting)
+  target_link_libraries(fuzz PRIVATE lockstep_classification lockstep_segmentation lockstep_points lockstep_volume
+                                     lockstep_forecasting)
 endif()

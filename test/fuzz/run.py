@@ -8,6 +8,7 @@ An input that breaks one is kept in the working folder, as fuzz-TARGET-*.
 import argparse
 import gzip
 import io
+import json
 import os
 import struct
 import subprocess
@@ -21,6 +22,7 @@ import numpy as np
 import safetensors.torch
 import torch
 from clouds import on_sphere, write_cloud
+from PIL import Image
 from scipy.io import savemat
 from support import ROOT, picture
 from traffic import csv_lines, make_town, make_tracks, write_vector_map
@@ -37,6 +39,28 @@ def tar_file(out):
         archive.addfile(tarfile.TarInfo("long/" * 30 + "name"))
 
 
+def as_json(*values):
+    return [json.dumps(value).encode() for value in values]
+
+
+def scenario(steps):
+    """The columns of an Argoverse 2 scenario with two tracks, as read_parquet() in fuzz.cpp reads them."""
+    rows = [("a", "a", step, step, 0) for step in range(steps)] + [("AV", "a", step, 3, step) for step in (48, 49)]
+    return "\n".join(" ".join(map(str, column)) for column in zip(*rows, strict=True)).encode()
+
+
+def lane_segment(number):
+    return {
+        "id": number,
+        "is_intersection": False,
+        "centerline": [{"x": 20 * number + x, "y": 0.5} for x in (0, 10, 20)],
+        "predecessors": [number - 1],
+        "successors": [number + 1],
+        "left_neighbor_id": None,
+        "right_neighbor_id": 3 - number,
+    }
+
+
 def seeds(scratch):
     """By target."""
     image, weights = picture(0, 40, 24), torch.nn.Linear(2, 2)
@@ -45,6 +69,7 @@ def seeds(scratch):
     images = [saved(lambda out, f=form, o=options: image.save(out, f, **o)) for form, options in IMAGE_FORMS]
     volume = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
     table = np.array([(1, "n01", 0)], [(name, "O") for name in ("ID", "WNID", "children")])
+    masks = [Image.new(mode, (5, 3)) for mode in ("L", "P", "RGB")]
     write_vector_map(scratch, make_town())
     cloud = {
         kind: [write_cloud(scratch / f"c.{kind}", on_sphere(0, 5)).read_bytes()]
@@ -71,9 +96,52 @@ def seeds(scratch):
         "imagelist": [b'path,label\r\n"a b.jpg",1\nc.png 2\n'],
         "scene": ["\n".join(csv_lines(make_tracks(0))).encode()],
         "map": [next(scratch.rglob("*.xml")).read_bytes()],
+        "scenario": [scenario(50), scenario(110)],
+        "scenariomap": as_json({"lane_segments": {number: lane_segment(number) for number in (1, 2)}}),
+        "classtable": [
+            b"roof, #3C1098\nvoid, #9B9B9B\n",
+            b"name;r;g;b\r\nroof;60;16;152\r\nbare land;132;41;246\r\n;;;\r\n",
+            b"0 0 0\tground\n255 255 255\tbuilding",
+            b'\xef\xbb\xbf0 "zone 1"\n255 void\n',
+        ],
+        "mask": [saved(lambda out, m=mask, f=form: m.save(out, f)) for mask in masks for form in ("PNG", "TIFF")]
+        + [saved(lambda out: Image.new("F", (5, 3), 1).save(out, "TIFF"))],
+        "flair": [
+            b"../data/img/IMG_1.tif,../data/msk/MSK_1.tif\n",
+            b'mask;image\r\n"D:\\msk\\MSK_1.tif";img/IMG_1.tif\r\n',
+        ],
+        "pcn": as_json([{"taxonomy_id": "02", "taxonomy_name": "chair", "train": ["a"], "val": ["b"]}]),
+        "decathlon": as_json(NNUNET_DATASET, DECATHLON_DATASET),
+        "folds": as_json([{"train": ["a"], "val": []}, {"train": [], "val": ["a"]}]),
+        "results": as_json(
+            {"resnet50": {"perf1": 5, "perf2": 9.5, "details2": BENCH_DETAILS}},
+            {"of another program": {"perf1": 5, "details1": {"settings": 3}}},
+        ),
+        "override": [b"optimizer.lr=0.1", b"model.widths=[8, 16]"],
+        "recipe": [
+            b"net: {arch: resnet18}\ndataset: {test: {mean: [0.5]}}\ntrainer: {max_epoch: 3, lr_scheduler: %s}" % given
+            for given in (
+                b"{type: MultiStepLR, warmup_epochs: 1, kwargs: {milestones: [1, 2]}}",
+                b"{type: CosineAnnealingWarmRestarts, kwargs: {T_0: 2, T_mult: 2}}",
+            )
+        ]
+        + [b"experiment_name: LaneGcn\noptimizer: adamW\nnum_workers: 3\nlr: 0.001"],
     }
 
 
+NNUNET_DATASET = {
+    "channel_names": {"0": "CT"},
+    "labels": {"background": 0, "whole": [1, 2], "core": 2, "ignore": 3},
+    "regions_class_order": [1, 2],
+    "numTraining": 1,
+    "file_ending": ".nii",
+}
+DECATHLON_DATASET = {
+    "modality": {"0": "CT"},
+    "labels": {"0": "background", "1": "liver"},
+    "training": [{"image": "./imagesTr/a.nii", "label": "./labelsTr/a.nii"}],
+}
+BENCH_DETAILS = {"settings": {"train.global_batch": 8}, "system": {"hosts": 1}, "limit": "data"}
 IMAGE_FORMS = [
     ("JPEG", {}),
     ("JPEG", {"progressive": True}),
