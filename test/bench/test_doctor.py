@@ -1,4 +1,7 @@
-"""Planted faults, each far beyond what a busy machine does by itself."""
+"""A planted fault for each of the doctor's probes, far beyond what a busy machine does by itself.
+
+test/unit/verdicts_test.cpp has the table of what each measurement means.
+"""
 
 import json
 import os
@@ -39,7 +42,8 @@ def pinned(arguments):
     return ["mpirun", "--oversubscribe", "--bind-to", "none", *first, ":", *second]
 
 
-def test_a_healthy_launch_raises_no_alarm(examine):
+@pytest.mark.timing
+def test_a_healthy_launch_raises_no_alarm(quiet_machine, examine):
     """A neighbour on the machine is a true finding, so it gets three tries."""
     reports = (examine(lambda arguments: command(*arguments, ranks=2)) for _ in range(3))
     report = next(report for report in reports if report["healthy"])
@@ -59,9 +63,14 @@ def test_crowded_cores_are_found_and_all_pairs_meet(examine):
     assert sorted(link["ranks"] for link in report["links"]) == [[a, b] for a in range(5) for b in range(a + 1, 5)]
 
 
-def test_a_limited_link_is_found_with_and_without_a_baseline(examine, tmp_path):
-    sound = examine(lambda arguments: on_two_hosts("mpirun", "trainer", *arguments))
-    assert sound["links"][0]["transport"] == "TCP sockets on link0"
+@pytest.mark.timing
+def test_sockets_beside_rdma_hardware_and_a_link_below_its_baseline_are_found(examine, tmp_path):
+    port = "/sys/class/infiniband/mlx5_0/ports/1"
+    script = f'mount -t tmpfs made-up /sys/class; mkdir -p {port}; echo "4: ACTIVE" >{port}/state; exec "$@"'
+    report = examine(lambda arguments: on_two_hosts("bash", "-c", script, "script", "mpirun", "trainer", *arguments))
+    assert report["links"][0]["transport"] == "TCP sockets on link0"
+    assert "mlx5_0" in findings(report, "transport")[0]
+
     baseline = (tmp_path / "report.json").rename(tmp_path / "baseline.json")
     report = examine(
         lambda arguments: on_two_hosts("mpirun", "trainer", *arguments, "--baseline", baseline, rate="200mbit")
@@ -70,22 +79,20 @@ def test_a_limited_link_is_found_with_and_without_a_baseline(examine, tmp_path):
     assert any("between hosts" in message for message in findings(report, "baseline"))
 
 
-def test_sockets_beside_rdma_hardware_are_found(examine):
-    port = "/sys/class/infiniband/mlx5_0/ports/1"
-    script = f'mount -t tmpfs made-up /sys/class; mkdir -p {port}; echo "4: ACTIVE" >{port}/state; exec "$@"'
-    report = examine(lambda arguments: on_two_hosts("bash", "-c", script, "script", "mpirun", "trainer", *arguments))
-    assert "mlx5_0" in findings(report, "transport")[0]
-
-
-def test_a_starved_loader_is_found(examine, new_run, packed):
+@pytest.mark.timing
+def test_a_starved_loader_is_found(examine, new_run):
     recipe = [*new_run(recipe=FAULTY).arguments()[:2], "bench.steps=4"]
     report = examine(lambda arguments: with_faults([*arguments, *recipe], "slow_data 20", "slow_data 20"))
     assert "starved" in findings(report, "loader")[0]
+
+
+def test_packed_data_is_read_and_never_written(examine, packed):
     report = examine(lambda arguments: command(*arguments, f"data.path={packed}"))
     assert (report["storage_path"], "write_bytes_per_second" in report["storage"][0]) == (str(packed), False)
 
 
-def test_a_rank_that_slows_under_load_is_found(examine):
+@pytest.mark.timing
+def test_a_rank_that_slows_under_load_is_found(quiet_machine, examine):
     core = min(os.sched_getaffinity(0))
     spin = f"{sys.executable} -c 'import time; time.sleep(5); [0 for _ in iter(int, 1) if 0]'"
     script = f'{spin} & "$@"; status=$?; kill $!; exit $status'

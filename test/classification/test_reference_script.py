@@ -1,4 +1,7 @@
-"""The YAML, flags and checkpoints of AIChipBenchmark's imagenet_example."""
+"""The YAML, flags and checkpoints of AIChipBenchmark's imagenet_example.
+
+test/unit/translation_test.cpp has the tables of schedulers and of mistakes.
+"""
 
 import json
 
@@ -100,24 +103,12 @@ def test_inception_keeps_the_scripts_key_and_says_whose_it_is(script, tmp_path):
     assert "torchvision's" in json.loads((tmp_path / "result.json").read_text())["inceptionv3"]["details1"]["network"]
 
 
-SCHEDULERS = {
-    "StepLR": {"step_size": 3, "gamma": 0.5},
-    "ExponentialLR": {"gamma": 0.9},
-    "CosineAnnealingLR": {"T_max": 6, "eta_min": 0.001},
-    "CosineAnnealingWarmRestarts": {"T_0": 2, "T_mult": 2},
-    "ConstantLR": {},
-    "LinearLR": {"start_factor": 1.0, "end_factor": 0.1},
-    "PolynomialLR": {"total_iters": 7, "power": 2},
-}
-
-
-@pytest.mark.parametrize("name", SCHEDULERS)
-def test_pytorchs_schedulers(script, tmp_path, name):
-    scheduler = {"type": name, "kwargs": SCHEDULERS[name], "warmup_epochs": 1}
+def test_pytorchs_schedulers(script, tmp_path):
+    scheduler = {"type": "CosineAnnealingWarmRestarts", "kwargs": {"T_0": 2, "T_mult": 2}, "warmup_epochs": 1}
     run = script(lambda recipe: recipe["trainer"].update(max_epoch=9, test_freq=0, lr_scheduler=scheduler))
     trainer("model.arch=resnet_small", cwd=tmp_path)
     optimizer, expected = torch.optim.SGD([torch.zeros(1)], lr=0.01), [0.005, 0.01]
-    theirs = getattr(torch.optim.lr_scheduler, name)(optimizer, **SCHEDULERS[name])
+    theirs = torch.optim.lr_scheduler.CosineAnnealingWarmRestarts(optimizer, **scheduler["kwargs"])
     for _ in range(9):
         expected += 2 * theirs.get_last_lr()
         optimizer.step()
@@ -129,9 +120,6 @@ def test_pytorchs_schedulers(script, tmp_path, name):
     ("change", "words"),
     [
         (lambda r: r["trainer"].update(max_epochs=3), ["trainer.max_epochs", "did you mean 'trainer.max_epoch'"]),
-        (lambda r: r["trainer"]["optimizer"].update(type="LARS"), ["LARS", "SGD"]),
-        (lambda r: r["trainer"]["lr_scheduler"].update(type="LambdaLR"), ["LambdaLR", "MultiStepLR"]),
-        (lambda r: r["dataset"]["test"].update(mirror=True), ["dataset.test.mirror"]),
         (lambda r: r["dataset"]["train"].update(meta_file="absent.txt"), ["absent.txt"]),
     ],
 )

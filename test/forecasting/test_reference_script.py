@@ -1,4 +1,4 @@
-"""The devkit's YAML and command line."""
+"""The devkit's YAML and command line. test/unit/translation_test.cpp has the table of its keys and of mistakes."""
 
 import pytest
 import yaml
@@ -69,8 +69,6 @@ def test_its_vectornet_in_half_precision_and_changed_files(script, tmp_path):
 @pytest.mark.parametrize(
     ("change", "naming"),
     [
-        ({"scheduler": "Plateau"}, ["Config.yaml:", "Plateau", "OneCycleLR"]),
-        ({"num_mod": 6}, ["Config.yaml:", "num_mods"]),
         ({"lr": "fast"}, ["Config.yaml:", "(lr)"]),
         ({"train_data_dir": "nowhere"}, ["nowhere does not exist"]),
     ],

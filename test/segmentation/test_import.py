@@ -1,4 +1,7 @@
-"""`pack masks` and `pack flair`, on files from Pillow and tifffile."""
+"""`pack masks` and `pack flair`, on files from Pillow and tifffile.
+
+test/unit/class_table_test.cpp has the tables of notations, bad mask values and FLAIR's mappings.
+"""
 
 import itertools
 import shutil
@@ -68,16 +71,7 @@ def test_an_interrupted_pack_counts_the_shards_that_it_keeps(tmp_path, write_sce
     assert manifest(tmp_path / "data/train")["content_hash"] == manifest(tmp_path / "whole/train")["content_hash"]
 
 
-@pytest.mark.parametrize(
-    "table",
-    [
-        "roof, #3C1098\nbare land, #8429f6\ntar, #090909\nvoid, #9B9B9B\n",
-        "name;r;g;b\r\nroof;60;16;152\r\nbare land;132;41;246\r\ntar;9;9;9\r\nvoid;155;155;155\r\n;;;\r\n",
-        "60 16 152\troof\n132 41 246\tbare land\n9 9 9\ttar\n155 155 155\tvoid",
-        "\ufeff0 roof #3C1098\n1 bare land #8429F6\n2 tar #090909\n255 void #9B9B9B\n",
-    ],
-)
-def test_masks_of_every_kind_with_a_colour_table(tmp_path, write_scenes, table):
+def test_masks_of_every_kind_with_a_colour_table(tmp_path, write_scenes):
     scenes = write_scenes(tmp_path / "source", [(30, 40)] * 5)
     masks, folder = [mask for _, mask in scenes.values()], tmp_path / "source/masks"
     Image.fromarray(COLOURS[masks[0]]).save(folder / "scene0.png")
@@ -88,7 +82,7 @@ def test_masks_of_every_kind_with_a_colour_table(tmp_path, write_scenes, table):
         (folder / f"scene{number}.png").unlink()
     Image.fromarray(COLOURS[masks[2]]).convert("RGBA").save(folder / "scene2_mask.png")
     tifffile.imwrite(folder / "scene3.tif", masks[3].astype(np.float32), byteorder=">")
-    (tmp_path / "classes.txt").write_text(table)
+    (tmp_path / "classes.txt").write_text("roof, #3C1098\nbare land, #8429f6\ntar, #090909\nvoid, #9B9B9B\n")
     trainer(
         "pack",
         "masks",
@@ -108,11 +102,10 @@ def test_masks_of_every_kind_with_a_colour_table(tmp_path, write_scenes, table):
     )
 
 
-@pytest.mark.parametrize("table", ["ground,0\nbuilding,255\n", "ground #000000\nbuilding #FFFFFF\n"])
-def test_a_table_can_give_255_a_class(tmp_path, write_scenes, new_run, table):
+def test_a_table_can_give_255_a_class(tmp_path, write_scenes, new_run):
     ((_, mask),) = write_scenes(tmp_path / "source", [(30, 40)]).values()
     Image.fromarray(np.uint8(255 * (mask == 1))).save(tmp_path / "source/masks/scene0.png")
-    (tmp_path / "classes.txt").write_text(table)
+    (tmp_path / "classes.txt").write_text("ground,0\nbuilding,255\n")
     trainer("pack", "masks", tmp_path / "source", "-o", tmp_path / "data", "--classes", tmp_path / "classes.txt")
     np.testing.assert_equal(read_split(tmp_path / "data/train")["images/scene0.png"][1], mask == 1)
 
@@ -145,8 +138,6 @@ def test_bad_masks_are_named_with_the_value(tmp_path, write_scenes, new_run):
     pack = ["pack", "masks", tmp_path / "source", "-o", tmp_path / "data"]
     Image.new("L", (40, 31)).save(mask)
     refused(*pack, naming=[mask, "40x31", "40x30"])
-    Image.new("RGB", (40, 30), (1, 2, 171)).save(mask)
-    refused(*pack, naming=[mask, "#0102AB", "--classes"])
     Image.new("L", (40, 30)).save(mask, "JPEG")
     refused(*pack, naming=[mask, "JPEG"])
     tifffile.imwrite(mask, np.full((30, 40), -9999, np.int16))
@@ -154,8 +145,6 @@ def test_bad_masks_are_named_with_the_value(tmp_path, write_scenes, new_run):
     mask.unlink()
     refused(*pack, naming=["images/scene1.png", "has no mask"])
     Image.new("L", (40, 30), 7).save(mask)
-    refused(*pack, "--classes", 3, naming=[mask, "the value 7"])
-    refused(*pack, "--ignore", "nothing", naming=["--ignore", "nothing"])
     assert not (tmp_path / "data/train/manifest.json").exists()
 
     trainer(*pack)
@@ -191,16 +180,8 @@ def write_flair(root):
     return patches
 
 
-@pytest.mark.parametrize(
-    ("mapping", "classes"),
-    [
-        ("shifted", {value: value - 1 for value in range(1, 16)}),
-        ("unshifted", {value: value for value in range(15)}),
-        ("ign15", {value: value - 1 for value in range(1, 15)} | {18: 14}),
-        ("challenge13", {value: min(value - 1, 12) for value in range(1, 20)}),
-    ],
-)
-def test_flair_from_its_tree_and_from_its_lists(tmp_path, mapping, classes):
+def test_flair_from_its_tree_and_from_its_lists(tmp_path):
+    mapping, classes = "ign15", {value: value - 1 for value in range(1, 15)} | {18: 14}
     patches = write_flair(tmp_path / "source/FLAIR")
     trainer("pack", "flair", tmp_path / "source/FLAIR", "-o", tmp_path / "tree", "--mapping", mapping)
     trainer(

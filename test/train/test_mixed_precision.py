@@ -27,9 +27,10 @@ def test_steps_match_autocast_and_grad_scaler(new_run, precision, lowered):
     model = twin(run, f"train.precision={precision}", f"train.loss_scale={2**21}", "train.steps=9", "train.clip_norm=1")
     optimizer = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9, weight_decay=0.01)
     scaler = torch.GradScaler("cpu", init_scale=2**21, enabled=precision == "fp16")
+    settings = run.settings()
     for batch, line in zip(run.batches(), run.metrics("train"), strict=True):
         with torch.autocast("cpu", lowered):
-            logits = model(normalised(batch, run.settings(), torch.float32))
+            logits = model(normalised(batch, settings, torch.float32))
         assert torch.equal(batch["logits"], batch["logits"].to(lowered).float())
         loss = cross_entropy(logits.float(), batch["labels"])
         optimizer.zero_grad()
@@ -41,8 +42,8 @@ def test_steps_match_autocast_and_grad_scaler(new_run, precision, lowered):
         assert line["loss"] == pytest.approx(loss.item(), abs=5e-3)
         assert line.get("loss_scale", 1) == scaler.get_scale()
     assert precision == "bf16" or 0 < line["skipped_steps"] < 7
-    parameters = dict(model.named_parameters())
-    assert_same_tensors({name: run.weights()[name] for name in parameters}, parameters, 2e-3)
+    parameters, weights = dict(model.named_parameters()), run.weights()
+    assert_same_tensors({name: weights[name] for name in parameters}, parameters, 2e-3)
 
 
 def test_all_ranks_skip_together_and_a_resumed_run_keeps_its_scale(new_run):
