@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 

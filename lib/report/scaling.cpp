@@ -11,6 +11,7 @@ namespace {
 
 std::vector<std::string> find_differing_settings(const std::vector<Scaling::Row>& rows) {
   const Json first = rows.front().details.value("settings", Json::object());
+  if (!first.is_object()) return {};  // Another program may have written that entry.
   std::set<std::string> keys;
   for (const Scaling::Row& row : rows) {
     const Json settings = row.details.value("settings", Json::object());

@@ -13,6 +13,7 @@
 #include "lib/train/due_tasks.h"
 #include "lib/train/step/batch_sizes.h"
 #include "lib/train/step/step.h"
+#include "test/unit/facts.h"
 #include "test/unit/support.h"
 
 namespace lockstep::test {
@@ -97,12 +98,12 @@ TEST_CASE("a changed setting resumes freely, needs --allow-change, or makes anot
       CAPTURE(assignment);
       const std::string key = assignment.substr(0, assignment.find('='));
       const auto now = settings_of({assignment});
-      const auto resume = [&](bool allow_change) { return earlier.check_same(*now, {}, {"run"}, allow_change); };
+      const auto resume = [&](bool allow_change) { return earlier.check_same(*now, {}, {"my-folder"}, allow_change); };
       if (row.first == free) {
         CHECK(resume(false).empty());
         continue;
       }
-      check_refused([&] { resume(false); }, key + " is ");
+      check_refused_with([&] { resume(false); }, {"my-folder", "another run", key + " is "});
       if (row.first == other_run) {
         check_refused([&] { resume(true); }, key + " is ");
       } else {
@@ -117,17 +118,21 @@ TEST_CASE("a reproducible run also keeps the settings and hardware that decide i
   EarlierRun earlier{.job = settings_of({"train.reproducible=true"})};
   for (const char* assignment : {"train.threads=2", "train.tuned_kernels=false", "train.tf32=false"}) {
     const auto now = settings_of({"train.reproducible=true", assignment});
-    check_refused([&] { earlier.check_same(*now, {}, {"run"}); }, "train.reproducible");
-    CHECK(earlier.check_same(*now, {}, {"run"}, /*allow_change=*/true).size() == 1);
+    check_refused([&] { earlier.check_same(*now, {}, {"my-folder"}); }, "train.reproducible");
+    CHECK(earlier.check_same(*now, {}, {"my-folder"}, /*allow_change=*/true).size() == 1);
   }
+  const EarlierRun with_two_threads{.job = settings_of({"train.reproducible=true", "train.threads=2"})};
+  const auto with_one_thread = settings_of({"train.reproducible=true", "train.threads=1"});
+  check_refused_with([&] { with_two_threads.check_same(*with_one_thread, {}, {"my-folder"}); },
+                     {"train.threads is 1, but was 2", "train.reproducible"});
   earlier.checkpoint = Checkpoint{.state = {.hardware = "one"}};
-  check_refused([&] { earlier.check_same(*earlier.job, {.hardware = "another"}, {"run"}); }, "hardware");
+  check_refused([&] { earlier.check_same(*earlier.job, {.hardware = "another"}, {"my-folder"}); }, "hardware");
 }
 
 TEST_CASE("a run keeps its training data, and its validation data once it has a best checkpoint") {
   EarlierRun earlier{settings_of({}), Checkpoint{.state = {.train_hash = "a", .val_hash = "b"}}};
   const auto resume = [&](const char* train, const char* val) {
-    return earlier.check_same(*earlier.job, {.train_hash = train, .val_hash = val}, {"run"}, /*allow_change=*/true);
+    return earlier.check_same(*earlier.job, {.train_hash = train, .val_hash = val}, {"my-folder"}, /*allow_change=*/true);
   };
   check_refused([&] { resume("x", "b"); }, "training data");
   CHECK(resume("a", "x").empty());
