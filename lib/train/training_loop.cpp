@@ -28,21 +28,24 @@ ScoreLayout::Ranking find_metric(const std::string& name, const ScoreLayout& lay
 }  // namespace
 
 ExitStatus TrainingLoop::run() {
+  // The folder may hold a finished run. It is trained further only if its number of steps has been raised.
   if (earlier_.finished && has_taken_all_steps()) {
     log_.info("{} has already finished its {}  {}", paths_.folder.string(), format_count(state_.step, "step"),
               format_scores(state_.val));
     return ExitStatus::finished;
   }
-  begin();
+  begin();  // Starts the loader, opens the run folder, and repeats a validation that a pause interrupted.
   while (state_.step < last_step_ && !stop_) {
-    const double seconds = take_step();
-    const DueTasks due = agree_on_due_tasks(seconds);  // This also sets stop_, if any rank was asked to stop.
-    check_health(due);
+    const double step_seconds = take_step();
+    // The ranks vote, and set stop_ if any was asked to stop or if another such step would pass the time limit.
+    const DueTasks due = agree_on_due_tasks(step_seconds);
+    check_health(due);  // Throws if a loss or gradient was not finite, or if the ranks' weights differ.
     if (due.log) log_progress();
-    const bool is_best = due.validate && validate(/*heeds_clock=*/true);
-    if (due.save) save({is_best, due.archive_epoch});
+    const bool is_best = due.validate && validate(/*stops_at_time_limit=*/true);
+    // A save is always due with a validation, a stop or the last step.
+    if (due.save) save({.is_best = is_best, .archive_epoch = due.archive_epoch});
   }
-  return finish();
+  return finish();  // Waits for the last save, writes the summary, and returns "finished" or "paused".
 }
 
 TrainingLoop::TrainingLoop(const RunSettings& settings, FamilyModel& model, const Reader& data, const Reader* val,
@@ -97,7 +100,7 @@ void TrainingLoop::begin() {
   progress_.emplace(log_, "training", plan().samples_before(total_steps()), plan().samples_before(state_.step));
   if (state_.owes_validation) {
     // The time limit must not interrupt this validation again, or one that is longer than the limit would never end.
-    const bool is_best = validate(/*heeds_clock=*/false);
+    const bool is_best = validate(/*stops_at_time_limit=*/false);
     save({is_best, due_tasks(/*save_was_requested=*/false).archive_epoch});
   }
 }
@@ -196,14 +199,14 @@ void TrainingLoop::log_progress() {
   if (const auto warning = stragglers_.update(steps_.time_spent(), world_)) log_.warn("{}", *warning);
 }
 
-bool TrainingLoop::validate(bool heeds_clock) {
+bool TrainingLoop::validate(bool stops_at_time_limit) {
   if (val_ == nullptr) state_.owes_validation = false;
   if (val_ == nullptr || stop_) return false;
   pulse::enter({"validating", state_.step - 1}, pulse::Pace::slow);
   steps_.make_room();
   const Stopwatch stopwatch;
-  const auto metrics = validate_unless([&] { return stop_requests_.is_coming(heeds_clock); }, model_, *val_, settings_,
-                                       world_, log_, /*interim=*/!has_taken_all_steps());
+  const auto metrics = validate_unless([&] { return stop_requests_.is_coming(stops_at_time_limit); }, model_, *val_,
+                                       settings_, world_, log_, /*interim=*/!has_taken_all_steps());
   state_.seconds["validation"] += stopwatch.seconds();
   state_.validations_cut = metrics ? 0 : state_.validations_cut + 1;
   const bool is_best = metrics && record_metrics(*metrics);

@@ -40,8 +40,8 @@ class TrainingLoop {
   void check_health(const DueTasks& due);
   void log_progress();
   /// Returns whether the metrics are the best so far. A stop request interrupts it, and so does the time limit if
-  /// `heeds_clock` is set.
-  bool validate(bool heeds_clock);
+  /// `stops_at_time_limit` is set.
+  bool validate(bool stops_at_time_limit);
   bool record_metrics(const Json& metrics);
   void save(const RunFolder::Occasion& occasion);
   Json summary(const char* status) const;

@@ -24,7 +24,7 @@ void FamilyModel::accumulate(Replica& replica, const StepInput& input) {
 
 void Replica::backward(const Terms& terms, const Batch& batch, Turn turn) {
   buffers_.record_changes(batch);
-  reducer_.backward(apply_loss_scale(weigh_and_record_loss(terms, batch)), this->turn(turn == Turn::last));
+  reducer_.backward(apply_loss_scale(weighted_sum_of_terms(terms, batch)), when_to_all_reduce(turn == Turn::last));
   buffers_.undo_changes();
 }
 

@@ -78,7 +78,7 @@ void Replica::reduce(const GlobalSums& sums) {
   summation->finish();
 }
 
-at::Tensor Replica::weigh_and_record_loss(const Terms& terms, const Batch& batch) {
+at::Tensor Replica::weighted_sum_of_terms(const Terms& terms, const Batch& batch) {
   const double share = static_cast<double>(batch.samples) / static_cast<double>(samples_);
   at::Tensor loss = at::zeros({}, terms_.options());
   for (int64_t i = 0; i < terms_.numel(); ++i) {
@@ -92,7 +92,7 @@ at::Tensor Replica::weigh_and_record_loss(const Terms& terms, const Batch& batch
   return loss;
 }
 
-Turn Replica::turn(bool is_last_micro_batch) const {
+Turn Replica::when_to_all_reduce(bool is_last_micro_batch) const {
   // Buckets can fill at different moments on different ranks. If they share a communicator with synchronised batch
   // norm, they must wait until all of its collectives are issued, or the ranks would issue them in different orders.
   return is_last_micro_batch && for_norms_ != &comm_ ? Turn::last : Turn::more_follow;

@@ -49,12 +49,13 @@ class Replica {
   GlobalSums zero_global_sums() const { return {layout_, parameters_.values().options()}; }
   /// Sums them over all ranks. Collective.
   void reduce(const GlobalSums& sums);
-  /// Returns the weighted sum of one micro-batch's loss terms, and records the terms for the log.
-  at::Tensor weigh_and_record_loss(const Terms& terms, const Batch& batch);
+  /// Returns the sum of one micro-batch's loss terms, each times its weight in the layout, and records the terms for
+  /// the log. A placeholder batch counts as zero.
+  at::Tensor weighted_sum_of_terms(const Terms& terms, const Batch& batch);
   /// Multiplies by the loss scale with fp16, and changes nothing in any other precision.
   at::Tensor apply_loss_scale(const at::Tensor& loss) const { return loss_scale_ ? loss_scale_->apply(loss) : loss; }
   /// Tells the reducer whether a backward pass may start the all-reduce of full buckets.
-  Turn turn(bool is_last_micro_batch) const;
+  Turn when_to_all_reduce(bool is_last_micro_batch) const;
   /// Removes the loss scale from the summed gradients and fills in health(). Returns a float32 scalar on the device,
   /// which is 1 if the step must be skipped and 0 otherwise.
   at::Tensor unscale_and_check_finite();

@@ -57,36 +57,38 @@ template <TrainableModel Model>
 void training_step(Model& model, Replica& replica, const StepInput& input) {
   Reducer& reducer = replica.reducer();
   ModelBuffers& buffers = replica.buffers();
-  replica.begin_step(input);
+  replica.begin_step(input);  // Clears the previous step's gradients and loss terms.
 
-  // A few losses, such as batch Dice, need sums over all ranks before any gradient. For the rest this does nothing.
+  // A few losses, such as batch Dice, need sums over all ranks before any gradient. For those, this runs an extra
+  // forward pass and an all-reduce, and a rank with a single micro-batch can reuse that pass below.
   const FirstPass first_pass = compute_global_sums(model, replica, input.batches);
 
   for (const Batch& batch : input.batches) {
-    // Forward. Changes to buffers, such as running statistics, are recorded here and committed at the end.
+    // Forward. Every micro-batch starts from the same buffers, such as running statistics; its changes are recorded.
     const Sums sums = first_pass.reusable ? *first_pass.reusable : forward_pass(model, replica, batch);
     buffers.record_changes(batch);
 
-    // Loss. It divides by counts over the global batch, so gradients are summed and never averaged.
+    // Loss. Global sums, if there are any, take their global value and keep their local gradient. The terms divide by
+    // counts over the global batch, so gradients are summed and never averaged.
     const Terms terms = model.loss(first_pass.global_sums.substitute(sums), input.counts);
-    const at::Tensor loss = replica.weigh_and_record_loss(terms, batch);
+    const at::Tensor loss = replica.weighted_sum_of_terms(terms, batch);  // It also records the terms for the log.
 
     // Backward. During this rank's last micro-batch, each bucket of gradients starts its all-reduce when it is full.
     const bool is_last = &batch == &input.batches.back();
-    reducer.backward(replica.apply_loss_scale(loss), replica.turn(is_last));
+    reducer.backward(replica.apply_loss_scale(loss), replica.when_to_all_reduce(is_last));
   }
 
-  // Reduction. Wait for the sums of the gradients, the loss terms and the buffers' changes over all ranks.
+  // Reduction. Start the remaining all-reduces, which also carry the loss terms and the buffers' changes, and wait.
   reducer.finish();
-  const at::Tensor& gradients = reducer.gradients();
+  const at::Tensor& flat_gradients = reducer.gradients();
 
-  // If a summed value is not finite, `skip` is 1 on every rank, and neither the weights nor the buffers change.
+  // Unscale in place. If a summed value is not finite, `skip` is 1 on every rank, and no weight or buffer changes.
   const timeline::Scope profile("optimiser");
   const at::Tensor skip = replica.unscale_and_check_finite();
 
-  // Clipping, the update, and the commit of the buffers.
-  if (replica.clip_norm() > 0) clip_gradients(replica.parameters(), gradients, replica.clip_norm());
-  replica.optimizer().step(gradients, /*learning rate*/ input.rate, skip, input.momentum);
+  // Clip by the global norm, update the weights, and apply the mean of the recorded changes to the buffers.
+  if (replica.clip_norm() > 0) clip_gradients(/*layout*/ replica.parameters(), flat_gradients, replica.clip_norm());
+  replica.optimizer().step(flat_gradients, /*learning rate*/ input.rate, skip, input.momentum);
   buffers.commit(skip);
 }
 
