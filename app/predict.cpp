@@ -1,8 +1,11 @@
+#include <ATen/Context.h>
+
 #include <set>
 
 #include "app/trained_model.h"
 #include "lib/core/text.h"
 #include "lib/data/naming.h"
+#include "lib/train/step/model_buffers.h"
 
 namespace lockstep {
 namespace {
@@ -69,12 +72,21 @@ ExitStatus run_predict(const Arguments& arguments, const Context& context) {
   if (comm.is_root()) check_outputs(predictions, arguments.has("force"));
   barrier(comm, kPredicting);
 
+  // A model that writes its buffers or draws random numbers even in evaluation mode must not depend on the rank count.
+  nn::BufferChanges buffers;
+  for (const auto& model : trained.loops) {
+    for (const auto& [key, buffer] : buffers_written_in_place(model->module())) buffers.add(buffer);
+  }
+  buffers.save();
+
   // Each rank predicts one file at a time, so that rank 0 can report them in order.
   for (size_t mine = comm.rank(); mine - comm.rank() < predictions.size(); mine += comm.size()) {
     std::string line;
     if (mine < predictions.size()) {
       const auto& [files, outputs] = predictions[mine];
       make_folders(outputs.front().parent_path());
+      buffers.restore();
+      at::manual_seed(make_key(Purpose::validate, mine));
       line = fmt::format("{}: {}", files[0].string(), trained.loops[0]->predict(trained.loops, files, outputs));
     }
     for (const std::string& each : gather_bytes(comm, line, kPredicting)) {

@@ -46,8 +46,7 @@ Json time_reader_alone(const Reader& data, const BatchPlan& plan, Span steps, in
 Json bench_data(RunSettings& job, const BenchSettings& settings, World& world, Log& log,
                 const std::function<void()>& before_timing) {
   const auto simulated_ranks = static_cast<int>(settings.simulated_ranks.value_or(world.comm.size()));
-  const PreparedRun run =
-      prepare_run(job, {.watches_for_hangs = false, .simulated_ranks = simulated_ranks}, world, log);
+  const PreparedRun run = prepare_run(job, {.ranks_work_alone = true, .simulated_ranks = simulated_ranks}, world, log);
   const Reader& data = *run.train_data;
   const auto* packed = dynamic_cast<const ShardReader*>(&data);
   run.model->check(data);

@@ -13,6 +13,9 @@ namespace {
 /// Booleans cannot be subtracted, and small unsigned integers would wrap around.
 at::Tensor as_signed(const at::Tensor& values) { return values.is_floating_point() ? values : values.to(at::kLong); }
 
+/// A running minimum or maximum starts at infinity. Its first change is counted from zero.
+at::Tensor finite_or_zero(const at::Tensor& values) { return values.nan_to_num(0, 0, 0); }
+
 }  // namespace
 
 void BufferChanges::add(const at::Tensor& buffer) {
@@ -42,8 +45,10 @@ void BufferChanges::record(int64_t samples, const at::Tensor& sums, const at::Te
   total_samples.add_(samples);
   int64_t offset = 0;
   for (size_t i = 0; i < saved_.size(); ++i) {
+    const at::Tensor now = as_signed(buffers_[i].data());
+    const at::Tensor before = as_signed(saved_[i]);
     // A constant mask may hold infinities, whose difference is not a number.
-    const at::Tensor change = (as_signed(buffers_[i].data()) - as_signed(saved_[i])).flatten().nan_to_num();
+    const at::Tensor change = (now - at::where(now.isfinite(), finite_or_zero(before), before)).flatten().nan_to_num();
     sums.narrow(0, offset, change.numel()).add_(change, samples);
     offset += change.numel();
   }
@@ -54,7 +59,7 @@ void BufferChanges::apply(const at::Tensor& sums, const at::Tensor& total_sample
   for (int64_t offset = 0; const at::Tensor& buffer : buffers_) {
     const at::Tensor change = changes.narrow(0, offset, buffer.numel()).view(buffer.sizes());
     if (buffer.is_floating_point()) {
-      buffer.data().add_(change);
+      buffer.data().copy_(at::where(change != 0, finite_or_zero(buffer.data()) + change, buffer.data()));
     } else {
       buffer.data().copy_(as_signed(buffer.data()) + change.round().to(at::kLong));
     }

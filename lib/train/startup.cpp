@@ -33,7 +33,11 @@ void open_device(const RunSettings& settings, World& world) {
 
 PreparedRun prepare_run(RunSettings& settings, const StartupOptions& options, World& world, Log& log) {
   const Wanted wanted = options.validates ? Wanted::both : Wanted::training;
-  prepare_sources(settings, wanted, world, log, options.watches_for_hangs);
+  if (options.ranks_work_alone) {
+    pack_sources(settings, wanted, world, log);
+  } else {
+    prepare_sources(settings, wanted, world, log);
+  }
   if (options.after_packing) options.after_packing();
   stage_data(settings, wanted, world, log);
 
@@ -56,11 +60,11 @@ void require_same_settings(const RunSettings& settings, Communicator& comm) {
   require_agreement(comm, values, "give all ranks one command line");
 }
 
-void prepare_sources(RunSettings& settings, Wanted wanted, World& world, Log& log, bool watches_for_hangs) {
+void prepare_sources(RunSettings& settings, Wanted wanted, World& world, Log& log) {
   require_same_settings(settings, world.comm);
   // Packing comes before the watchdog starts, because it may wait for hours for another job that packs the same files.
   pack_sources(settings, wanted, world, log);
-  if (watches_for_hangs) world.watch(settings.train.deadlines());
+  world.watch(settings.train.deadlines());
 }
 
 std::unique_ptr<FamilyModel> build_model(const RunSettings& settings, FamilySetup& family,

@@ -17,8 +17,8 @@ namespace lockstep {
 struct StartupOptions {
   /// Whether to open the validation split too.
   bool validates = false;
-  /// False for work that reports no progress to the watchdog, which would take it for a hang.
-  bool watches_for_hangs = true;
+  /// True if the ranks take no steps together. Their settings may then differ, and the watchdog does not start.
+  bool ranks_work_alone = false;
   /// The rank count from which batch sizes that are unset follow, if it is not the real one.
   std::optional<int> simulated_ranks;
   /// Runs when the sources are packed and the watchdog has started, and may still fill in settings.
@@ -43,7 +43,7 @@ PreparedRun prepare_run(RunSettings& settings, const StartupOptions& options, Wo
 void require_same_settings(const RunSettings& settings, Communicator& comm);
 
 /// Calls require_same_settings(), packs data.source if that is set, and starts the watchdog. Collective.
-void prepare_sources(RunSettings& settings, Wanted wanted, World& world, Log& log, bool watches_for_hangs = true);
+void prepare_sources(RunSettings& settings, Wanted wanted, World& world, Log& log);
 
 /// Opens the GPU if there is one, configures LibTorch, and builds the model on the device from the seed. `family`
 /// is *settings.family, and fills in its settings from the description of the data. Collective.

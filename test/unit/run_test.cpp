@@ -132,7 +132,8 @@ TEST_CASE("a reproducible run also keeps the settings and hardware that decide i
 TEST_CASE("a run keeps its training data, and its validation data once it has a best checkpoint") {
   EarlierRun earlier{settings_of({}), Checkpoint{.state = {.train_hash = "a", .val_hash = "b"}}};
   const auto resume = [&](const char* train, const char* val) {
-    return earlier.check_same(*earlier.job, {.train_hash = train, .val_hash = val}, {"my-folder"}, /*allow_change=*/true);
+    return earlier.check_same(*earlier.job, {.train_hash = train, .val_hash = val}, {"my-folder"},
+                              /*allow_change=*/true);
   };
   check_refused([&] { resume("x", "b"); }, "training data");
   CHECK(resume("a", "x").empty());
@@ -158,21 +159,24 @@ TEST_CASE("batch sizes that are unset follow from the rank count") {
 }
 
 TEST_CASE("buffers of every type move by the mean of their changes, weighted by samples") {
-  const at::Tensor real = at::tensor({1.0F, -INFINITY});
+  const at::Tensor real = at::tensor({1.0F, -INFINITY, INFINITY});
   const at::Tensor small = at::full({1}, 9, at::kByte);
   const at::Tensor flag = at::zeros({1}, at::kBool);
   nn::BufferChanges changes;
   for (const at::Tensor& buffer : {real, small, flag, real}) changes.add(buffer);
-  REQUIRE(changes.values() == 4);
-  const at::Tensor sums = at::zeros({4});
+  REQUIRE(changes.values() == 5);
+  const at::Tensor sums = at::zeros({5});
   const at::Tensor samples = at::zeros({1});
   changes.save();
   real[0].add_(4), small.sub_(4), flag.fill_(true);
+  real[2].fill_(7);
   changes.record(3, sums, samples);
   changes.restore();
+  real[2].fill_(3);
   changes.record(1, sums, samples);
+  changes.restore();
   changes.apply(sums, samples);
-  CHECK(real.equal(at::tensor({4.0F, -INFINITY})));
+  CHECK(real.equal(at::tensor({4.0F, -INFINITY, 6.0F})));
   CHECK(small.item<int>() == 6);
   CHECK(flag.item<bool>());
 }

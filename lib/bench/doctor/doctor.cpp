@@ -9,7 +9,7 @@
 #include "lib/bench/throughput.h"
 #include "lib/core/text.h"
 #include "lib/device/cpu.h"
-#include "lib/train/startup.h"
+#include "lib/train/splits.h"
 #include "lib/train/threads.h"
 
 namespace lockstep::doctor {
@@ -86,7 +86,8 @@ void print(const Json& report, Log& log) {
 }  // namespace
 
 Json examine(const Request& request, RunSettings& job, const BenchSettings& settings, World& world, Log& log) {
-  prepare_sources(job, Wanted::training, world, log);
+  pack_sources(job, Wanted::training, world, log);
+  world.watch(job.train.deadlines());
   const std::vector<Path> shards = shards_of(job);
   Json findings = Json::array();
   open_devices(job.train.where, world, findings);

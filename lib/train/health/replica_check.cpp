@@ -6,7 +6,6 @@
 
 #include "lib/core/hash.h"
 #include "lib/core/outcome.h"
-#include "lib/family/model_state.h"
 #include "lib/train/threads.h"
 
 namespace lockstep {
@@ -54,10 +53,9 @@ bool compare_tensors(const NamedTensors& tensors, int64_t step, const RunSetting
 
 bool compare_model_states(const torch::nn::Module& model, const at::Tensor& trainable, int64_t step,
                           const RunSettings& settings, World& world) {
-  // The trainable parameters are hashed as one flat buffer, which spares a GPU one copy to the host for each of them.
-  NamedTensors state = model_state(model);
-  std::erase_if(state, [&](const auto& named) { return named.second.is_alias_of(trainable); });
-  state[""] = trainable;
+  // The parameters are hashed as one flat buffer, which spares a GPU one copy to the host for each of them.
+  NamedTensors state{{"", trainable}};
+  for (const auto& named : model.named_buffers()) state[named.key()] = named.value();
   return compare_tensors(state, step, settings, world);
 }
 

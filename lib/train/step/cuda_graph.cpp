@@ -6,9 +6,6 @@
 namespace lockstep {
 namespace {
 
-// cuDNN's timing runs, NCCL's connections and all other lazy initialisation must be over before the capture.
-constexpr int64_t kStepsBeforeCapture = 3;
-
 std::string shapes_of(StepInput& input) {
   std::string shapes;
   for (const at::Tensor* tensor : input.tensors()) {

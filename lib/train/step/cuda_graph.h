@@ -13,6 +13,9 @@ namespace lockstep {
 /// The ranks decide together: all replay a step, or none does. Main thread only.
 class CudaGraphStep {
  public:
+  /// cuDNN's timing runs, NCCL's connections and all other lazy initialisation must be over before the capture.
+  static constexpr int64_t kStepsBeforeCapture = 3;
+
   /// Queues one step on the device.
   using Compute = std::function<void(const StepInput&)>;
 

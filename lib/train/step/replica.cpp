@@ -6,6 +6,24 @@
 #include "lib/train/step/generator.h"
 
 namespace lockstep {
+namespace {
+
+/// Gives all ranks rank 0's frozen parameters and buffers, which may have been initialised at random too.
+void share_untrained_tensors(const torch::nn::Module& model, const at::Tensor& trainable, Communicator& comm) {
+  std::vector<at::Tensor> tensors = model.parameters();
+  for (const auto& [key, buffer] : buffers_written_in_place(model)) tensors.push_back(buffer);
+  std::erase_if(tensors, [&](const at::Tensor& tensor) {
+    return tensor.is_alias_of(trainable) || tensor.scalar_type() != trainable.scalar_type();
+  });
+  if (tensors.empty() || comm.size() == 1) return;
+  const at::NoGradGuard no_gradients;
+  const at::Tensor flat = at::flatten_dense_tensors(tensors);
+  comm.broadcast(flat, {"sharing the first weights"}).wait();
+  const std::vector<at::Tensor> received = at::unflatten_dense_tensors(flat, tensors);
+  for (size_t i = 0; i < tensors.size(); ++i) tensors[i].copy_(received[i].view_as(tensors[i]));
+}
+
+}  // namespace
 
 Replica::Replica(torch::nn::Module& model, LossLayout layout, const ReplicaOptions& options, Communicator& comm)
     : layout_(std::move(layout)),
@@ -29,6 +47,7 @@ Replica::Replica(torch::nn::Module& model, LossLayout layout, const ReplicaOptio
   if (options.loss_scale) loss_scale_.emplace(*options.loss_scale, parameters_.values().device());
   // The seed is the same everywhere, but LibTorch's normally distributed numbers differ between instruction sets.
   comm.broadcast(parameters_.values(), {"sharing the first weights"}).wait();
+  share_untrained_tensors(model, parameters_.values(), comm);
 }
 
 StepInput Replica::make_input(int64_t step, int64_t samples, std::vector<Batch> batches, double rate,

@@ -114,7 +114,7 @@ void StepRunner::take_step() try {
   } else {
     compute(input);
   }
-  if (is_first) check_use_of_generator(input.batches);
+  check_use_of_generator(input.batches);
   ++step_;
   spent_.waiting += pulse::read().seconds_waited - waited_before;
   spent_.total += stopwatch.seconds();
@@ -148,9 +148,11 @@ void StepRunner::compute(const StepInput& input) {
 // A replayed graph cannot seed the generator again for each micro-batch. With synchronised batch norm, a micro-batch is
 // one rank's share of the batch, so its seed depends on the rank count.
 void StepRunner::check_use_of_generator(const std::vector<Batch>& batches) {
-  if (!graph_ && !settings_.train.sync_batch_norm) return;
+  if (generator_checks_left_ == 0 || (!graph_ && !settings_.train.sync_batch_norm)) return;
+  --generator_checks_left_;
   const bool was_used_here = !batches.empty() && was_generator_used(batches.back(), world_.devices.device().id());
   if (!on_any_rank(world_.comm, was_used_here, {"checking the use of random numbers", step_})) return;
+  generator_checks_left_ = 0;
   if (graph_) {
     graph_.reset();
     log_.info(

@@ -74,6 +74,7 @@ class StepRunner {
   std::optional<Loader> loader_;
   int64_t step_ = 0;
   TimeSpent spent_;
+  int64_t generator_checks_left_ = CudaGraphStep::kStepsBeforeCapture;
 };
 
 }  // namespace lockstep
