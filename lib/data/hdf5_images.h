@@ -8,16 +8,17 @@
 
 namespace lockstep {
 
-/// The flags that say how to read them.
+/// The importer flags that say how to read the images, with their help texts.
 std::map<std::string, std::string> hdf5_image_flags();
 
-/// SOURCE itself, or the files in it that are named like splits.
+/// Returns the file of each split: SOURCE itself, or the HDF5 files in it that are named like splits.
 std::map<std::string, Path> find_hdf5_splits(const Path& source);
 
-/// One array of [N, H, W], [N, H, W, C] or [N, C, H, W], as 8-bit images. Thread-safe.
+/// Reads one array of [N, H, W], [N, H, W, C] or [N, C, H, W], as 8-bit images. Thread-safe.
 class Hdf5Images {
  public:
-  /// Collective: it reads all values once, to find their range, unless --range or `like` gives that.
+  /// Collective: it reads all values once, to find their range, unless --range gives the range or it is taken from
+  /// `like`.
   Hdf5Images(const Path& path, const ImportRequest& request, const Hdf5Images* like);
 
   const UserHdf5File& file() const { return *file_; }
@@ -25,12 +26,13 @@ class Hdf5Images {
   Size size() const { return size_; }
   int channels() const { return channels_; }
   uint64_t stamp() const { return stamp_; }
-  /// "FILE: NAME[ITEM]"
+  /// Names an image for error messages, as "FILE: NAME[ITEM]".
   std::string where(int64_t item) const;
 
   Image read(int64_t item) const;
 
-  /// The array that `flag` names, or else `usual`. An InputError unless it has an entry for each image.
+  /// Returns the name of an array of labels or masks: the value of `flag`, or else `usual`. Throws an InputError unless
+  /// that array has an entry for each image.
   std::string companion(const ImportRequest& request, const std::string& flag, const std::string& usual) const;
 
  private:

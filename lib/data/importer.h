@@ -1,7 +1,7 @@
 #pragma once
 
-// An importer lists a user's files and converts one at a time. Ranks, threads, order and the commit are the pack
-// driver's business.
+// An importer lists a user's files and converts one at a time. The pack driver (pack.h) handles ranks, threads, the
+// sample order and the commit.
 
 #include <functional>
 #include <map>
@@ -16,12 +16,13 @@
 
 namespace lockstep {
 
-/// Statistics of a split, from whole numbers that are added up while it is packed, and so do not depend on the order.
+/// Statistics of a split. They come from integer counts that are summed during packing, so they do not depend on the
+/// order of the samples.
 struct Survey {
   int64_t counts = 0;
-  /// Adds what one record has to `counts` zeros. Thread-safe.
+  /// Fills `counts`, which starts as zeros, with the counts of one record. Thread-safe.
   std::function<void(const Record&, std::span<int64_t> counts)> count;
-  /// Attributes that join those of the description.
+  /// Turns the split's totals into attributes, which are added to the description's attributes.
   std::function<Json(std::span<const int64_t> totals)> conclude;
 };
 
@@ -32,28 +33,29 @@ class Items {
 
   virtual const Description& description() const = 0;
   virtual int64_t size() const = 0;
-  /// Of one record, roughly; it sizes the shards.
+  /// The approximate size of one record, which decides how many records go into a shard.
   virtual int64_t typical_bytes() const = 0;
-  /// Cheap, and different whenever the item's record would be. It tells which shards an earlier attempt got right.
+  /// A hash that is cheap to compute and changes whenever the item's record would change. Packing uses it to find the
+  /// shards that it can keep from an interrupted attempt.
   virtual uint64_t stamp(int64_t item) const = 0;
-  /// A bad item is an InputError that names its file.
+  /// Converts one item. For a bad item it throws an InputError that names the file.
   virtual Record convert(int64_t item) const = 0;
 
-  /// Null if the family wants none.
+  /// Null if the family needs no statistics.
   virtual const Survey* survey() const { return nullptr; }
 };
 
-/// By the name of the split.
+/// The items of each split, by the split's name.
 using Splits = std::map<std::string, std::unique_ptr<Items>>;
 
 struct ImportRequest {
   Path source;
   std::map<std::string, std::string> options;  ///< The importer's flags that were given.
-  std::optional<Description> packed_train;     ///< If splits are being added to a data set, its training split.
+  std::optional<Description> packed_train;     ///< The existing training split, if splits are being added to it.
   Log& log;
   bool as_one_split = false;  ///< The splits will be joined.
-  /// Collective. Gives measure(i) for each of `count` items on every rank, and shares the work among ranks and threads.
-  /// `bytes` is about the memory that one call takes.
+  /// Collective. Returns measure(i) for each of `count` items on every rank, and shares the work among ranks and
+  /// threads. `bytes` is the approximate memory that one call of `measure` needs.
   std::function<std::vector<Json>(int64_t count, int64_t bytes, const std::function<Json(int64_t)>& measure)> survey;
 
   std::optional<std::string> option(const std::string& name) const {
@@ -63,12 +65,12 @@ struct ImportRequest {
 
 struct Importer {
   std::string kind;
-  std::string summary;                       ///< What SOURCE is.
-  std::map<std::string, std::string> flags;  ///< Each takes a value; with its help text.
+  std::string summary;                       ///< Says what SOURCE must be, for the help and for errors.
+  std::map<std::string, std::string> flags;  ///< Flag names and their help texts. Each flag takes a value.
   std::function<Splits(const ImportRequest&)> list;
 };
 
-/// The items of all `splits`, one after the other.
+/// Joins the items of all `splits` into one sequence. Throws an InputError if their descriptions differ.
 std::unique_ptr<Items> join_splits(Splits splits);
 
 /// A record that is in memory. `description` must outlive it.
@@ -87,7 +89,7 @@ class UnpackedSample : public StoredSample {
   std::string where_;
 };
 
-/// Reads items without packing them, converting each time. This is `data.path: synthetic`.
+/// Reads items without packing them, by converting an item each time it is opened. `data.path: synthetic` uses this.
 std::unique_ptr<Reader> read_unpacked(std::unique_ptr<Items> items, std::string name);
 
 }  // namespace lockstep

@@ -1,6 +1,6 @@
 #pragma once
 
-// What importers share in looking through a user's folders.
+// Functions that the importers share for looking through a user's folders.
 
 #include <optional>
 #include <string>
@@ -11,16 +11,16 @@
 
 namespace lockstep {
 
-/// "train", "val" or "test" for the usual names of such folders and lists, in any letter case.
+/// Returns "train", "val" or "test" for the usual names of such folders and lists, in any letter case.
 std::optional<std::string> split_named(const std::string& name);
 
-/// Without hidden entries, sorted by name.
+/// Lists a folder's entries, sorted by name and without hidden entries.
 std::vector<std::filesystem::directory_entry> list_folder(const Path& folder);
 
-/// The same for all files at any depth, relative to `folder`.
+/// Lists the files at any depth in the same way. The paths are relative to `folder`.
 std::vector<Path> list_files(const Path& folder);
 
-/// Changes when the file does, for Items::stamp().
+/// A hash of the file's size and modification time, for Items::stamp().
 Key stamp_file(const Path& path);
 
 }  // namespace lockstep

@@ -13,8 +13,9 @@ struct CacheRequest {
   Path cache;
 };
 
-/// The folder of one split with all of the source's items. It is named after what the files are now, so all runs on
-/// them share it, and the first packs it while the others wait. Collective.
+/// Packs all of the source's items into one split in the cache, unless they are there already, and returns the split's
+/// folder. The folder is named after a hash of the files' current state, so all runs on the same files share it. The
+/// first run packs it while the others wait. Collective.
 Path pack_once(const CacheRequest& request, World& world, Log& log);
 
 }  // namespace lockstep

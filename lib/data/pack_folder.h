@@ -8,7 +8,7 @@ namespace lockstep {
 
 std::string shard_name(int64_t number);
 
-/// The claim on a split's folder from the start of packing to its commit. Rank 0 alone holds it.
+/// The lock on a split's folder from the start of packing to its commit. Only rank 0 holds it.
 class PackFolder {
  public:
   /// Throws an InputError unless the folder is missing, empty, or an unfinished attempt on the same source.

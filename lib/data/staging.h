@@ -5,9 +5,9 @@
 
 namespace lockstep {
 
-/// Copies the packed split in `folder` to this host's `disk`, reads it back against its checksums, and returns the
-/// copy's folder. One rank of each host copies, and only what a job before has not left there whole. A host without
-/// room keeps to `folder`, with a warning. Collective.
+/// Copies the packed split in `folder` to this host's `disk`, verifies the copy against its checksums, and returns the
+/// copy's folder. One rank of each host copies, and skips the shards that an earlier job left there intact. On a host
+/// without enough free space, it warns and returns `folder`. Collective.
 Path stage_split(const Path& folder, const Path& disk, World& world, Log& log);
 
 }  // namespace lockstep

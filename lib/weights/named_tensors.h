@@ -15,10 +15,10 @@ using NamedTensors = std::map<std::string, at::Tensor>;
 /// The memory of a contiguous CPU tensor.
 ByteView bytes_of_tensor(const at::Tensor& tensor);
 
-/// Detached and on the CPU; those that are there already are not copied.
+/// Returns the tensors detached and on the CPU. Tensors that are on the CPU already are not copied.
 NamedTensors on_host(NamedTensors tensors);
 
-/// Of the names, and of the values in C order whatever their layout in memory.
+/// Hashes the names, and the values in C order whatever their layout in memory.
 uint64_t hash_tensors(const NamedTensors& tensors, uint64_t seed = 0);
 
 /// Fills each of `targets` from the source of the same name, converting the number type. A missing name or another

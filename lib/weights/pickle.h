@@ -1,7 +1,7 @@
 #pragma once
 
-// Reads Python's pickles as plain data. What a pickle names is never looked up, imported or called: a call is only
-// noted, with its name and arguments.
+// Reads Python's pickles as plain data. Nothing that a pickle names is ever looked up, imported or called. A call is
+// only recorded, with its name and arguments.
 
 #include <cstdint>
 #include <deque>
@@ -20,7 +20,7 @@ struct Pickled {
     mapping,
     name,       ///< `text` is "module.attribute".
     call,       ///< `text` is the name that was called, and `items` are the arguments.
-    reference,  ///< To something outside the pickle; `items` say what.
+    reference,  ///< A persistent id of something outside the pickle; `items` identify it.
     real,
   };
 
@@ -28,17 +28,18 @@ struct Pickled {
   int64_t integer = 0;
   std::string text;
   std::vector<const Pickled*> items;
-  std::vector<std::pair<const Pickled*, const Pickled*>> entries;  ///< Of a mapping, or set on the result of a call.
+  std::vector<std::pair<const Pickled*, const Pickled*>> entries;  ///< Keys and values of a mapping or a call's result.
   double real = 0;
 };
 
-/// Owns what it has read. Values may refer to each other in circles.
+/// Owns the values that it has read. They may refer to each other in cycles.
 class Unpickler {
  public:
-  /// Reads one pickle of protocol 2 to 5 from the front of `bytes`, and removes it there. Throws an InputError.
+  /// Reads one pickle of protocol 2 to 5 from the front of `bytes`, and advances `bytes` past it. Throws an InputError
+  /// if the pickle is damaged or unsupported.
   const Pickled& read(std::string_view& bytes);
 
-  /// All that has been read, at any depth.
+  /// All values that have been read, at any depth.
   const std::deque<Pickled>& values() const { return values_; }
 
  private:

@@ -13,7 +13,7 @@ struct Safetensors {
   std::map<std::string, std::string> metadata;
 };
 
-/// Atomic and durable.
+/// Writes the file atomically, and syncs it to disk.
 void write_safetensors(const Path& path, const Safetensors& contents);
 
 /// The tensors share the ownership of `bytes`. Errors are InputErrors that begin with `where`.

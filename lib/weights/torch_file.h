@@ -7,23 +7,23 @@
 
 namespace lockstep {
 
-/// Whether a file that begins so is from torch.save, in its zip format or the one before.
+/// Whether a file that begins with these bytes is from torch.save, in its zip format or its legacy format.
 bool is_torch_file(std::string_view bytes);
 
-/// The state dict in it: the whole, or what stands under "state_dict", "model_state_dict", "model" or "module". No code
-/// of the file is run. Errors are InputErrors without the file's name.
+/// Returns the file's state dict: the top-level dictionary, or the one under "state_dict", "model_state_dict", "model"
+/// or "module". No code in the file is run. Errors are InputErrors without the file's name.
 NamedTensors parse_torch_file(const std::string& bytes);
 
-/// What a training script has saved.
+/// A checkpoint that a PyTorch training script has saved.
 struct TorchCheckpoint {
   NamedTensors weights;
-  std::vector<std::string> keys;          ///< Of those, in the model's order.
-  std::map<std::string, double> numbers;  ///< Those beside them, such as "epoch".
+  std::vector<std::string> keys;          ///< The keys of `weights`, in the model's order.
+  std::map<std::string, double> numbers;  ///< The top-level numbers, such as "epoch".
   std::vector<NamedTensors> optimizer;    ///< The state under "optimizer", for each of its parameters in order.
 };
 TorchCheckpoint parse_torch_checkpoint(const std::string& bytes);
 
-/// A state dict for torch.load. Atomic and durable.
+/// Writes a state dict that torch.load can read. It writes the file atomically, and syncs it to disk.
 void write_torch_file(const Path& path, const NamedTensors& tensors);
 
 }  // namespace lockstep

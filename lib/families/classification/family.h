@@ -42,7 +42,7 @@ class Classification {
   Illustration illustrate(Model& model, const Reader& reader, const Draw& draw) const;
 
  protected:
-  /// [N, classes], in the weights' number type whatever the precision.
+  /// Returns logits [N, classes] in the weights' number type, whatever train.precision is.
   at::Tensor logits(Model& model, const Batch& batch) const;
 
  private:

@@ -20,10 +20,10 @@ struct Classes {
   static Classes of(const Description& description);
 };
 
-/// Records of {pixels [H, W, channels], label}.
+/// Describes records of {pixels [H, W, channels], label}.
 Description describe_pixels(int64_t channels, const Classes& classes);
 
-/// Records of {the bytes of a JPEG or PNG file, label, its path in the source}.
+/// Describes records of {the bytes of a JPEG or PNG file, label, its path in the source}.
 Description describe_files(const Classes& classes);
 
 bool holds_files(const Description& description);

@@ -4,7 +4,7 @@
 
 namespace lockstep::classification {
 
-/// The YAML of AIChipBenchmark's imagenet_example, which is known by its `net.arch`.
+/// Translates a YAML file of AIChipBenchmark's imagenet_example. Returns nothing if the file lacks its key `net.arch`.
 std::optional<Translation> translate_reference(const Config& file, int ranks);
 
 }  // namespace lockstep::classification

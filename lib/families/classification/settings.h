@@ -23,7 +23,7 @@ struct Settings {
   void declare(Schema& schema);
   std::string model_name() const { return model.arch; }
 
-  /// Takes from the training data what the user left open, and checks the whole.
+  /// Fills in the unset settings from the training data, and throws an InputError if the settings conflict.
   void resolve(const Description& training_data);
 };
 

@@ -23,12 +23,12 @@ struct Transforms {
   bool flip = false;
   std::vector<double> color_jitter;
 
-  /// Resize and centre crop, under `section`.
+  /// Declares the settings that involve no randomness, resize and center_crop, under `section`.
   void declare_fixed(Schema& schema, const std::string& section);
   void declare_random(Schema& schema, const std::string& section);
   void check(const std::string& section) const;
 
-  /// All the geometry, for an image of this size.
+  /// Draws the crops, resizing and flip for an image of this size, and combines them into one view.
   View choose_view(Size source, Random& random) const;
 
   /// `stored` is a JPEG or PNG file, [bytes], or pixels, [H, W, channels]. With `may_shrink`, a JPEG is decoded at

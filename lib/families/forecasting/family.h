@@ -6,8 +6,8 @@
 
 namespace lockstep::forecasting {
 
-/// Trajectory forecasting; the Family concept says what each member is for. A batch has the tables of its Method, and
-/// of the agents "truth", [scenes, future steps, 2], and "velocities", [scenes, 2].
+/// Trajectory forecasting; the Family concept says what each member is for. A batch has the tables of its Method, the
+/// agents' true futures as "truth", [scenes, future steps, 2], and their "velocities", [scenes, 2].
 class Forecasting {
  public:
   static constexpr const char* kName = kFamilyName;
@@ -46,7 +46,7 @@ class Forecasting {
   Settings settings_;
   Horizon horizon_;
   std::unique_ptr<const Method> method_;
-  mutable RecentCache<Path, CityMaps> maps_{1};  // By the folder of predict's inputs.
+  mutable RecentCache<Path, CityMaps> maps_{1};  // Keyed by the folder of predict's inputs.
 };
 
 }  // namespace lockstep::forecasting

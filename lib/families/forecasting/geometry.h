@@ -6,16 +6,16 @@
 
 namespace lockstep::forecasting {
 
-/// In metres. By default it is absent.
+/// A position or a vector in the plane, in metres. The default, NaN, means that the position is absent.
 struct Place {
   double x = NAN;
   double y = NAN;
 
   bool is_present() const { return !std::isnan(x); }
   double length() const { return std::sqrt(x * x + y * y); }
-  /// 0 for no movement, whatever the signs of its zeros.
+  /// The direction in radians. It is 0 for a zero vector, whatever the signs of its zeros.
   double angle() const { return std::atan2(y + 0.0, x + 0.0); }
-  /// Anticlockwise, by the angle of the unit vector `by`.
+  /// Rotates this anticlockwise by the angle of the unit vector `by`.
   Place turned(Place by) const { return {by.x * x - by.y * y, by.y * x + by.x * y}; }
   static Place toward(double angle) { return {std::cos(angle), std::sin(angle)}; }
 
@@ -31,7 +31,7 @@ struct Bounds {
   static Bounds around(Place centre, double reach) {
     return {centre - Place{reach, reach}, centre + Place{reach, reach}};
   }
-  /// Of those that are present.
+  /// The bounding box of the places that are present.
   static Bounds of(std::span<const Place> places) {
     Bounds bounds;
     for (const Place place : places) bounds.add(place);
@@ -48,12 +48,12 @@ struct Bounds {
   }
 };
 
-/// How far a scene reaches from the agent, along each of its own axes.
+/// How far a scene extends from the agent along each axis of the agent's frame, in metres.
 constexpr double kRange = 100;
 
 inline bool is_in_range(Place local) { return std::abs(local.x) <= kRange && std::abs(local.y) <= kRange; }
 
-/// The agent's view: it is at the origin at the last observed step, and heads along +x.
+/// The agent's coordinate frame: at the last observed step, the agent is at the origin and heads along +x.
 struct Frame {
   Frame(Place origin, double angle) : origin(origin), angle(angle), turn_(Place::toward(angle)) {}
 

@@ -16,10 +16,10 @@ constexpr std::array kScores{"min_ade",
                              "constant_velocity_fde",
                              "constant_velocity_miss_rate"};
 
-/// Metres a step, over the agent's last five.
+/// The agent's mean velocity over its last five observed steps, in metres per step.
 Place recent_velocity(const Scene& scene);
 
-/// float64 [scenes, kScores]. truth [scenes, steps, 2]; velocities [scenes, 2].
+/// Returns the metrics as float64 [scenes, kScores]. `truth` is [scenes, steps, 2], and `velocities` is [scenes, 2].
 at::Tensor score_forecast(const Forecast& forecast, const at::Tensor& truth, const at::Tensor& velocities);
 
 }  // namespace lockstep::forecasting

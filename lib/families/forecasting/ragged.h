@@ -37,7 +37,8 @@ struct Inputs {
   }
 };
 
-/// All must have the same names. Nothing links different scenes.
+/// Joins scenes into a batch. All scenes must have the same names of tables, links and segments. No link connects two
+/// scenes.
 Batch join(std::span<const Inputs> scenes);
 
 }  // namespace lockstep::forecasting

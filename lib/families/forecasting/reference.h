@@ -4,7 +4,8 @@
 
 namespace lockstep::forecasting {
 
-/// The flat YAML of the Auto-Trajectory-Prediction-Devkit, which has an `experiment_name`.
+/// Translates a flat YAML file of the Auto-Trajectory-Prediction-Devkit. Returns nothing if the file lacks its key
+/// `experiment_name`.
 std::optional<Translation> translate_reference(const Config& file, int ranks);
 
 }  // namespace lockstep::forecasting

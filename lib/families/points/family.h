@@ -7,7 +7,7 @@
 namespace lockstep::points {
 
 /// Point-cloud upsampling; the Family concept says what each member is for. A training batch has "inputs" and
-/// "targets", float32 [B, points, 3]. One for validation has clouds of any size, as "input I" and "target I", and
+/// "targets", float32 [B, points, 3]. A validation batch has clouds of any size, as "input I" and "target I", and
 /// "categories", int64 [B].
 class Points {
  public:

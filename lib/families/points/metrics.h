@@ -12,10 +12,11 @@ struct Metrics {
   void declare(Schema& schema);
 
   static ScoreLayout layout();
-  /// One case, as float64 [1, columns]. The clouds are [1, points, 3], and `category` and `loss` are scalars.
+  /// Returns the metrics of one sample, as float64 [1, columns]. The clouds are [1, points, 3], and `category` and
+  /// `loss` are scalars.
   at::Tensor score(const at::Tensor& input, const at::Tensor& output, const at::Tensor& target,
                    const at::Tensor& category, const at::Tensor& loss) const;
-  /// Means over the cases: of all, and of each category.
+  /// Returns the mean of each metric over all samples, and over the samples of each category.
   static Json summarise(const at::Tensor& rows);
 };
 

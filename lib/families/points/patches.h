@@ -4,13 +4,14 @@
 
 namespace lockstep::points {
 
-/// Indices into a cloud.
+/// A part of a cloud, as indices of its points.
 struct Patch {
   std::vector<int64_t> members;
-  size_t own = 0;  ///< The first so many; the others are their surroundings.
+  size_t own = 0;  ///< The first `own` members belong to this patch, and the others are context around them.
 };
 
-/// Patches of `size` points, or one of the whole cloud if it has no more. Each point is the own of exactly one.
+/// Covers a cloud with patches of `size` points, or with one patch if the cloud has at most `size` points. Each point
+/// belongs to exactly one patch, and may be context in others.
 std::vector<Patch> cover_with_patches(std::span<const Point> cloud, int64_t size);
 
 }  // namespace lockstep::points

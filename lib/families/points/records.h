@@ -17,16 +17,16 @@ struct Pair {
   Geometry target;
 };
 
-/// Where a cloud lies and how large it is.
+/// The position and size of a cloud.
 struct Frame {
   Point centre{};     ///< The mean of its points.
-  double radius = 1;  ///< To the farthest.
+  double radius = 1;  ///< The distance from the centre to the farthest point.
 
   static Frame of(std::span<const Point> points);
-  /// That of a split's inputs on average.
+  /// The average frame of a split's inputs.
   static Frame of(const Description& description);
 
-  /// The point that lies in `other` as `point` lies in this.
+  /// Maps a point from this frame to `other`, by moving and scaling it.
   Point carry(const Point& point, const Frame& other) const;
   void carry(std::span<Point> points, const Frame& other) const;
 };
@@ -34,11 +34,11 @@ struct Frame {
 Description describe(const std::vector<std::string>& categories);
 Record make_record(const Pair& pair, int64_t category, const std::string& name);
 
-/// Gives the attributes "input_points", "target_points", "input_centre" and "input_radius", which are means, and
-/// "dropped_points".
+/// The survey that computes the attributes "input_points", "target_points", "input_centre" and "input_radius", which
+/// are means, and "dropped_points".
 const Survey& cloud_survey();
 
-/// float32 [N, 3]
+/// Each of these two reads one cloud as float32 [N, 3].
 at::Tensor read_view(const StoredSample& stored, int64_t view);
 at::Tensor read_target(const StoredSample& stored);
 

@@ -8,7 +8,7 @@
 
 namespace lockstep::points {
 
-/// float32 [points, 3]
+/// Each cloud is float32 [points, 3].
 struct Clouds {
   at::Tensor input;
   at::Tensor target;
@@ -22,7 +22,7 @@ struct Transforms {
   bool resample_validation = false;
 
   void declare(Schema& schema);
-  /// Takes the sizes that the user left open from the training data.
+  /// Fills in the unset numbers of points from the training data.
   void resolve(const Description& training_data);
 
   Clouds apply(const StoredSample& stored, const Draw& draw) const;

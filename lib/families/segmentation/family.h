@@ -8,7 +8,7 @@ namespace lockstep::segmentation {
 
 /// Semantic segmentation; the Family concept says what each member is for. A training batch has "images", uint8
 /// [N, crop, crop, bands], "masks", uint8 [N, crop, crop], and "extents", int64 [N, 2]: the height and width that are
-/// not padding. One for validation has whole images of any size, as "image I" and "mask I".
+/// not padding. A validation batch has whole images of any size, as "image I" and "mask I".
 class Segmentation {
  public:
   static constexpr const char* kName = kFamilyName;
@@ -46,7 +46,7 @@ class Segmentation {
  private:
   void check_labels(const Reader& reader) const;
 
-  /// uint8 [N, H, W, bands] -> [N, bands, H, W]
+  /// Converts uint8 [N, H, W, bands] to normalised images [N, bands, H, W].
   at::Tensor normalise(Model& model, const at::Tensor& images) const;
 
   // Validation and predict share these, so that they agree in every pixel.
@@ -63,7 +63,7 @@ class Segmentation {
   std::vector<double> deviation_;
 };
 
-/// int64 [height, width]; of equal logits, the first.
+/// Returns the class with the largest logit, as int64 [height, width]. In a tie, the first class wins.
 inline at::Tensor likeliest_classes(const at::Tensor& logits) { return std::get<1>(logits.max(0)); }
 
 }  // namespace lockstep::segmentation

@@ -5,10 +5,10 @@
 
 namespace lockstep::segmentation {
 
-/// The five cross-entropies are over the count "pixels", and "recon" and "affinity" over the samples.
+/// The five cross-entropies are divided by the count "pixels", and "recon" and "affinity" by the number of samples.
 LossLayout make_loss_layout(const Settings& settings);
 
-/// masks uint8 [N, H, W]; `type` is that of the weights.
+/// `masks` is uint8 [N, H, W], and `type` is the number type of the weights.
 Sums sum_losses(const IsdNet::Outputs& outputs, const at::Tensor& masks, const Settings& settings, at::ScalarType type);
 
 Terms normalise_losses(const Sums& sums, const Counts& counts);

@@ -15,16 +15,16 @@ struct Scene {
   Image mask;
 };
 
-/// From a stored label to the one that is trained on.
+/// Maps a stored label to the label that training uses.
 using LabelMap = std::array<uint8_t, 256>;
 
 Scene read_scene(const StoredSample& stored, const Box& box, const LabelMap& labels);
 Box whole_box(const StoredSample& stored);
 
-/// `bands` count from 1.
+/// Keeps only `bands`, which are numbered from 1.
 Image select_bands(Image image, const std::vector<int64_t>& bands);
 
-/// The steps run in this order.
+/// The training augmentations. They run in the order of these members.
 struct Transforms {
   int64_t crop = 512;
   double largest_class = 0.75;
@@ -36,7 +36,7 @@ struct Transforms {
   void declare(Schema& schema);
   void check() const;
 
-  /// At most `crop` a side, with all the bands. Reads only what it needs.
+  /// Returns an augmented crop with all bands and sides of at most `crop` pixels. It reads only the part that it crops.
   Scene apply(const StoredSample& stored, const LabelMap& labels, Key key) const;
 };
 

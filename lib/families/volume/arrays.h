@@ -1,6 +1,6 @@
 #pragma once
 
-// Between tensors on the CPU, the voxels of lib/imaging, and stored arrays.
+// Converts between tensors on the CPU, the voxels of lib/imaging, and stored arrays.
 
 #include <ATen/core/Tensor.h>
 
@@ -11,10 +11,10 @@
 
 namespace lockstep::volume {
 
-/// The last three axes.
+/// The sizes of the last three axes.
 inline Extent extent_of(const at::Tensor& values) { return {values.size(-3), values.size(-2), values.size(-1)}; }
 
-/// Of a contiguous tensor [z, y, x].
+/// A view of the voxels of a contiguous tensor [z, y, x].
 template <class Value>
 Voxels<Value> voxels_of(const at::Tensor& values) {
   return {values.data_ptr<std::remove_const_t<Value>>(), extent_of(values)};
@@ -35,17 +35,17 @@ struct VoxelBox {
   Extent size{};
 };
 
-/// A view.
+/// Returns a view of `box` in the last three axes.
 at::Tensor part_of(at::Tensor values, const VoxelBox& box);
 
-/// A copy of float32 [z, y, x] in another size: by cubic spline, but along `coarse_axis` from the nearest slice.
+/// Resizes float32 [z, y, x] by cubic spline interpolation. Along `coarse_axis` it takes the nearest slice instead.
 at::Tensor resize_channel(const at::Tensor& channel, const Extent& size, std::optional<int> coarse_axis);
 
 Array to_array(const at::Tensor& values);
-/// Takes over the memory.
+/// The tensor takes over the array's memory without copying it.
 at::Tensor to_tensor(Array array);
 
-/// Interpolated linearly, as NumPy's. `values` is not empty.
+/// The quantile at the fraction `share`, interpolated linearly as in NumPy. `values` must not be empty.
 double quantile(std::vector<double> values, double share);
 
 }  // namespace lockstep::volume

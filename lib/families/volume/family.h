@@ -6,7 +6,7 @@
 namespace lockstep::volume {
 
 /// 3D segmentation; the Family concept says what each member is for. A training batch has "images", float32
-/// [N, channels, z, y, x], and "labels", int8 [N, z, y, x]. One for validation has tensors of its own for each case.
+/// [N, channels, z, y, x], and "labels", int8 [N, z, y, x]. A validation batch has separate tensors for each case.
 class Volume {
  public:
   static constexpr const char* kName = kFamilyName;

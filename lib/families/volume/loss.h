@@ -13,22 +13,22 @@ struct LossSettings {
   void declare(Schema& schema);
 };
 
-/// Cross-entropy, "ce", less the soft Dice, "soft_dice", each a weighted mean over the heads.
+/// The loss is the cross-entropy, "ce", minus the soft Dice, "soft_dice". Each is a weighted mean over the heads.
 class Loss {
  public:
   Loss(const LossSettings& settings, const Topology& topology, Targets targets);
 
-  /// Those that have a weight.
+  /// The number of heads that contribute to the loss.
   size_t heads() const { return heads_.size(); }
   LossLayout layout() const;
 
-  /// For Batch::counts, from int8 [N, z, y, x].
+  /// Counts each head's voxels that are not ignored, for Batch::counts. `labels` is int8 [N, z, y, x].
   std::vector<int64_t> count(const at::Tensor& labels) const;
-  /// `logits` as UNet::forward() gives them.
+  /// `logits` are in the layout that UNet::forward() returns.
   Sums measure(const std::vector<at::Tensor>& logits, const at::Tensor& labels) const;
   Terms normalise(const Sums& sums, const Counts& counts) const;
 
-  /// That of the finest head with Dice by sample, for logits [outputs, N, z, y, x] of any size; in float64.
+  /// The loss of only the finest head, with Dice per sample, in float64. `logits` is [outputs, N, z, y, x] of any size.
   at::Tensor of_finest(const at::Tensor& logits, const at::Tensor& labels) const;
 
  private:
@@ -38,7 +38,7 @@ class Loss {
   };
   struct HeadSums {
     at::Tensor cross_entropy;
-    at::Tensor overlaps;  ///< [2, scored outputs, N]: of both, and of each added.
+    at::Tensor overlaps;  ///< [2, scored outputs, N]: the intersection, and the sum of both sizes.
   };
 
   HeadSums measure_head(const at::Tensor& logits, const at::Tensor& labels) const;

@@ -1,25 +1,26 @@
 #pragma once
 
-// All tensors here are on the CPU, and labels are int8. What the truth ignores counts in no score.
+// All tensors here are on the CPU, and labels are int8. Voxels whose true label is kIgnored count in no metric.
 
 #include "lib/families/volume/targets.h"
 #include "lib/family/family.h"
 
 namespace lockstep::volume {
 
-/// int64 [2, scored outputs]: the voxels that both give to an output, and those of each added.
+/// Returns int64 [2, scored outputs]: the voxels in the intersection of the predicted and true masks, and the sum of
+/// the two masks' sizes.
 at::Tensor count_overlaps(const at::Tensor& predicted, const at::Tensor& truth, const Targets& targets);
 
-/// float64 [2, scored outputs]: Dice, and HD95 in mm, for [z, y, x]. NaN where one is not defined.
+/// Returns float64 [2, scored outputs]: Dice, and HD95 in mm, for labels [z, y, x]. An undefined metric is NaN.
 at::Tensor score_case(const at::Tensor& predicted, const at::Tensor& truth, const Targets& targets,
                       const Spacing& spacing);
 
-/// The 95th percentile of the distances from each bool mask's surface to the other's, both ways together.
+/// The 95th percentile of the distances from each bool mask's surface to the other's, pooled over both directions.
 double hausdorff_95(const at::Tensor& first, const at::Tensor& second, const Spacing& spacing);
 
-/// "patch_dice" and "class_patch_dice", from such counts.
+/// Returns "patch_dice" and "class_patch_dice", from the summed results of count_overlaps().
 Json summarise_patches(const at::Tensor& counts);
-/// Means that pass over NaN, of [cases, 2, scored outputs]: for each class, and then of the classes.
+/// Averages `scores`, [cases, 2, scored outputs], over the cases and then over the classes, skipping NaN.
 Json summarise_cases(const at::Tensor& scores, const std::vector<std::string>& names);
 
 }  // namespace lockstep::volume

@@ -8,7 +8,7 @@
 
 namespace lockstep::volume {
 
-/// A bit for each fold.
+/// Bit masks of the folds in which a case is used for training and for validation.
 struct Folds {
   int64_t train = 0;
   int64_t val = 0;
@@ -21,7 +21,7 @@ Record make_record(const Prepared& prepared, const std::string& name, const Fold
 
 Prepared read_whole(const StoredSample& stored);
 
-/// float32 [channels, z, y, x] and int8 [z, y, x]
+/// `image` is float32 [channels, z, y, x], and `labels` is int8 [z, y, x].
 struct Patch {
   at::Tensor image;
   at::Tensor labels;
@@ -29,10 +29,11 @@ struct Patch {
 
 Extent stored_size(const StoredSample& stored);
 
-/// Beyond the volume the image is 0 and the labels are kOutside. It reads only the chunks that the box meets.
+/// Reads only the chunks that the box overlaps. Outside the volume, the image is 0 and the labels are kOutside.
 Patch read_patch(const StoredSample& stored, const VoxelBox& box);
 
-/// A label of the case, each as likely, and then one of its voxels. Null if there is only background.
+/// Draws one of the case's foreground labels uniformly, and then a voxel with that label. Returns nothing if the case
+/// has only background.
 std::optional<Extent> draw_foreground(const StoredSample& stored, Random& random);
 
 }  // namespace lockstep::volume

@@ -1,6 +1,6 @@
 #pragma once
 
-// A user's NIfTI files as one case.
+// Reads a user's NIfTI files as one case.
 
 #include <ATen/core/Tensor.h>
 
@@ -11,13 +11,13 @@ namespace lockstep::volume {
 
 struct CaseFiles {
   std::string name;
-  std::vector<Path> images;  ///< One with all channels, or one for each.
+  std::vector<Path> images;  ///< One file with all channels, or one file for each channel.
   Path labels;               ///< May be empty.
 };
 
 struct Scan {
   at::Tensor image;   ///< float32 [channels, z, y, x]
-  at::Tensor labels;  ///< int8 [z, y, x]; zeros if it has none.
+  at::Tensor labels;  ///< int8 [z, y, x]; zeros if the case has no labels.
   Spacing spacing{};
   NiftiHeader header;
 };
@@ -28,7 +28,7 @@ void require_channels(const CaseFiles& files, const Plan& plan);
 /// Whatever does not fit the plan's channels and labels is an InputError that names the case.
 Scan read_scan(const CaseFiles& files, const Plan& plan);
 
-/// NAME_0000 and so on, as nnU-Net has them.
+/// Returns the paths NAME_0000, NAME_0001 and so on, as nnU-Net names a case's channels.
 std::vector<Path> numbered_channels(const Path& folder, const std::string& name, const std::string& extension,
                                     size_t channels);
 
@@ -40,11 +40,11 @@ struct BratsNaming {
 inline constexpr std::array kBratsNamings{BratsNaming{2021, {"_flair", "_t1", "_t1ce", "_t2"}, "_seg"},
                                           BratsNaming{2023, {"-t2f", "-t1n", "-t1c", "-t2w"}, "-seg"}};
 
-/// The case of BraTS that a file belongs to, if it is named so.
+/// Returns the BraTS case that a file belongs to, or nothing if the file's name does not follow `naming`.
 std::optional<CaseFiles> brats_case(const Path& file, const BratsNaming& naming);
 
-/// The case that a NIfTI file belongs to: by either of those namings, or else the file alone. Those of BraTS are put in
-/// the order of `channels`, by their names.
+/// Returns the case that a NIfTI file belongs to, by BraTS's or nnU-Net's naming; any other file is a case by itself.
+/// BraTS files are put in the order of `channels`, by the channels' names.
 CaseFiles case_of(const Path& file, const std::vector<Channel>& channels);
 
 }  // namespace lockstep::volume

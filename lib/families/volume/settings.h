@@ -25,7 +25,8 @@ struct Settings {
   void declare(Schema& schema);
   std::string model_name() const { return arch; }
 
-  /// Fills in what comes from the data, and gives the network's shape. Throws an InputError if they do not fit.
+  /// Fills in the settings that come from the data, and returns the network's shape. Throws an InputError if the
+  /// settings do not fit the data.
   Topology resolve(const Plan& plan, int64_t target_outputs);
 };
 

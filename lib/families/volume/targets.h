@@ -20,7 +20,7 @@ struct TargetSettings {
 
 class Targets {
  public:
-  /// Fills in the settings that the user left to the data.
+  /// Fills in the unset settings from the data's labels.
   Targets(TargetSettings& settings, const Labels& labels);
 
   bool are_regions() const { return are_regions_; }
@@ -30,11 +30,12 @@ class Targets {
   int64_t scored() const { return outputs() - first_scored(); }
   std::vector<std::string> scored_names() const { return {names_.begin() + first_scored(), names_.end()}; }
 
-  /// int8 labels [...], none below 0 -> [outputs, ...] of 0 and 1, on their device. kIgnored belongs to none.
+  /// Maps int8 labels [...], none below 0, to masks [outputs, ...] of 0 and 1 on the same device. kIgnored belongs to
+  /// no output.
   at::Tensor encode(const at::Tensor& labels, at::ScalarType type) const;
-  /// bool [...] for one output, on the CPU.
+  /// Returns the bool mask [...] of one output, on the CPU.
   at::Tensor mask(const at::Tensor& labels, int64_t output) const;
-  /// int8 labels, from the logits of one output after another.
+  /// Turns logits into int8 labels. It asks for the logits of one output at a time.
   at::Tensor decode(const std::function<at::Tensor(int64_t output)>& logits) const;
 
  private:

@@ -6,7 +6,7 @@
 
 namespace lockstep::volume {
 
-/// A step of augmentation, as [chance, lowest, highest]. An empty list never happens.
+/// A step of augmentation, as [probability, minimum, maximum]. An empty list turns the step off.
 using Step = std::vector<double>;
 
 struct Transforms {
@@ -25,18 +25,19 @@ struct Transforms {
   bool mirror = true;
 
   void declare(Schema& schema);
-  /// Once the patch is known. Throws an InputError for a step that makes no sense.
+  /// Call this once the patch size is known. It sets the default rotation, and throws an InputError for an invalid
+  /// step.
   void resolve();
 
   Extent patch_size() const { return {patch.at(0), patch.at(1), patch.at(2)}; }
 
-  /// Its labels have no kOutside, as those of the next.
+  /// Draws an augmented patch. Here and in for_validation(), kOutside becomes the background label.
   Patch for_training(const StoredSample& stored, const Draw& draw, const Plan& plan) const;
-  /// Around a foreground voxel, and not augmented.
+  /// Draws a patch around a foreground voxel, without augmentation.
   Patch for_validation(const StoredSample& stored, Key key) const;
 
  private:
-  /// Whether the slices are so thick that they keep their planes.
+  /// Whether the slices are so thick that rotation, scaling and low resolution act only within each slice.
   bool is_planar() const;
   Patch cut_and_warp(const StoredSample& stored, const VoxelBox& box, Random& random) const;
   void change_intensities(const at::Tensor& image, Random& random) const;

@@ -28,7 +28,8 @@ struct GeneratedSplit {
   Key key = 0;
 };
 
-/// Noisy plaids at random phases. The class decides the two frequencies and a tint, so mirroring keeps it.
+/// Generates noisy plaid patterns with random phases. The class decides the two frequencies and a tint, so flipping an
+/// image keeps its class.
 std::unique_ptr<Items> generate_images(const GeneratedSplit& split);
 
 }  // namespace lockstep::classification

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the importers share: how classes get their names.
+// How the classification importers get the number and names of the classes.
 
 #include <optional>
 #include <string>
@@ -15,10 +15,10 @@ constexpr const char* kClassesHelp =
     "Number of classes, or a file with one class name per line; for segmentation, a line may also give the class's "
     "mask value or colour";
 
-/// One a line.
+/// Reads a file with one class name per line.
 std::vector<std::string> read_class_names(const Path& path);
 
-/// Those of --classes, or else those of the training split that is being added to.
+/// Returns the classes that --classes gives, or else those of the training split that is being added to, if any.
 std::optional<Classes> given_classes(const ImportRequest& request);
 
 /// Throws an InputError that begins with `where` if the label does not fit the classes.

@@ -38,24 +38,26 @@ class Classifier : public nn::Module {
  public:
   struct Logits {
     at::Tensor main;
-    at::Tensor auxiliary;  ///< Of a side branch, in training; else undefined.
+    at::Tensor auxiliary;  ///< The auxiliary classifier's logits in training; otherwise undefined.
   };
 
-  /// Normalised images [N, channels, H, W] and Batch::keys -> logits [N, classes].
+  /// Maps normalised images [N, channels, H, W] and Batch::keys to logits [N, classes].
   virtual at::Tensor forward(const at::Tensor& images, const at::Tensor& keys) = 0;
   virtual Logits forward_all(const at::Tensor& images, const at::Tensor& keys) { return {forward(images, keys), {}}; }
-  /// Of the weights, and so of the images.
+  /// The number type of the weights, which the images must have too.
   virtual at::ScalarType number_type() const = 0;
   virtual at::Device device() const = 0;
 };
 
 std::shared_ptr<Classifier> make_classifier(const ModelSettings& settings);
 
-/// Loads model.pretrained. A head for another number of classes starts anew; any other misfit is an InputError.
+/// Loads model.pretrained, and returns a line for the log. In a built-in model, a head of another shape keeps its
+/// random initialisation, and the first convolution is adapted to model.channels. Any other difference in shape is an
+/// InputError.
 std::string load_weights(Classifier& model, const ModelSettings& settings);
 
-/// The settings that the shapes of torchvision's weights give away; with `as_published`, also the transforms that
-/// its published weights are scored with. None for other weights.
+/// Infers the model's settings from the keys and shapes of torchvision's weights. With `as_published`, it adds the
+/// transforms that the published weights are evaluated with. Returns no settings for other weights.
 Config infer_settings(const NamedTensors& weights, bool as_published);
 
 }  // namespace lockstep::classification

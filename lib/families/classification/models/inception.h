@@ -4,7 +4,7 @@
 
 namespace lockstep::classification {
 
-/// Inception-v3 as torchvision has it, with its keys.
+/// Makes torchvision's Inception-v3, with the same state dict keys.
 std::shared_ptr<Classifier> make_inception(const ModelSettings& settings);
 
 }  // namespace lockstep::classification

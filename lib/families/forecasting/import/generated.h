@@ -14,7 +14,7 @@ struct GeneratorSettings {
   void declare(Schema& schema);
 };
 
-/// Cars on roads of two lanes. The agent's road bends just ahead of it, to a side that only the lanes reveal.
+/// Generates cars on two-lane roads. The agent's road bends just ahead of it, to a side that only the lanes reveal.
 std::unique_ptr<Items> generate_scenes(const GeneratorSettings& settings, bool training);
 
 }  // namespace lockstep::forecasting

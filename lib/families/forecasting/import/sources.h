@@ -1,6 +1,6 @@
 #pragma once
 
-// Argoverse's files. Errors are InputErrors that name the file, and the line where it has lines.
+// Reads Argoverse's files. Errors are InputErrors that name the file, and the line where it has lines.
 
 #include <mutex>
 
@@ -19,13 +19,15 @@ Importer argoverse_importer();
 class CityMaps {
  public:
   CityMaps() = default;
-  /// An InputError if there is none.
+  /// Finds the maps in `folder`. Throws an InputError if there is none.
   static std::shared_ptr<const CityMaps> in(const Path& folder);
-  /// In or beside the folders that hold `scenes`, or in a map_files there. There may be none.
+  /// Finds the maps in `scenes` or the folders just above it, or in a map_files folder in any of these. The result may
+  /// hold no maps.
   static std::shared_ptr<const CityMaps> near(const Path& scenes);
 
   const std::map<std::string, Path>& files() const { return files_; }
-  /// Null if there are no maps at all. An unknown city is an InputError without a place.
+  /// Returns the city's map, or null if there are no maps at all. An unknown city is an InputError that names no scene
+  /// file.
   std::shared_ptr<const LaneMap> of(const std::string& city) const;
 
  private:
@@ -39,14 +41,14 @@ class CityMaps {
 LaneMap read_vector_map(const Path& xml);
 Recording read_argoverse1(const Path& csv, const CityMaps& maps);
 
-/// Of scenario_ID.parquet; it need not exist.
+/// Returns the path of the map that belongs to scenario_ID.parquet. The map need not exist.
 Path map_beside(const Path& parquet);
 Recording read_argoverse2(const Path& parquet);
 
 bool is_argoverse1_scene(const Path& path);
 bool is_argoverse2_scene(const Path& path);
 
-/// Puts the track with the agent's role first, and checks that it is at each of the file's `steps`.
+/// Puts the track with the agent's role first, and checks that the agent has a position at each of the file's `steps`.
 void settle_agent(Recording& recording, int64_t steps);
 
 }  // namespace lockstep::forecasting

@@ -7,7 +7,7 @@ namespace lockstep::forecasting {
 /// LaneGCN's pyramid of convolutions over each actor's history.
 class ActorNet : public nn::Module {
  public:
-  /// `strided_kernel` is that of the shortcuts which halve the length.
+  /// `strided_kernel` is the kernel size of the shortcuts that halve the sequence length.
   ActorNet(int64_t width, int64_t strided_kernel);
   /// [actors, steps, 3] -> [actors, width]
   at::Tensor forward(const at::Tensor& history) const;

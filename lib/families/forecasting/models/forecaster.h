@@ -21,15 +21,15 @@ struct ModelSettings {
   std::string pretrained;
 
   void declare(Schema& schema);
-  /// Takes from the training data what the user left open, and checks the whole.
+  /// Fills in the unset settings from the training data, and throws an InputError if the settings conflict.
   void resolve(const Horizon& horizon);
   bool is_devkit() const { return form == "devkit"; }
 };
 
 struct Forecast {
-  at::Tensor paths;   ///< Of the agents in their frames, [scenes, modes, future steps, 2]
+  at::Tensor paths;   ///< The agents' trajectories in their own frames, [scenes, modes, future steps, 2].
   at::Tensor scores;  ///< [scenes, modes]; their softmax gives probabilities.
-  Sums sums;          ///< For the loss.
+  Sums sums;          ///< The sums from which the loss is computed.
 };
 
 class Forecaster : public nn::Module {
@@ -39,8 +39,8 @@ class Forecaster : public nn::Module {
 
 /// What differs between the models: their inputs, network and loss. Thread-safe.
 ///
-/// Each term of the loss is the sum of its name over a count: "samples", one of the layout's, or else a sum that the
-/// forward pass gives too.
+/// Each term of the loss is the sum with the term's name, divided by its `divisor`. The divisor is "samples", one of
+/// `counts`, or another sum that the forward pass returns.
 class Method {
  public:
   struct Term {
@@ -62,7 +62,8 @@ std::unique_ptr<Method> make_lanegcn(const ModelSettings& settings);
 std::unique_ptr<Method> make_vectornet(const ModelSettings& settings);
 std::unique_ptr<Method> make_devkit_vectornet(const ModelSettings& settings);
 
-/// Convolutions as He et al. do for the fan-out, other weights with the deviation 0.02, and no bias.
+/// Initialises sequence convolutions by He et al.'s rule for the fan-out, other linear weights with the standard
+/// deviation 0.02, and their biases with zero.
 void initialise_as_devkit(nn::Module& model);
 
 }  // namespace lockstep::forecasting

@@ -18,7 +18,7 @@ class LaneGcn : public Forecaster {
     at::Tensor features;
     at::Tensor centres;
   };
-  /// Adds what `gather` makes of the features to them, through a norm and a unit.
+  /// A residual update: passes the gathered messages through a norm and a unit, and adds the result to the input.
   struct Update {
     Update(nn::Module& owner, const std::string& key, int64_t width)
         : norm(nn::attach<nn::RowNorm>(owner, key + ".norm", width)), out(owner, key + ".out", width, width) {}
@@ -44,7 +44,7 @@ class LaneGcn : public Forecaster {
     std::shared_ptr<nn::RowLinear> own;
     Update update;
   };
-  /// A part, and then a linear map to metres or scores.
+  /// A hidden part, followed by a linear layer that outputs coordinates in metres, or scores.
   template <class Part>
   struct Branch {
     Branch(nn::Module& owner, const std::string& key, int64_t width, int64_t outputs)
@@ -73,8 +73,8 @@ class LaneGcn : public Forecaster {
   std::vector<Branch<Unit>> headings_;
 };
 
-/// "regression", "ranking" and "ranked_pairs", and "angular" if there are headings. paths [actors, modes, steps, 2];
-/// scores and headings [actors, modes].
+/// Returns the sums "regression", "ranking" and "ranked_pairs", and "angular" if there are headings. `paths` is
+/// [actors, modes, steps, 2], and `scores` and `headings` are [actors, modes].
 Sums sum_lanegcn_losses(const at::Tensor& paths, const at::Tensor& scores, const at::Tensor& headings,
                         const Batch& batch);
 

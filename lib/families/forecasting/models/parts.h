@@ -1,6 +1,6 @@
 #pragma once
 
-// The small arrangements that the networks are made of. Each registers its layers with an owner, under `key`.
+// The small building blocks that the networks are made of. Each registers its layers with an owner, under `key`.
 
 #include "lib/nn/blocks.h"
 #include "lib/nn/rows.h"
@@ -24,7 +24,7 @@ struct Unit {
   std::shared_ptr<nn::RowNorm> norm;
 };
 
-/// Two units and a shortcut, which is a third where the width changes.
+/// Two units and a shortcut. The shortcut is a third unit if the width changes, and otherwise the identity.
 struct Residual {
   Residual(nn::Module& owner, const std::string& key, int64_t inputs, int64_t outputs, bool has_bias = false)
       : first(owner, key + ".first", inputs, outputs, has_bias),
@@ -35,7 +35,8 @@ struct Residual {
   at::Tensor operator()(const at::Tensor& input) const {
     return (*this)(input, [&](const nn::RowLinear& linear) { return linear.forward(input); });
   }
-  /// For a caller that applies the maps of the input itself. `input` is used only if there is no third unit.
+  /// For a caller that applies the linear layers to the input itself, as apply(linear). `input` is used only if there
+  /// is no third unit.
   template <class Apply>
   at::Tensor operator()(const at::Tensor& input, const Apply& apply) const {
     return second(first.norm->forward(apply(*first.linear), kRelu), kRelu,
@@ -47,7 +48,7 @@ struct Residual {
   std::optional<Unit> shortcut;
 };
 
-/// Features of a vector in the plane.
+/// Encodes a vector in the plane as features.
 struct Position {
   Position(nn::Module& owner, const std::string& key, int64_t width)
       : first(nn::attach<nn::RowLinear>(owner, key + ".first", 2, width, kBias)),
@@ -61,7 +62,7 @@ struct Position {
   Unit second;
 };
 
-/// `count` parts, under KEY.0, KEY.1 and so on.
+/// Makes `count` parts, under the keys KEY.0, KEY.1 and so on.
 template <class Part, class... Arguments>
 std::vector<Part> several(int64_t count, nn::Module& owner, const std::string& key, const Arguments&... arguments) {
   std::vector<Part> parts;

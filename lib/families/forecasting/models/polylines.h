@@ -20,7 +20,8 @@ inline Value append(ops::RowProgram& program, const nn::RowNorm& norm, Value in,
   return program.norm(in, norm.weight, norm.bias, relu, residual);
 }
 
-/// Attention within segments, with biased maps for queries, keys and values in one layer, and no map after it.
+/// Self-attention within segments. One linear layer with a bias gives the queries, keys and values, and there is no
+/// output projection.
 struct SelfAttention {
   SelfAttention(nn::Module& owner, const std::string& key, int64_t inputs, int64_t width, int64_t heads)
       : packed(nn::attach<nn::RowLinear>(owner, key + ".qkv", inputs, 3 * width, kBias)), heads(heads) {}
@@ -33,7 +34,7 @@ struct SelfAttention {
   int64_t heads;
 };
 
-/// The observed steps at which a track has a place.
+/// Returns the observed steps at which a track has a position.
 inline std::vector<int64_t> observed_steps(const Track& track, const Horizon& horizon) {
   std::vector<int64_t> steps;
   for (int64_t step = 0; step < horizon.observed; ++step) {

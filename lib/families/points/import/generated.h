@@ -22,7 +22,7 @@ struct GeneratedSplit {
   Key key = 0;
 };
 
-/// Ellipsoids, rings and double cones of random proportions.
+/// Generates ellipsoids, rings and double cones of random proportions.
 std::unique_ptr<Items> generate_shapes(const GeneratedSplit& split);
 
 }  // namespace lockstep::points

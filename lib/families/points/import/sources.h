@@ -21,10 +21,11 @@ struct Source {
   static Source named(const Path& name);
 };
 
-/// The flag that make_splits() reads.
+/// The name and help text of the flag --val-share, which make_splits() reads.
 std::pair<std::string, std::string> val_share_flag();
 
-/// If there is no split val, holds one out of train, evenly by category and by a hash of the names.
+/// Groups the sources by split. If there is no split val, it holds out part of train, chosen evenly by category and by
+/// a hash of the names.
 Splits make_splits(std::vector<Source> sources, const ImportRequest& request, int64_t typical_points);
 
 int64_t count_option(const ImportRequest& request, const std::string& flag, int64_t usual, int64_t least);

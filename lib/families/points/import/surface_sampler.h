@@ -5,11 +5,11 @@
 
 namespace lockstep::points {
 
-/// Two clouds of independent points, each as likely on any piece of the surface as on another of its area. The target
+/// Samples an input and a target cloud from the mesh's surface, independently and uniformly by area. The target
 /// has its mean at the origin and the radius 1, and the input is moved with it. A mesh without area is an InputError.
 Pair sample_surface(const Geometry& mesh, int64_t input_points, int64_t target_points, Key key);
 
-/// Moves all of a pair so that its target is like that.
+/// Moves and scales all clouds of a pair together, so that the target has its mean at the origin and the radius 1.
 void normalise(Pair& pair);
 
 }  // namespace lockstep::points

@@ -5,7 +5,7 @@
 namespace lockstep::points {
 
 constexpr int64_t kCodeWidth = 512;
-/// The centres of the encoder's second level.
+/// The number of centres in the encoder's second level, and so the minimum size of an input cloud.
 constexpr int64_t kFewestPoints = 128;
 
 /// Two layers and a maximum over groups of points.
@@ -18,9 +18,9 @@ class SetAbstraction : public nn::Module {
 
   SetAbstraction(int64_t features, int64_t hidden, int64_t outputs);
 
-  /// Over the neighbours of so many centres, or of all points if there are fewer.
+  /// Pools over the neighbours of `centres` sampled points, or of every point if the cloud has fewer.
   Cloud around_centres(const Cloud& cloud, int64_t centres) const;
-  /// Over all points: [B, outputs].
+  /// Pools over all points, and returns [B, outputs].
   at::Tensor over_all(const Cloud& cloud) const;
 
  private:

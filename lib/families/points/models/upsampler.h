@@ -1,6 +1,7 @@
 #pragma once
 
-// The Parametric Surface Constrained Upsampler of Cai, Wu, Wu and Wang (AAAI 2023), with its authors' keys.
+// The Parametric Surface Constrained Upsampler of Cai, Wu, Wu and Wang (AAAI 2023), with the state dict keys of its
+// authors' code.
 
 #include "lib/core/schema.h"
 #include "lib/families/points/models/encoder.h"
@@ -21,16 +22,16 @@ class Upsampler : public nn::Module {
  public:
   static constexpr int64_t kFactor = 4;
 
-  /// In the type of the input, whatever autocast does.
+  /// These have the number type of the input, also under autocast.
   struct Outputs {
     at::Tensor moved;    ///< [B, N, 3]
     at::Tensor dense;    ///< [B, kFactor * N, 3]; a point's children follow each other.
-    at::Tensor heights;  ///< [B, N + kFactor * N], of both on their patches
+    at::Tensor heights;  ///< [B, N + kFactor * N]: the heights of both clouds' points on their patches.
   };
 
   explicit Upsampler(const ModelSettings& settings);
 
-  /// [B, N, 3], with N at least kFewestPoints.
+  /// `places` is [B, N, 3], with N at least kFewestPoints.
   Outputs forward(const at::Tensor& places) const;
 
   at::TensorOptions options() const { return lift_->parameters().front().options(); }

@@ -10,16 +10,16 @@ namespace lockstep::segmentation {
 /// What the values or colours of a user's masks mean.
 struct ClassTable {
   Classes classes;
-  /// To a class, or to kIgnored.
+  /// These map a mask's value or colour to a class, or to kIgnored.
   std::map<int64_t, uint8_t> by_value;
   std::map<Colour, uint8_t> by_colour;
-  /// Follows the message about a value or colour that is in neither.
+  /// The advice that ends the error about a value or colour that is in neither map.
   std::string advice;
 
-  /// From the flags --classes and --ignore, which docs/segmentation.md describes.
+  /// Builds the table from the flags --classes and --ignore, which docs/segmentation.md describes.
   static ClassTable from(const ImportRequest& request);
 
-  /// The class of each pixel. Errors are InputErrors without the file's name.
+  /// Returns the class of each pixel. Errors are InputErrors without the file's name.
   Image read_mask(RasterReader& mask) const;
 };
 

@@ -27,7 +27,7 @@ struct GeneratedSplit {
   Key key = 0;
 };
 
-/// Rectangles, each in the noisy colour of its class, and one that is ignored.
+/// Generates images of rectangles, each in its class's colour plus noise. One more rectangle has the ignored label.
 std::unique_ptr<Items> generate_scenes(const GeneratedSplit& split);
 
 }  // namespace lockstep::segmentation

@@ -11,10 +11,10 @@ namespace lockstep::segmentation {
 struct Pair {
   Path image;
   Path mask;
-  std::string name;  ///< Relative to the source, so that the content hash does not depend on where that lies.
+  std::string name;  ///< Relative to the source, so that the content hash does not depend on the source's location.
 };
 
-/// Items that decode each image and its mask. All images need the bands of the first.
+/// Returns items that decode each image and its mask. All images must have as many bands as the first.
 Splits pair_items(std::map<std::string, std::vector<Pair>> by_split, const ClassTable& table);
 
 Importer masks_importer();

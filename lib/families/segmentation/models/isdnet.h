@@ -1,6 +1,6 @@
 #pragma once
 
-// ISDNet (Guo et al., CVPR 2022), with the keys of its official ResNet-18 configuration.
+// ISDNet (Guo et al., CVPR 2022), with the state dict keys of its official ResNet-18 configuration.
 
 #include <vector>
 
@@ -12,7 +12,8 @@ using IsdNet = Segmenter;
 
 std::shared_ptr<IsdNet> make_isdnet(const ModelSettings& settings, int64_t bands);
 
-/// Loads the files that `settings` name, and says of each what matched.
+/// Loads the pretrained files that `settings` name, and returns a line for the log for each. The first convolutions are
+/// adapted to the model's own number of bands, so `bands` is not needed.
 std::vector<std::string> load_pretrained(IsdNet& model, const ModelSettings& settings, int64_t bands);
 
 }  // namespace lockstep::segmentation

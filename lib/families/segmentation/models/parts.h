@@ -1,6 +1,6 @@
 #pragma once
 
-// What ISDNet's branches are made of. Maps are [N, C, H, W].
+// The building blocks of ISDNet's branches. Feature maps are [N, C, H, W].
 
 #include <ATen/ATen.h>
 
@@ -31,15 +31,15 @@ inline std::shared_ptr<nn::Dropout> attach_dropout(nn::Module& owner, double sha
   return nn::attach<nn::Dropout>(owner, fmt::format("dropout{}", number), share, number);
 }
 
-/// Bilinear, to the height and width of `pattern`.
+/// Resizes bilinearly to the height and width of `pattern`.
 inline at::Tensor resize_like(const at::Tensor& input, const at::Tensor& pattern) {
   return at::upsample_bilinear2d(input, pattern.sizes().slice(2), /*align_corners=*/false);
 }
 
-/// [N, C, 1, 1]
+/// Global average pooling, to [N, C, 1, 1].
 inline at::Tensor pooled(const at::Tensor& input) { return nn::global_average(input).unsqueeze(2).unsqueeze(3); }
 
-/// Along the channels, which stay innermost.
+/// Concatenates along the channels, which stay innermost in memory.
 inline at::Tensor join(std::vector<at::Tensor> maps) {
   for (at::Tensor& map : maps) map = map.movedim(1, -1);
   return at::cat(maps, -1).movedim(-1, 1);

@@ -35,18 +35,18 @@ class Segmenter : public nn::Module {
     at::Tensor aux16;
     at::Tensor aux8;
     at::Tensor aux;
-    at::Tensor reconstruction;  ///< Of `residuals`, and of their size.
+    at::Tensor reconstruction;  ///< The model's reconstruction of `residuals`, in the same shape.
     at::Tensor residuals;       ///< [N, bands, H, W]
     at::Tensor deep_features;   ///< [N, 128, h, w]
-    at::Tensor fine_features;   ///< Those of the reconstruction at that size, without a gradient.
+    at::Tensor fine_features;   ///< The reconstruction branch's features, resized to h x w and detached.
   };
 
-  /// For training. `keys` are Batch::keys.
+  /// Runs all heads, for training. `keys` is Batch::keys.
   virtual Outputs all_heads(const at::Tensor& images, const at::Tensor& keys) = 0;
-  /// Outputs::out alone, at half the cost. Not for training.
+  /// Computes only Outputs::out, at half the cost. It is not for training.
   virtual at::Tensor forward(const at::Tensor& images) = 0;
 
-  /// Of the weights.
+  /// The device and number type of the weights.
   virtual at::TensorOptions options() const = 0;
 };
 

@@ -16,14 +16,14 @@ class ShallowBranch {
 
   struct Features {
     at::Tensor eighth;     ///< 256 channels
-    at::Tensor sixteenth;  ///< 512
+    at::Tensor sixteenth;  ///< 512 channels
   };
 
   ShallowBranch(nn::Module& owner, int64_t inputs);
   Features operator()(const at::Tensor& residuals) const;
 
  private:
-  /// Four ever narrower convolutions in a row, whose outputs are joined.
+  /// A chain of four convolutions of decreasing width, whose outputs are concatenated.
   class Stage {
    public:
     Stage(nn::Module& owner, const std::string& key, int64_t inputs, int64_t outputs, bool halves);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The plan of a data set, from what each of its cases is like.
+// Derives a data set's preprocessing plan from a fingerprint of each case: its spacing, size and intensities.
 
 #include <span>
 
@@ -8,12 +8,12 @@
 
 namespace lockstep::volume {
 
-/// Reads the case, and so finds its faults.
+/// Reads the whole case, so it also throws the InputError of a faulty case.
 Json take_fingerprint(const CaseFiles& files, const Plan& plan);
 
 Plan complete_plan(Plan plan, std::span<const Json> fingerprints);
 
-/// Once the cases are prepared.
+/// The median shape that the cases have after cropping and resampling.
 std::array<double, 3> median_shape(const Plan& plan, std::span<const Json> fingerprints);
 
 }  // namespace lockstep::volume

@@ -16,7 +16,7 @@ struct GeneratorSettings {
   void declare(Schema& schema);
 };
 
-/// An ellipsoid for each label, each with a brightness of its own, in noise. `patch` may be empty.
+/// Generates noisy volumes with an ellipsoid for each label, each with its own brightness. `patch` may be empty.
 std::unique_ptr<Items> generate_blobs(const GeneratorSettings& settings, const std::vector<int64_t>& patch,
                                       const std::string& split);
 

@@ -10,10 +10,10 @@ namespace lockstep::volume {
 
 class Network : public nn::Module {
  public:
-  /// [N, channels, z, y, x] -> the logits of the finest `heads`, the finest first, each as [outputs, N, z, y, x] and in
-  /// the type of the weights.
+  /// Maps images [N, channels, z, y, x] to the logits of the `heads` heads with the highest resolution, the finest
+  /// first. Each is [outputs, N, z, y, x], in the number type of the weights.
   virtual std::vector<at::Tensor> forward(const at::Tensor& images, size_t heads) const = 0;
-  /// The same in training, with Batch::keys.
+  /// Like forward(), for training. `keys` is Batch::keys.
   virtual std::vector<at::Tensor> forward_with(const at::Tensor& images, size_t heads,
                                                const at::Tensor& /*keys*/) const {
     return forward(images, heads);

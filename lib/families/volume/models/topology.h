@@ -25,11 +25,11 @@ struct Topology {
 
   /// The product of the strides down to a stage.
   Extent reduction(size_t stage) const;
-  /// The outputs of all layers for one sample, which stand for the memory that it needs.
+  /// Counts the output values of all layers for one sample, as an estimate of the memory that the sample needs.
   int64_t count_features(int64_t outputs) const;
 
   std::vector<Stage> stages;
-  Extent patch;  ///< Rounded up to what the strides divide.
+  Extent patch;  ///< Rounded up to a multiple of the product of the strides.
 };
 
 struct Proposal {
@@ -37,7 +37,7 @@ struct Proposal {
   int64_t batch;
 };
 
-/// For about 8 GB of GPU memory. `shape` is the median of the resampled cases.
+/// Proposes a patch and batch size for about 8 GB of GPU memory. `shape` is the median shape of the resampled cases.
 Proposal propose_sizes(const std::array<double, 3>& shape, const Spacing& spacing, int64_t cases, int64_t outputs);
 
 }  // namespace lockstep::volume

@@ -1,6 +1,6 @@
 #pragma once
 
-// nnU-Net's plain 3D U-Net, with the keys of dynamic-network-architectures.
+// nnU-Net's plain 3D U-Net, with the state dict keys of dynamic-network-architectures.
 
 #include "lib/families/volume/models/network.h"
 #include "lib/families/volume/models/topology.h"
@@ -13,7 +13,7 @@ struct UNetOptions {
   int64_t channels = 1;
   int64_t outputs = 2;
   Widths widths;
-  size_t heads = 1;  ///< The finest so many are trained, and the others frozen.
+  size_t heads = 1;  ///< The number of heads that are trained, from the finest on. The others are frozen.
 };
 
 class UNet : public Network {
@@ -39,7 +39,7 @@ class UNet : public Network {
   static at::Tensor run(const Block& block, at::Tensor features);
 
   std::vector<Block> encoder_;
-  std::vector<Level> decoder_;  // The finest first.
+  std::vector<Level> decoder_;  // The level with the highest resolution is first.
 };
 
 }  // namespace lockstep::volume
