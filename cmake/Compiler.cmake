@@ -30,4 +30,8 @@ if(LOCKSTEP_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER AND CMAKE_CXX_COMPILER_ID
       ${LOCKSTEP_CCACHE} namespace=${CMAKE_CXX_COMPILER} base_dir=${PROJECT_SOURCE_DIR} hash_dir=false depend_mode=true
       sloppiness=pch_defines,time_macros,include_file_mtime,include_file_ctime)
   list(APPEND LOCKSTEP_COMPILE_OPTIONS "SHELL:-Xclang -fno-pch-timestamp")
+  if(NOT CMAKE_CUDA_COMPILER_LAUNCHER)
+    set(CMAKE_CUDA_COMPILER_LAUNCHER
+        ${LOCKSTEP_CCACHE} namespace=${CMAKE_CXX_COMPILER} base_dir=${PROJECT_SOURCE_DIR} hash_dir=false)
+  endif()
 endif()

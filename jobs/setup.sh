@@ -2,6 +2,7 @@
 # Installs the pinned environment if it is missing, and builds. In an unpacked bundle it only builds, and in an
 # installed package it only installs.
 #   jobs/setup.sh [TARGET ...]   default: trainer; `all` adds the tests
+#   jobs/setup.sh --install-only   installs the environment, and builds nothing
 #   LOCKSTEP_CUDA                1 for GPUs, 0 for CPUs, 12 or 13 for that CUDA (default: as before, or 1 with a GPU here)
 #   LOCKSTEP_MPI                 system for the MPI of the mpicc on the PATH, or conda (default: as before, or conda)
 #   LOCKSTEP_JOBS                compilers to run at once (default: one a core, one per 2 GB free)
@@ -12,6 +13,9 @@ here=$(dirname "${BASH_SOURCE[0]}")
 . "$here/conda.sh"
 
 [[ ${LOCKSTEP_JOBS:-1} =~ ^[1-9][0-9]*$ ]] || die "LOCKSTEP_JOBS is '$LOCKSTEP_JOBS', but must be a whole number above 0"
+
+# A complete environment needs no lock, which another set-up may hold for minutes.
+install_if_missing() { [ -e "$(lockstep_environment "$1")/.complete" ] || install_once "$1"; }
 
 if [ -e "$LOCKSTEP_ROOT/built-with" ]; then
   if [ -z "$LOCKSTEP_ENV" ] || [ -e "$LOCKSTEP_ENV/.complete" ]; then exit 0; fi
@@ -26,8 +30,8 @@ elif [ -d "$LOCKSTEP_ROOT/bundled" ]; then
 else
   remember_mpi
   cuda=$(choose_cuda)
-  install_once "$cuda"
-  if [ "${*:-trainer}" != trainer ]; then install_once 0; fi # For the tests' Python.
+  install_if_missing "$cuda"
+  if [ "${*:-trainer}" != trainer ]; then install_if_missing 0; fi # For the tests' Python.
   remember_cuda "$cuda"
   . "$here/env.sh"
   options=(-DLOCKSTEP_ENV="$LOCKSTEP_ENV" -DCMAKE_PREFIX_PATH="$LOCKSTEP_ENV" -DCMAKE_C_COMPILER="$LOCKSTEP_ENV/bin/clang"
@@ -41,6 +45,13 @@ else
       -DCMAKE_CUDA_HOST_COMPILER="$LOCKSTEP_ENV/bin/x86_64-conda-linux-gnu-g++")
   fi
 fi
+
+if [ "${1:-}" = --install-only ]; then exit 0; fi
+
+# Two builds must not run in one folder at once. Not every cluster file system can lock.
+mkdir -p "$LOCKSTEP_BUILD_DIR"
+exec 9>"$LOCKSTEP_BUILD_DIR/build.lock"
+flock 9 2>/dev/null || true
 
 stamp=$LOCKSTEP_BUILD_DIR/configured-for
 if [ "$(cat "$stamp" 2>/dev/null)" != "$LOCKSTEP_ENV $LOCKSTEP_ROOT" ]; then

@@ -20,6 +20,10 @@ PAUSED = 75
 VISIBLE_GPUS = os.environ.get("CUDA_VISIBLE_DEVICES")
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
+# Open MPI loads UCX, which spins for a third of a second in every process while it hooks mmap(). Only RDMA needs the
+# hooks, and the tests use shared memory and TCP.
+os.environ.setdefault("UCX_MEM_EVENTS", "no")
+
 # 16 x 16 images, and a model that takes a step in milliseconds.
 TINY = {
     "model": {"arch": "resnet_small", "widths": [8, 16]},

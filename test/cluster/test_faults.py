@@ -67,7 +67,9 @@ def in_own_mounts(script, *arguments):
         ("mount -o remount,ro $disk", 2, "Read-only file system"),
     ],
 )
-def test_a_full_or_read_only_disk_is_named_and_the_checkpoint_stays(new_run, tmp_path, mishap, status, cause):
+def test_a_full_or_read_only_disk_is_named_and_the_checkpoint_stays(
+    new_run, reference_run, tmp_path, mishap, status, cause
+):
     (tmp_path / "disk").mkdir()
     run = new_run()
     arguments = [*run.arguments()[:3], tmp_path / "disk/run"]
@@ -77,7 +79,7 @@ def test_a_full_or_read_only_disk_is_named_and_the_checkpoint_stays(new_run, tmp
     assert cause in error
     assert f"{tmp_path}/disk/run" in error
     assert "resuming after step 2" in run.train(ranks=2).output
-    assert_same_run(run, new_run("unbroken").train(ranks=2))
+    assert_same_run(run, reference_run(ranks=2))
 
 
 def test_a_claim_from_another_host_holds_while_it_is_renewed(new_run):

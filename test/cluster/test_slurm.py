@@ -10,7 +10,7 @@ import signal
 import pytest
 from live import Live, step_of, wait_for
 from slurm import private_slurm
-from support import ROOT, TINY, Run, assert_same_run
+from support import ROOT, TINY, assert_same_run
 from volumes import make_case, write_nnunet
 
 RECIPE = TINY | {"train": TINY["train"] | {"steps": 1500, "log_every": 50}, "validate": {"every_epochs": 10}}
@@ -27,11 +27,6 @@ TWO_RANKS = ("-n2", "--output=job.log")
 def slurm():
     with private_slurm() as cluster:
         yield cluster
-
-
-@pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
-    return Run(tmp_path_factory.mktemp("unbroken") / "run", RECIPE).train(ranks=2)
 
 
 def start(slurm, run, *settings, options=(), **env):
@@ -52,7 +47,9 @@ def wait_for_steps(run):
 @pytest.mark.parametrize(
     ("launcher", "name", "requeues"), [("mpirun", "TERM", True), ("srun", "USR1", True), ("mpirun", "USR1", False)]
 )
-def test_a_signalled_job_starts_again_and_ends_as_the_unbroken_run(slurm, new_run, unbroken, launcher, name, requeues):
+def test_a_signalled_job_starts_again_and_ends_as_the_unbroken_run(
+    slurm, new_run, reference_run, launcher, name, requeues
+):
     run = new_run("a run", RECIPE)
     options = ["--time=30", *["--no-requeue"] * (not requeues)]
     job = start(slurm, run, options=options, LOCKSTEP_LAUNCHER=launcher, LOCKSTEP_RETRIES="0")
@@ -68,12 +65,12 @@ def test_a_signalled_job_starts_again_and_ends_as_the_unbroken_run(slurm, new_ru
         "00:30:00",
     ]
     assert run.summary()["ranks"] == 2
-    assert_same_run(run, unbroken)
+    assert_same_run(run, reference_run(recipe=RECIPE, ranks=2))
     assert not list(run.folder.parent.glob(".lockstep*"))
 
 
 @pytest.mark.parametrize(("launcher", "requeues"), [("mpirun", True), ("srun", False)])
-def test_a_job_on_two_nodes_saves_when_it_is_preempted(new_run, launcher, requeues):
+def test_a_job_on_two_nodes_saves_when_it_is_preempted(new_run, reference_run, launcher, requeues):
     run = new_run(recipe=LONG_STEPS)
     options = ["-N2", *["--no-requeue"] * (not requeues)]
     with private_slurm(two_nodes=True) as slurm:
@@ -83,7 +80,7 @@ def test_a_job_on_two_nodes_saves_when_it_is_preempted(new_run, launcher, requeu
         slurm.wait_until_empty()
     assert "2 ranks on 2 hosts" in log_of(run)
     assert re.findall("outcome is '(.*)'", log_of(run)) == ["paused", "finished"], log_of(run)
-    assert_same_run(run, new_run("unbroken", LONG_STEPS).train(ranks=2))
+    assert_same_run(run, reference_run(recipe=LONG_STEPS, ranks=2))
 
 
 def test_crashes_are_retried_a_bounded_number_of_times(slurm, new_run):

@@ -56,7 +56,7 @@ def test_a_graph_that_fills_the_card_makes_way_for_a_short_step(new_run):
         ("error 3", 600, ["summing gradients in step 2", "network error", "[rank 1 "]),
     ],
 )
-def test_a_failure_of_nccl_ends_the_job_with_one_message(new_run, fault, seconds, parts):
+def test_a_failure_of_nccl_ends_the_job_with_one_message(new_run, reference_run, fault, seconds, parts):
     run = new_run()
     settings = ["train.steps=9", f"train.timeout_seconds={seconds}", "checkpoint.every_steps=1"]
     done = trainer(*run.arguments(*settings), status=1, **simulated(2, FAULT=fault))
@@ -65,7 +65,7 @@ def test_a_failure_of_nccl_ends_the_job_with_one_message(new_run, fault, seconds
     assert "simulated NCCL: aborted" in done.stderr
     if fault != "connect":
         assert run.summary()["status"] == "failed"
-    unbroken = new_run("unbroken").train(*settings[:1], **simulated(2))
+    unbroken = reference_run(*settings[:1], **simulated(2))
     assert_same_tensors(run.train(*settings[:1], **simulated(2)).tensors(), unbroken.tensors(), 0)
 
 

@@ -58,10 +58,10 @@ def test_eager_steps_match_the_cpu_and_replayed_steps_match_those(gpu, new_run, 
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-3), ("bf16", 5e-2), ("fp16", 1e-2)])
-def test_each_precision_follows_the_cpu(gpu, new_run, precision, tolerance):
+def test_each_precision_follows_the_cpu(gpu, new_run, reference_run, precision, tolerance):
     settings = [f"train.precision={precision}", "train.tf32=false", "train.loss_scale=256", "optimizer.lr=0.004"]
     run = new_run("gpu", RECIPE).train(*settings, **gpu.options())
-    exact = new_run("cpu", RECIPE).train("optimizer.lr=0.004")
+    exact = reference_run("optimizer.lr=0.004", recipe=RECIPE)
     assert losses(run) == pytest.approx(losses(exact), abs=tolerance)
     assert run.summary()["replayed_steps"] == 5
     if precision != "fp32":
@@ -78,10 +78,10 @@ def test_overflows_are_skipped_under_replay(gpu, new_run):
 
 
 @pytest.mark.parametrize(("ranks", "transport"), [(2, "mpi"), (2, "nccl"), (5, "nccl")])
-def test_several_ranks_match_one(gpu, new_run, ranks, transport):
+def test_several_ranks_match_one(gpu, new_run, reference_run, ranks, transport):
     options = gpu.options(ranks, shared=transport == "mpi")
     many = new_run("many", RECIPE).train(f"train.transport={transport}", **options)
-    assert_same_run(many, new_run("one", RECIPE).train(**gpu.options()))
+    assert_same_run(many, reference_run(recipe=RECIPE, **gpu.options()))
     assert many.summary()["replayed_steps"] == (5 if transport == "nccl" else 0)
 
 
@@ -101,32 +101,33 @@ def test_a_run_moves_between_gpu_and_cpu(gpu, new_run, tmp_path):
         (["model.skips=false", "data.generated.alike=true"], "replayed as a CUDA graph"),
     ],
 )
-def test_counts_and_global_sums_with_and_without_a_graph(gpu, new_run, ranks, settings, logged):
+def test_counts_and_global_sums_with_and_without_a_graph(gpu, new_run, reference_run, ranks, settings, logged):
     run = new_run("gpu", RAGGED).train(*settings, **gpu.options(ranks, family="ragged"))
     assert logged in run.output
     assert (run.summary()["replayed_steps"] > 0) == logged.startswith("replayed")
-    assert_same_run(run, new_run("cpu", RAGGED).train(*settings, program="test_trainer"))
+    assert_same_run(run, reference_run(*settings, recipe=RAGGED, program="test_trainer"))
 
 
 @pytest.mark.parametrize(("ranks", "transport"), [(2, "mpi"), (3, "nccl")])
 @pytest.mark.parametrize("recipe", [RECIPE, RAGGED], ids=["classification", "ragged"])
-def test_synchronised_batch_norm_equals_the_joined_batch(gpu, new_run, recipe, ranks, transport):
+def test_synchronised_batch_norm_equals_the_joined_batch(gpu, new_run, reference_run, recipe, ranks, transport):
     settings = ["train.global_batch=7", "data.generated.samples=37"]
     options = gpu.options(ranks, shared=transport == "mpi", family=recipe.get("family"))
     run = new_run("gpu", recipe).train(
         *settings, "train.sync_batch_norm=true", f"train.transport={transport}", **options
     )
-    joined = new_run("cpu", recipe).train(
+    joined = reference_run(
         *settings,
         "train.micro_batch=7",
         "validate.batch=3" if recipe is RAGGED else "validate.batch=4",
+        recipe=recipe,
         program="test_trainer",
     )
     assert_same_run(run, joined)
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp64", 1e-7), ("fp32", 2e-2), ("bf16", 0.3)])
-def test_isdnet_follows_the_cpu_and_predicts(gpu, new_run, tmp_path, precision, tolerance):
+def test_isdnet_follows_the_cpu_and_predicts(gpu, new_run, reference_run, tmp_path, precision, tolerance):
     recipe = {
         "family": "segmentation",
         "data": {"path": "synthetic", "generated": {"val_samples": 2, "size": 104}, "train": {"crop": 96}},
@@ -136,7 +137,7 @@ def test_isdnet_follows_the_cpu_and_predicts(gpu, new_run, tmp_path, precision, 
     options = gpu.options(min(gpu.cards, 2))
     run = new_run("gpu", recipe)
     assert "is not used" not in trainer(*run.arguments(f"train.precision={precision}"), **options).stderr
-    cpu = new_run("cpu", recipe).train("train.precision=fp64")
+    cpu = reference_run("train.precision=fp64", recipe=recipe)
     assert losses(run) == pytest.approx(losses(cpu), abs=tolerance)
     assert run.summary()["val"]["loss"] == pytest.approx(cpu.summary()["val"]["loss"], abs=tolerance)
     assert run.summary()["replayed_steps"] == 2
@@ -148,7 +149,7 @@ def test_isdnet_follows_the_cpu_and_predicts(gpu, new_run, tmp_path, precision, 
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp64", 1e-7), ("fp32", 1e-3), ("bf16", 0.1), ("fp16", 0.02)])
-def test_the_upsampler_follows_the_cpu_and_predicts(gpu, new_run, tmp_path, precision, tolerance):
+def test_the_upsampler_follows_the_cpu_and_predicts(gpu, new_run, reference_run, tmp_path, precision, tolerance):
     recipe = {
         "family": "points",
         "data": {"path": "synthetic", "generated": {"val_samples": 2}, "input_points": 130},
@@ -158,7 +159,7 @@ def test_the_upsampler_follows_the_cpu_and_predicts(gpu, new_run, tmp_path, prec
     options = gpu.options(min(gpu.cards, 2))
     run = new_run("gpu", recipe)
     assert "is not used" not in trainer(*run.arguments(f"train.precision={precision}"), **options).stderr
-    cpu = new_run("cpu", recipe).train("train.precision=fp64")
+    cpu = reference_run("train.precision=fp64", recipe=recipe)
     assert losses(run) == pytest.approx(losses(cpu), rel=tolerance)
     assert run.summary()["val"]["chamfer"] == pytest.approx(cpu.summary()["val"]["chamfer"], rel=tolerance)
     assert run.summary()["replayed_steps"] == 2
@@ -229,7 +230,7 @@ def test_out_of_memory_names_the_setting_and_changing_it_works(gpu, new_run):
 @pytest.mark.parametrize(
     "model", [{"angular": True}, {"arch": "vectornet", "completion": True}, {"arch": "vectornet", "form": "devkit"}]
 )
-def test_the_forecasters_follow_the_cpu(gpu, new_run, model, precision, tolerance):
+def test_the_forecasters_follow_the_cpu(gpu, new_run, reference_run, model, precision, tolerance):
     recipe = {
         "family": "forecasting",
         "model": {"actor_width": 16, "map_width": 16, "width": 32, **model},
@@ -238,14 +239,14 @@ def test_the_forecasters_follow_the_cpu(gpu, new_run, model, precision, toleranc
         "optimizer": {"lr": 2**-12},
     }
     run = new_run("gpu", recipe).train(f"train.precision={precision}", **gpu.options(min(gpu.cards, 2)))
-    cpu = new_run("cpu", recipe).train("train.precision=fp64")
+    cpu = reference_run("train.precision=fp64", recipe=recipe)
     assert losses(run) == pytest.approx(losses(cpu), rel=tolerance)
     assert run.summary()["val"]["min_fde"] == pytest.approx(cpu.summary()["val"]["min_fde"], rel=tolerance)
 
 
 @pytest.mark.parametrize(("ranks", "transport"), [(2, "mpi"), (3, "nccl")])
-def test_a_reproducible_run_has_the_same_bits_on_any_number_of_cards(gpu, new_run, ranks, transport):
+def test_a_reproducible_run_has_the_same_bits_on_any_number_of_cards(gpu, new_run, reference_run, ranks, transport):
     settings = ["train.reproducible=true", "train.precision=fp32", "train.global_batch=28"]
     options = gpu.options(ranks, shared=transport == "mpi")
     many = new_run("many", RECIPE).train(*settings, f"train.transport={transport}", **options)
-    assert_same_run(many, new_run("one", RECIPE).train(*settings, **gpu.options()), 0)
+    assert_same_run(many, reference_run(*settings, recipe=RECIPE, **gpu.options()), 0)

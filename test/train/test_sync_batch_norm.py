@@ -19,10 +19,10 @@ RAGGED = {
 @pytest.mark.parametrize("ranks", [2, 3])
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp64", 1e-10), ("fp32", 2e-5)])
 @pytest.mark.parametrize("recipe", [TINY, RAGGED], ids=["classification", "ragged"])
-def test_it_equals_the_joined_batch(new_run, recipe, precision, tolerance, ranks):
+def test_it_equals_the_joined_batch(new_run, reference_run, recipe, precision, tolerance, ranks):
     """The ragged family leaves out a layer on some ranks, so their buckets fill at different times."""
     settings = [*STEPS, f"train.precision={precision}"]
-    joined = new_run("joined", recipe).train(*settings, "train.micro_batch=7", program="test_trainer")
+    joined = reference_run(*settings, "train.micro_batch=7", recipe=recipe, program="test_trainer")
     shared = new_run("shared", recipe).train(
         *settings, "train.micro_batch=2", "train.sync_batch_norm=true", ranks=ranks, program="test_trainer"
     )
