@@ -30,6 +30,12 @@ def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
+@pytest.fixture(autouse=True)
+def seed_torch():
+    """A test must draw the same numbers whichever tests its worker has run before."""
+    torch.manual_seed(0)
+
+
 @pytest.fixture
 def quiet_machine():
     """Skips the test if other work is using the cores before it starts, or just after it has failed."""

@@ -137,6 +137,7 @@ def test_the_reader_alone_moves_whole_samples(packed, tmp_path):
     ("faults", "limit", "words"),
     [(["slow_data 20"] * 2, "data", "starved"), (["", "slow_compute 200"], "straggler", "rank 1 on")],
 )
+@pytest.mark.timing
 def test_the_limit_is_named(new_run, tmp_path, faults, limit, words):
     bench = ["bench", *new_run(recipe=FAULTY).arguments()[:2], "bench.steps=6", "--output", tmp_path / "r.json"]
     assert words in output_of(with_faults(bench, *faults)).splitlines()[-1]

@@ -18,6 +18,7 @@ def compare(tmp_path, *arguments):
     return list(table)
 
 
+@pytest.mark.long
 def test_training(tmp_path):
     trainer(
         "pack",

@@ -65,24 +65,26 @@ def test_bare_weights_predict_with_the_names_given(photos, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def published(tmp_path_factory):
+def published(shared_folder):
     def fetch(name):
-        path = tmp_path_factory.getbasetemp() / f"{name}.safetensors"
         hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
+
+        def download(folder):
+            with urllib.request.urlopen(
+                f"{hub}/timm/{name}.a1_in1k/resolve/main/model.safetensors", timeout=60
+            ) as reply:
+                (folder / f"{name}.safetensors").write_bytes(reply.read())
+
         try:
-            if not path.exists():
-                with urllib.request.urlopen(
-                    f"{hub}/timm/{name}.a1_in1k/resolve/main/model.safetensors", timeout=60
-                ) as reply:
-                    path.write_bytes(reply.read())
+            return shared_folder(name, download) / f"{name}.safetensors"
         except OSError as error:
             pytest.skip(f"needs timm/{name}.a1_in1k from Hugging Face: {error}")
-        return path
 
     return fetch
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+@pytest.mark.long
 def test_published_weights_give_pythons_top_class_on_real_photographs(real_data, published, tmp_path, name):
     folder = real_data("imagenet-samples")
     photos, weights = sorted(folder.glob("*/*.JPEG")), published(name)
@@ -102,6 +104,7 @@ def test_published_weights_give_pythons_top_class_on_real_photographs(real_data,
     assert json.loads((tmp_path / "val.json").read_text())["top1"] > 0.75
 
 
+@pytest.mark.long
 def test_fine_tuning_reaches_its_score(real_data, published, tmp_path):
     weights = published("resnet18")
     trainer("pack", "imagefolder", real_data("tiny-imagenet-10"), "-o", "data/tiny-imagenet-10", ranks=2, cwd=tmp_path)

@@ -1,9 +1,11 @@
+import pytest
 from live import Live, on_two_hosts, output_of, step_of, wait_for
 from support import assert_same_run
 
 SETTINGS = ("train.steps=1000000", "train.timeout_seconds=3", "validate.every_epochs=10", "train.log_every=10")
 
 
+@pytest.mark.timing
 def test_a_cut_link_ends_the_job_and_the_restart_finishes(new_run, packed, tmp_path):
     run, settings = new_run(), [*SETTINGS, f"data.path={packed}"]
     launch = ["mpirun", "trainer", *run.arguments(*settings, f"data.stage_to={tmp_path}/local")]

@@ -24,11 +24,12 @@ MODELS = {
 
 
 @pytest.fixture(scope="module")
-def town(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("town")
-    write_argoverse(folder / "av", make_town(), (("train", 4), ("val", 5)))
-    trainer("pack", "argoverse", folder / "av", "-o", folder / "data")
-    return folder
+def town(shared_folder):
+    def write_and_pack(folder):
+        write_argoverse(folder / "av", make_town(), (("train", 4), ("val", 5)))
+        trainer("pack", "argoverse", folder / "av", "-o", folder / "data")
+
+    return shared_folder("town", write_and_pack)
 
 
 @pytest.fixture
@@ -192,6 +193,7 @@ def test_a_model_that_learnt_from_lanes_asks_for_the_map(new_run, recipe, tmp_pa
     trainer(*predict, scene, "data.lanes=false")
 
 
+@pytest.mark.long
 def test_the_map_matters(new_run):
     recipe = {
         "family": "forecasting",
@@ -215,6 +217,7 @@ def test_real_argoverse_2_scenes_are_learnt_by_heart(real_data, new_run, recipe,
     assert [read_forecast(path)[0].shape for path in (tmp_path / "out").glob("*/*.csv")] == [(6, 60, 2)] * 4
 
 
+@pytest.mark.long
 def test_the_small_recipe_learns_real_scenes(real_data, tmp_path):
     """In 12 of its epochs."""
     trainer("pack", "argoverse", real_data("argoverse1"), "-o", tmp_path / "data/argoverse1")

@@ -50,7 +50,7 @@ def test_a_graph_that_fills_the_card_makes_way_for_a_short_step(new_run):
 @pytest.mark.parametrize(
     ("fault", "seconds", "parts"),
     [
-        ("connect", 1, ["starting NCCL", "train.timeout_seconds=1"]),
+        pytest.param("connect", 1, ["starting NCCL", "train.timeout_seconds=1"], marks=pytest.mark.timing),
         ("stall 3", 3, ["summing gradients in step 2", "train.timeout_seconds=3"]),
         ("stall 9", 3, ["the replayed graph in step 8", "train.timeout_seconds=3"]),
         ("error 3", 600, ["summing gradients in step 2", "network error", "[rank 1 "]),

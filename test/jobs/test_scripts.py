@@ -116,6 +116,7 @@ def test_set_up_chooses_cuda_by_the_gpu_and_its_driver_and_remembers(shell, tmp_
     assert "must be 0, 1, 12 or 13" in shell("LOCKSTEP_CUDA=yes choose_cuda").stderr
 
 
+@pytest.mark.long
 def test_the_bundle_is_small_and_has_a_working_mpi_and_the_libraries(tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("needs a git checkout")
@@ -138,6 +139,7 @@ def test_the_bundle_is_small_and_has_a_working_mpi_and_the_libraries(tmp_path):
     assert [name for name in needed if not (tmp_path / "lockstep/bundled/lib" / name).exists()] == []
 
 
+@pytest.mark.long
 def test_the_quickstart_reaches_its_score(tmp_path):
     if not os.environ.get("LOCKSTEP_TEST_DATA"):
         pytest.skip("trains on the real Fashion-MNIST: set LOCKSTEP_TEST_DATA")

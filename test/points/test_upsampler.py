@@ -209,6 +209,7 @@ def test_a_large_cloud_goes_by_patches(new_run, tmp_path):
     assert 0 < steps.min() < steps.max() < 10
 
 
+@pytest.mark.long
 def test_the_small_recipe_learns_real_meshes(real_data, tmp_path):
     """Its first epoch. Four copies of the input would score 1."""
     trainer("pack", "meshes", real_data("shapes-obj"), "-o", tmp_path / "data/shapes")

@@ -208,6 +208,7 @@ def test_a_geotiff_keeps_its_place_on_the_earth(new_run, tmp_path):
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["zone.v1.overlay.png", "zone.v1.tif"]
 
 
+@pytest.mark.long
 def test_the_small_recipe_learns_camvid(real_data, tmp_path):
     """A tenth of it. Always saying "road" scores 0.03."""
     trainer("pack", "masks", real_data("camvid"), "-o", tmp_path / "data/camvid")

@@ -244,6 +244,7 @@ def test_files_of_brats_are_taken_in_the_order_of_the_models_channels(new_run, t
     assert (tmp_path / "out/a.nii.gz").read_bytes() == (tmp_path / "out/b.nii.gz").read_bytes()
 
 
+@pytest.mark.long
 def test_the_small_recipe_learns_the_hippocampus(real_data, tmp_path):
     """A tenth of it."""
     packed = trainer("pack", "decathlon", real_data("Task04_Hippocampus"), "-o", tmp_path / "data/hippocampus")
