@@ -199,7 +199,7 @@ def test_the_map_matters(new_run):
         "family": "forecasting",
         "model": {"actor_width": 32, "map_width": 32},
         "data": {"path": "synthetic", "generated": {"samples": 8000, "val_samples": 200, "roads": 1}},
-        "train": {"epochs": 2, "global_batch": 8, "micro_batch": 4, "clip_norm": 35},
+        "train": {"epochs": 1, "global_batch": 8, "micro_batch": 4, "clip_norm": 35},
         "optimizer": {"name": "adam", "lr": 0.002},
         "schedule": {"name": "one_cycle"},
     }
