@@ -44,7 +44,7 @@ def test_pretrained_weights_get_a_new_head_and_another_model_is_refused(new_run,
     torch.save({"state_dict": {f"module.{key}": value for key, value in weights.items()}}, tmp_path / "first.pth")
     given = f"model.pretrained={tmp_path}/first.pth"
     run = new_run().pause_at(0, "model.arch=resnet18", given)
-    assert "the head for 1000 classes gives way to a new one for 7" in run.output
+    assert "replaced the 1000-class head with a randomly initialised one for 7 classes" in run.output
     body = {key: value for key, value in run.weights().items() if not key.startswith("fc.")}
     assert_same_tensors(body, {key: weights[key] for key in body}, 0)
     refused(*new_run("deeper").arguments("model.arch=resnet34", given), naming=["holds a resnet18"])

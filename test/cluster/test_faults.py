@@ -45,10 +45,11 @@ def test_skipping_has_an_end(new_run):
     assert "3 steps before it were skipped too" in done.stderr
 
 
-def test_a_replica_that_departs_is_named(new_run):
+@pytest.mark.parametrize("fault", ["flip 3", "flip_buffer 3"])
+def test_a_replica_that_departs_is_named(new_run, fault):
     arguments = new_run(recipe=FAULTY).arguments("train.compare_every_steps=2")
     assert re.search(
-        "after step 2, the weights of rank 0 on [^,]* differ", error_of(with_faults(arguments, "flip 3", "", ""))
+        "after step 2, the weights of rank 0 on [^,]* differ", error_of(with_faults(arguments, fault, "", ""))
     )
 
 

@@ -96,7 +96,7 @@ def test_a_run_moves_between_gpu_and_cpu(gpu, new_run, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "logged"),
     [
-        ([], "depends on more than shapes"),
+        ([], "depend on the data, not only on its shapes"),
         (["model.skips=false"], "other shapes than the first"),
         (["model.skips=false", "data.generated.alike=true"], "replayed as a CUDA graph"),
     ],

@@ -118,7 +118,7 @@ def test_a_whole_network_loads_with_new_heads(new_run, tmp_path):
     alias = {"refine_head.stdc_net.x2.0.conv.weight": given["refine_head.stdc_net.features.0.conv.weight"]}
     torch.save({"model_state_dict": given | alias, "miou": np.float64(0.5)}, tmp_path / "best.pth")
     run = new_run(recipe=RECIPE).pause_at(0, f"model.pretrained={tmp_path}/best.pth")
-    assert "10 keep their random start" in run.output
+    assert "10 keep their random initialisation" in run.output
     assert "not used" not in run.output
     assert sum(torch.equal(tensor, given[key]) for key, tensor in run.weights().items()) == len(given) - 10
 

@@ -4,6 +4,8 @@
 #include <ATen/autocast_mode.h>
 #include <torch/library.h>
 
+#include <set>
+
 #include "test/simulated_gpu/streams.h"
 
 namespace lockstep::simulation {
@@ -56,8 +58,28 @@ Tensors tensors_in(const Stack& values) {
   return tensors;
 }
 
+/// The 16-bit type of all tensors of a convolution or matrix multiplication, if they have one.
+std::optional<at::ScalarType> type_of_16_bit_product(const c10::OperatorHandle& op, const Stack& arguments) {
+  static const std::set<std::string> products{"aten::convolution", "aten::convolution_backward", "aten::mm",
+                                              "aten::addmm", "aten::bmm"};
+  if (!products.contains(op.schema().name()) || !op.schema().overload_name().empty()) return std::nullopt;
+  const Tensors tensors = tensors_in(arguments);
+  const at::ScalarType type = tensors.front().scalar_type();
+  const bool alike = std::ranges::all_of(tensors, [&](const at::Tensor& each) { return each.scalar_type() == type; });
+  return alike && at::isReducedFloatingType(type) ? std::optional(type) : std::nullopt;
+}
+
+void convert_tensors(Stack& values, at::ScalarType type) {
+  for (c10::IValue& value : values) value = map_tensors(value, [&](const at::Tensor& each) { return each.to(type); });
+}
+
 Stack call_on_cpu(const c10::OperatorHandle& op, Stack stack) {
+  // Tensor cores sum 16-bit products in float32 and round the result. That is also many times faster than ATen's
+  // 16-bit kernels on a CPU without 16-bit instructions.
+  const auto type = type_of_16_bit_product(op, stack);
+  if (type) convert_tensors(stack, at::kFloat);
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+  if (type) convert_tensors(stack, *type);
   return stack;
 }
 
@@ -140,8 +162,8 @@ TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("_copy_from", copy_from);
   library.impl("_has_compatible_shallow_copy_type", can_share_data);
-  // These would not reach the fallback.
-  for (const char* name : {"convolution", "convolution_backward"}) {
+  // These would not reach the fallback, or only in their .out form.
+  for (const char* name : {"convolution", "convolution_backward", "mm", "addmm", "bmm"}) {
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<run_operation>());
   }
 }

@@ -132,7 +132,7 @@ def test_regions_the_ignore_label_given_folds_and_a_later_split(tmp_path, new_ru
     refused(*run.arguments("data.fold=0"), naming=["data.fold"])
     refused(*new_run("none", recipe).arguments("data.fold=2"), naming=["data.fold", "2 folds"])
     refused(*new_run("order", recipe).arguments("data.region_order=[2,1]"), naming=["lesion", "region_order"])
-    assert "data.fold holds out" in new_run("all", recipe).train().output
+    assert "set data.fold to hold out" in new_run("all", recipe).train().output
 
     later = write_nnunet(tmp_path / "later", {"e": (*make_case(9), (2, 1, 1))}, labels=labels)
     trainer("pack", "decathlon", later, "-o", tmp_path / "data", "--split", "test")
