@@ -17,18 +17,22 @@ struct BenchSettings {
   int64_t max_bytes = 64 << 20;
 
   void declare(Schema& schema) {
-    schema.add("bench.steps", steps, "Number of timed steps; in `bench collectives`, the most repetitions of each size")
+    schema
+        .add("bench.steps", steps,
+             "Number of timed steps; `bench collectives` repeats each size this often, or less often if that would "
+             "take over half a second")
         .within(1, 1e9);
     schema.add("bench.warmup_steps", warmup_steps, "Number of untimed steps before `bench train` starts timing")
         .within(0, 1e9);
     schema
         .add("bench.simulated_ranks", simulated_ranks,
-             "Number of ranks that `bench data` simulates, reading each rank's samples in turn")
+             "Number of ranks that `bench data` simulates, reading each rank's samples in turn; unset means the real "
+             "rank count")
         .within(1, 1 << 20);
     schema
         .add("bench.scaling", scaling,
-             "Batch size across rank counts: recipe uses the configured batches, weak gives each rank one micro-batch, "
-             "strong divides train.global_batch among the ranks")
+             "How benchmarks size batches: recipe changes nothing, weak gives each rank one train.micro_batch, and "
+             "strong keeps train.global_batch and shrinks the micro-batch if that is needed to use all ranks")
         .one_of({"recipe", "weak", "strong"});
     schema.add("bench.trace", trace, "File to which `bench train` writes a Chrome trace of all ranks");
     schema.add("bench.min_bytes", min_bytes, "Smallest message size in `bench collectives`, in bytes")

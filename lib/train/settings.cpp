@@ -24,13 +24,13 @@ void DataSettings::declare(Schema& schema) {
       .may_change_on_resume();
   schema
       .add("data.fold", fold,
-           "Cross-validation fold, counted from 0, whose held-out samples become the split 'val'; if unset, no samples "
-           "are held out")
+           "For data packed with cross-validation folds: the fold, counted from 0, whose samples are held out of "
+           "training and used as the split 'val'; if unset, no samples are held out")
       .within(0, kMostFolds - 1);
   schema
       .add("data.workers", workers,
-           "Data-loading threads per rank; if unset, one for every 8 cores, or with a GPU all cores but one (at most "
-           "32); 0 loads on the main thread")
+           "Data-loading threads per rank, where 0 loads on the main thread; if unset, one for every 8 of the rank's "
+           "cores (rounded up), or with a GPU one less than the rank's cores (from 1 to 32)")
       .within(0, kMostThreads)
       .may_change_on_resume();
   schema
@@ -67,7 +67,8 @@ void TrainSettings::declare(Schema& schema) {
       .may_change_if_allowed();
   schema
       .add("train.stop_after_steps", stop_after_steps,
-           "Save a checkpoint after this step and exit with status 75; running the same command again resumes past it")
+           "Number of the step, counted from the start of the run, after which to save a checkpoint and exit with "
+           "status 75; running the same command again resumes past it")
       .at_least(0)
       .may_change_on_resume();
   schema
@@ -76,15 +77,16 @@ void TrainSettings::declare(Schema& schema) {
            "the run began")
       .within(1, kLargestBatch);
   schema
-      .add("train.micro_batch", micro_batch,
-           "Samples per forward pass on one rank, which is also the batch that batch norm sees; 0 divides "
-           "train.global_batch by the rank count with which the run began")
+      .add(
+          "train.micro_batch", micro_batch,
+          "Samples per forward pass, and so per batch norm; a rank accumulates gradients over its micro-batches; the "
+          "value 0 means train.global_batch divided by the rank count with which the run began, or 32 if that is unset")
       .within(0, kLargestBatch)
       .may_change_if_allowed();
   schema
       .add("train.sync_batch_norm", sync_batch_norm,
-           "Compute batch norm statistics over the global batch; each rank then runs its whole share in one forward "
-           "pass")
+           "Compute batch norm statistics over the global batch; each rank then runs its whole share of the batch in "
+           "one forward pass, whatever train.micro_batch is")
       .may_change_if_allowed();
   schema.add("train.drop_last", drop_last,
              "Drop the last batch of each epoch if it is smaller than train.global_batch");
@@ -135,13 +137,13 @@ void TrainSettings::declare(Schema& schema) {
       .may_change_on_resume();
   schema
       .add("train.threads", threads,
-           "Compute threads per rank; if unset, OMP_NUM_THREADS or else the rank's share of the cores, and 1 with a "
-           "GPU or train.reproducible")
+           "Compute threads per rank; if unset, it is 1 with a GPU or train.reproducible, and otherwise "
+           "OMP_NUM_THREADS or, without that, the rank's share of the cores")
       .within(1, kMostThreads)
       .may_change_on_resume();
   schema
       .add("train.tuned_kernels", tuned_kernels,
-           "Use Lockstep's optimised kernels; false uses LibTorch's own operations instead")
+           "Use this program's optimised CPU and GPU kernels; false uses only LibTorch's own operations")
       .may_change_on_resume();
   schema
       .add("train.bucket_mib", bucket_mib,
@@ -184,8 +186,8 @@ void TrainSettings::declare(Schema& schema) {
       .may_change_on_resume();
   schema
       .add("train.compare_every_steps", compare_every_steps,
-           "Steps between checks that all ranks hold the same weights and buffers, to detect faulty hardware; with 0 "
-           "they are checked only at validations, pauses and timed checkpoints")
+           "Steps between checks that all ranks hold the same weights and buffers, to detect faulty hardware; 0 leaves "
+           "only the checks at validations, at checkpoint.every_minutes and before exiting")
       .at_least(0)
       .may_change_on_resume();
 }
@@ -215,7 +217,8 @@ void ValidateSettings::declare(Schema& schema) {
       .within(1, kLargestBatch)
       .may_change_on_resume();
   schema.add("validate.best_by", best_by,
-             "Validation metric that selects the checkpoint best.safetensors; if unset, the family's main metric");
+             "Validation metric, named as in the log, whose best value (highest for a score, lowest for an error) "
+             "selects best.safetensors; if unset, the family's main metric, such as top1");
 }
 
 void CheckpointSettings::declare(Schema& schema) {
@@ -231,8 +234,8 @@ void CheckpointSettings::declare(Schema& schema) {
       .may_change_on_resume();
   schema
       .add("checkpoint.keep", keep,
-           "Number of recent checkpoints to keep; above 1, they are kept as step-N.safetensors in case the latest is "
-           "damaged")
+           "Number of recent checkpoints to keep, including the latest; 1 keeps only latest.safetensors, and more "
+           "keeps step-N.safetensors files to fall back on")
       .at_least(1)
       .may_change_on_resume();
   schema
@@ -247,7 +250,7 @@ void CheckpointSettings::declare(Schema& schema) {
   schema
       .add("checkpoint.first_epoch", first_epoch,
            "If checkpoint.resume_from was written by a PyTorch script: the number that the script gives its first "
-           "epoch, usually 0 or 1")
+           "epoch, usually 0 or 1; the file's 'epoch' is taken as the next one to run")
       .within(-1e6, 1e6)
       .may_change_on_resume();
 }

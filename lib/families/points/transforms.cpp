@@ -28,12 +28,12 @@ void Transforms::declare(Schema& schema) {
   schema
       .add("data.input_points", input_points,
            "Number of points that each training input is subsampled to, or filled to by repeating points; unset means "
-           "the training data's mean")
+           "the mean number of points of the training inputs")
       .within(kFewestPoints, 1 << 20);
   schema
       .add("data.target_points", target_points,
            "Number of points that each training target is subsampled to, or filled to by repeating points; unset means "
-           "the training data's mean")
+           "the mean number of points of the training targets")
       .within(1, 1 << 24);
   schema.add("data.keep", keep, "Which points are kept when an input has more than data.input_points")
       .one_of({"random", "first"});

@@ -14,8 +14,8 @@ void Settings::declare(Schema& schema) {
            "Image bands (channels) that the model receives, in order and numbered from 1; unset means all")
       .at_least(1);
   schema.add("data.mean", mean,
-             "Mean that is subtracted from the pixels (on a scale of 0 to 255), one value or one per band of "
-             "data.bands; unset means the training data's mean");
+             "Mean that is subtracted from the pixels, which are packed as 8-bit values from 0 to 255; one value, or "
+             "one per band of data.bands; unset means the training data's mean");
   schema
       .add("data.std", deviation,
            "Standard deviation that the pixels are divided by after data.mean is subtracted, one value or one per "
@@ -23,7 +23,8 @@ void Settings::declare(Schema& schema) {
       .at_least(1e-6);
   schema
       .add("data.ignore", ignore,
-           "Class numbers whose pixels are left out of the loss and the metrics; unset means none")
+           "Class numbers, counted from 0, whose pixels are left out of the loss and the metrics; pixels that were "
+           "packed as 255 are always left out")
       .within(0, kIgnored);
   train.declare(schema);
   generated.declare(schema);
@@ -38,8 +39,8 @@ void Settings::declare(Schema& schema) {
       .at_least(0);
   schema
       .add("loss.affinity", affinity_weight,
-           "isdnet only: weight of the affinity loss, which compares the deep features' pairwise similarities with the "
-           "reconstruction branch's")
+           "isdnet only: weight of the affinity loss, which compares position-to-position similarities of the deep "
+           "features with those of the features that reconstruct the image's detail (see loss.recon)")
       .at_least(0);
   schema
       .add("validate.tile", tile,

@@ -90,7 +90,9 @@ void Transforms::declare(Schema& schema) {
            "means never")
       .within(0, 1);
   schema.add("data.train.rotate", rotate, "Probability that a training crop is rotated; 0 means never").within(0, 1);
-  schema.add("data.train.rotate_degrees", rotate_degrees, "[minimum, maximum] angle of the random rotation, in degrees")
+  schema
+      .add("data.train.rotate_degrees", rotate_degrees,
+           "[minimum, maximum] of the rotation angle in degrees, which is drawn uniformly between them")
       .length(2)
       .within(-360, 360);
   schema.add("data.train.flip", flip, "Flip each training crop horizontally with probability 0.5");

@@ -30,8 +30,8 @@ void Settings::declare(Schema& schema) {
              "the data, and must match the data if set");
   schema
       .add("model.spacing", spacing,
-           "Voxel spacing in mm on the three axes, which with data.patch decides the U-Net's strides and kernel sizes; "
-           "unset means the training data's spacing")
+           "Voxel spacing in mm, in the axis order of data.patch, from which the U-Net's strides and kernel sizes are "
+           "planned; it resamples no data; unset means the training data's spacing")
       .length(3)
       .within(1e-9, 1e9);
   schema

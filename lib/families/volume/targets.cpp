@@ -61,12 +61,13 @@ std::vector<int64_t> derive_order(std::span<const Region> regions) {
 
 void TargetSettings::declare(Schema& schema) {
   schema.add("data.regions", regions,
-             "Sets of labels that may overlap and each get a sigmoid output, such as 'WT=1,2,3 TC=2,3 ET=3'; none "
-             "means a softmax over the labels, and unset means the data's regions");
+             "Sets of labels that may overlap and each get a sigmoid output, such as 'WT=1,2,3 TC=2,3 ET=3'; the value "
+             "'none' gives a softmax over the labels, and unset means the data's regions");
   schema
       .add("data.region_order", region_order,
-           "Label that each region writes into a prediction, in order, later regions overwriting earlier ones; unset "
-           "means the data's order, or else a label that no later region has")
+           "One label value for each region of data.regions, which predictions write for that region, later regions "
+           "overwriting earlier ones; unset means the data's regions_class_order, or else each region's first label "
+           "that no later region has")
       .within(1, kIgnored - 1);
 }
 

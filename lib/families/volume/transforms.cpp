@@ -123,8 +123,8 @@ void lower_resolution(const at::Tensor& channel, double factor, bool is_planar) 
 void Transforms::declare(Schema& schema) {
   schema
       .add("data.patch", patch,
-           "Size of the training patches and of the sliding window in voxels, in the packed data's axis order; unset "
-           "means the size that trainer pack proposed")
+           "Size of the training patches and of the sliding window in voxels, as [z, y, x] except that the axis with "
+           "the coarsest spacing comes first; unset means the size that trainer pack proposed")
       .length(3)
       .within(1, 1024);
   schema
@@ -132,7 +132,7 @@ void Transforms::declare(Schema& schema) {
            "Fraction of each global batch whose patches are centred on a foreground voxel")
       .within(0, 1);
   schema.add("data.train.augment", augment,
-             "Apply augmentation; false turns off every step from data.train.rotate to data.train.mirror");
+             "Apply augmentation; false turns off all random changes of geometry and intensity, including mirroring");
   const auto add = [&](const char* name, Step& step, const char* meaning, double least, double most) {
     schema.add(fmt::format("data.train.{}", name), step, meaning).length(3).within(least, most);
   };

@@ -9,7 +9,9 @@ namespace lockstep {
 void OptimizerSettings::declare(Schema& schema) {
   schema.add("optimizer.name", name, "The optimiser, with the same mathematics as in torch.optim")
       .one_of({"sgd", "adam", "adamw"});
-  schema.add("optimizer.lr", lr, "Peak learning rate, which the schedule then scales")
+  schema
+      .add("optimizer.lr", lr,
+           "Learning rate at the peak of the schedule, before any scaling by optimizer.lr_reference_batch")
       .at_least(0)
       .may_change_if_allowed();
   schema

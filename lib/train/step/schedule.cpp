@@ -38,8 +38,9 @@ double one_cycle(const Schedule& schedule, int64_t step, double first, double to
 void ScheduleSettings::declare(Schema& schema) {
   schema
       .add("schedule.name", name,
-           "Learning-rate schedule; poly is polynomial decay to 0 without warm-up, and the *_with_warmup ones warm up "
-           "from 0 for schedule.warmup_fraction")
+           "Learning-rate schedule: step drops the rate at given epochs, table takes schedule.factors, cosine and "
+           "polynomial decay to schedule.min_lr, poly decays to 0 without warm-up, and the *_with_warmup forms warm up "
+           "over schedule.warmup_fraction and take no schedule.min_lr")
       .one_of({"constant", "step", "cosine", "polynomial", "constant_with_warmup", "cosine_with_warmup",
                "poly_with_warmup", "poly", "one_cycle", "table"})
       .may_change_if_allowed();
@@ -56,23 +57,31 @@ void ScheduleSettings::declare(Schema& schema) {
       .may_change_if_allowed();
   schema
       .add("schedule.warmup_steps", warmup_steps,
-           "Steps of linear learning-rate warm-up; if set, schedule.warmup_epochs is ignored")
+           "Steps of linear learning-rate warm-up for the constant, step, cosine, polynomial and table schedules; if "
+           "set, schedule.warmup_epochs is ignored")
       .at_least(0)
       .may_change_if_allowed();
-  schema.add("schedule.min_lr", min_lr, "Final learning rate of the cosine and polynomial schedules")
+  schema
+      .add("schedule.min_lr", min_lr,
+           "Final learning rate of the schedules named cosine and polynomial; optimizer.lr_reference_batch does not "
+           "scale it")
       .at_least(0)
       .may_change_if_allowed();
-  schema.add("schedule.power", power, "Exponent of the polynomial and poly schedules")
+  schema
+      .add("schedule.power", power,
+           "Exponent of the schedules named polynomial and poly; poly_with_warmup always decays linearly")
       .at_least(0)
       .may_change_if_allowed();
   schema
       .add("schedule.milestones", milestones,
-           "Epoch counts after which the step schedule multiplies the learning rate by schedule.gamma")
+           "Epochs, counted from the start of the run including warm-up, after which the step schedule multiplies the "
+           "learning rate by schedule.gamma")
       .at_least(0)
       .may_change_if_allowed();
   schema
       .add("schedule.every_epochs", every_epochs,
-           "Interval in epochs at which the step schedule multiplies the learning rate by schedule.gamma")
+           "Interval in epochs at which the step schedule multiplies the learning rate by schedule.gamma, in addition "
+           "to any schedule.milestones")
       .at_least(1)
       .may_change_if_allowed();
   schema.add("schedule.gamma", gamma, "Factor by which the step schedule multiplies the learning rate at each drop")

@@ -74,8 +74,8 @@ void ModelSettings::declare(Schema& schema) {
              "starts as the identity");
   schema
       .add("model.dropout", dropout,
-           "Dropout probability for the pooled features before the head; 0 means none, or for inception_v3 "
-           "model.inception.dropout")
+           "Dropout probability for the pooled features before the head; 0 means no dropout, except that inception_v3 "
+           "then uses model.inception.dropout")
       .within(0, 0.99);
   schema
       .add("model.widths", widths,

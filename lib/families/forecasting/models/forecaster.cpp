@@ -12,12 +12,13 @@ void ModelSettings::declare(Schema& schema) {
   schema.add("model.arch", arch, "Network architecture").one_of({"lanegcn", "vectornet"});
   schema
       .add("model.form", form,
-           "Variant of the network: paper follows the published paper, and devkit follows the "
-           "Auto-Trajectory-Prediction-Devkit")
+           "Variant of the network's layers: paper follows the published paper; choose devkit to compare with the "
+           "Python project Auto-Trajectory-Prediction-Devkit")
       .one_of({"paper", "devkit"});
   schema
       .add("model.future_steps", future_steps,
-           "Number of future time steps to predict; unset means all that the training data has")
+           "Number of future time steps to predict (0.1 s each in Argoverse); unset means all that the training data "
+           "has")
       .at_least(2);
   schema.add("model.actor_width", actor_width, "lanegcn only: number of channels of each actor's features")
       .within(2, kWidest);
@@ -25,7 +26,9 @@ void ModelSettings::declare(Schema& schema) {
       .within(2, kWidest);
   schema.add("model.modes", modes, "lanegcn only: number of alternative trajectories (modes) predicted for each actor")
       .within(1, 64);
-  schema.add("model.angular", angular, "lanegcn only: also train the model to predict each actor's final heading");
+  schema.add("model.angular", angular,
+             "lanegcn only: add a loss on each actor's heading at the last predicted time step; the heading is not "
+             "written to predictions");
   schema
       .add("model.width", width,
            "vectornet only: number of hidden channels; unset means 64, or 128 with model.form=devkit")

@@ -134,8 +134,9 @@ void ModelSettings::declare(Schema& schema) {
       .one_of({"pscu"});
   schema
       .add("model.basis", basis,
-           "Polynomial basis of the surface patches; per_point follows the paper, and released follows the authors' "
-           "code, which their weights need and which mixes the samples of a batch")
+           "Polynomial basis of the surface patches; per_point computes it from each point alone, as in the paper; "
+           "released imitates the authors' code, which their weights need, and makes a cloud's output depend on the "
+           "other clouds in the micro-batch")
       .one_of({"per_point", "released"});
   schema
       .add("model.pretrained", pretrained,

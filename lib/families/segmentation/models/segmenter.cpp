@@ -30,8 +30,8 @@ void ModelSettings::declare(Schema& schema) {
   script.declare(schema);
   schema
       .add("model.classes", classes,
-           "Number of classes that the model predicts; unset means the training data's number, less any last classes "
-           "that data.ignore lists")
+           "Number of classes that the model predicts; unset means the training data's number, without the "
+           "highest-numbered classes if data.ignore lists them")
       .within(2, 255);
   schema
       .add("model.stem", stem,
