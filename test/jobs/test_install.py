@@ -1,39 +1,48 @@
 """The package, outside the checkout, and a family that is built against it."""
 
-import os
-import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
+from compat.package import Package, build_folder, in_shell
 from support import ROOT, Run, assert_same_tensors, trainer
 
 
-def in_shell(script, folder):
-    """With nothing of the checkout on the PATH."""
-    kept = {key: value for key, value in os.environ.items() if not key.startswith("LOCKSTEP_")}
-    done = subprocess.run(
-        ["bash", "-ec", script],
-        cwd=folder,
-        env=kept | {"PATH": "/usr/bin:/bin"},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+@pytest.fixture
+def package(shared_folder):
+    return Package(shared_folder)
 
 
-@pytest.fixture(scope="module")
-def unpacked(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("installed")
-    build = Path(shutil.which("trainer")).parent.parent
-    subprocess.run(["cpack", "--config", build / "CPackConfig.cmake", "-B", folder / "made"], check=True)
-    shutil.unpack_archive(next(folder.glob("made/lockstep-*.tar.gz")), folder, filter="tar")
-    return next(folder.glob("lockstep-*")).rename(folder / "prefix")
+def files_in(folder):
+    return {path.relative_to(folder): path for path in folder.rglob("*") if path.is_file()}
 
 
-def test_the_package_trains_from_its_own_recipes_and_scripts(unpacked, tmp_path):
+def test_a_staged_installation_has_the_headers_of_the_package(package, tmp_path):
+    """Installing twice must not touch the generated headers, or programs would rebuild."""
+    prefix = tmp_path / "a prefix"
+    staged = tmp_path / "stage" / prefix.relative_to("/") / "include/lockstep"
+    install = [
+        "cmake",
+        "-E",
+        "env",
+        f"DESTDIR={tmp_path}/stage",
+        "cmake",
+        "--install",
+        build_folder(),
+        "--prefix",
+        prefix,
+    ]
+    subprocess.run(install, check=True)
+    assert not prefix.exists()
+    expected = {name: path.read_bytes() for name, path in files_in(package.headers).items()}
+    assert {name: path.read_bytes() for name, path in files_in(staged).items()} == expected
+
+    times = {path: path.stat().st_mtime_ns for path in files_in(staged).values()}
+    subprocess.run(install, check=True)
+    assert {path: path.stat().st_mtime_ns for path in times} == times
+
+
+def test_the_package_trains_from_its_own_recipes_and_scripts(package, tmp_path):
+    unpacked = package.prefix
     small = "data.path=synthetic train.steps=2 data.generated.val_samples=8"
     output = in_shell(
         f"""{unpacked}/share/lockstep/jobs/setup.sh; . {unpacked}/share/lockstep/jobs/env.sh
@@ -44,17 +53,15 @@ def test_the_package_trains_from_its_own_recipes_and_scripts(unpacked, tmp_path)
     assert all(word in output for word in (f"{unpacked}/bin/trainer", "LibTorch 2.", "MPI", "finished 2 steps"))
 
 
-def test_the_example_family_builds_outside_the_tree_and_learns(unpacked, tmp_path):
+@pytest.mark.long
+def test_the_example_family_builds_outside_the_tree_and_learns(package, tmp_path):
     assert len((ROOT / "examples/regression/regression.cpp").read_text().splitlines()) < 150
-    in_shell(
-        f""". {unpacked}/share/lockstep/jobs/env.sh; cp -r $LOCKSTEP_ROOT/examples/regression .
-        CC=clang CXX=clang++ cmake -S regression -B build -G Ninja -DCMAKE_PREFIX_PATH={unpacked}
-        cmake --build build""",
-        tmp_path,
-    )
-    options, runs = {"program": tmp_path / "build/regression_trainer", "cwd": tmp_path}, []
+    build = package.configure(package.prefix / "share/lockstep/examples/regression")
+    package.build(build, "all")
+    recipe = build.parent / "source/recipe.yaml"
+    options, runs = {"program": build / "regression_trainer", "cwd": tmp_path}, []
     for ranks in (1, 2):
-        trainer("-f", "regression/recipe.yaml", "-o", f"on{ranks}", "train.reproducible=true", ranks=ranks, **options)
+        trainer("-f", recipe, "-o", f"on{ranks}", "train.reproducible=true", ranks=ranks, **options)
         runs.append(Run(tmp_path / f"on{ranks}", {}))
     assert runs[1].summary()["val"]["rmse"] < 0.1
     assert_same_tensors(runs[1].tensors(), runs[0].tensors(), 0)
