@@ -55,8 +55,8 @@ def read_record():
 
 
 def check_default_arguments(row, unique):
-    """A call with the required arguments alone must compile."""
-    callee = f"std::declval<{row.owner}&>().{row.member}" if row.kind == "method_call" else row.name
+    """A call with the required arguments alone must compile. The parentheses keep ATen's namesakes out."""
+    callee = f"std::declval<{row.owner}&>().{row.member}" if row.kind == "method_call" else f"({row.name})"
     yield f"template <class... A> auto call_{unique}(void (*)(A...)) -> decltype({callee}(std::declval<A>()...));"
     yield f"using Result{unique} = decltype(call_{unique}(std::add_pointer_t<void({row.detail})>()));"
 
@@ -70,7 +70,11 @@ def check_order_of_members(row, rows, unique):
     for each in fields:
         yield f"static_assert(offsetof({row.name}, {each.member}) == offsetof(Layout{unique}, {each.member}));"
     if not any(each.detail.endswith("]") for each in fields):
-        values = ", ".join(f"std::declval<{kind}>()" for kind in bases + [each.detail for each in fields])
+        # Unlike std::declval(), a function's result also initialises a member that cannot be moved.
+        values = ", ".join(
+            f"std::add_pointer_t<std::type_identity_t<{kind}>()>()()"
+            for kind in bases + [each.detail for each in fields]
+        )
         yield f"using Positional{unique} = decltype({row.name}{{{values}}});"
 
 

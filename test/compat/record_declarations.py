@@ -4,6 +4,8 @@
 
 It is run once for a release, and never by the tests. It needs libclang's Python bindings (the package `clang`, 21 or
 newer), and the compiler flags must let libclang find the third-party headers and Clang's own (-resource-dir).
+Check the record against the release itself: libclang misspells a std::array whose length is deduced or is a class's
+constant, and those few rows must be corrected in the record.
 """
 
 import re
