@@ -8,6 +8,7 @@ set(LOCKSTEP_PUBLIC_HEADERS
   lib/family/entry.h
   lib/family/model.h
   lib/family/model_state.h
+  lib/family/finite_prediction.h
   lib/data/batch.h
   lib/data/importer.h
   data_hdf5/reader.h
@@ -19,8 +20,9 @@ set(LOCKSTEP_PUBLIC_HEADERS
   lib/nn/dropout.h
   lib/nn/pointwise.h
   lib/nn/rows.h
-  lib/nn/script.h
+  lib/nn/user_model.h
   lib/ops/constant.h
+  lib/family/pretrained_file.h
   lib/weights/pretrained.h
   lib/weights/named_tensors.h
   # Reading and augmenting input
