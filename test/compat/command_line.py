@@ -48,7 +48,7 @@ def settings_of(family, program="trainer"):
     text = trainer("settings", f"family={family}", program=program).stdout
     for key, default, rest in re.findall(r"^([a-z][\w.]*) +(\S+) +(.*)", text, re.MULTILINE):
         yield f"{family} {key} = {default}"
-        if choices := re.search(r": (\w+(?:, \w+)*)(?: [*+])?$", rest):
+        if choices := re.search(r": (\w+(?:, \w+)*)\)?(?: [*+])?$", rest):
             names = choices[1].split(", ")
             if default.strip('"') in names:
                 yield from (f"{family} {key} may be {name}" for name in names)
