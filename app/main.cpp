@@ -10,5 +10,5 @@
 int main(int argc, char** argv) {
   const std::array families{lockstep::classification::entry(), lockstep::segmentation::entry(),
                             lockstep::points::entry(), lockstep::volume::entry(), lockstep::forecasting::entry()};
-  return lockstep::run(argc, argv, families);
+  lockstep::exit_quickly(lockstep::run(argc, argv, families));
 }

@@ -3,6 +3,8 @@
 #include <torch/version.h>
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 
 #include "app/command.h"
 #include "lib/core/signals.h"
@@ -73,6 +75,12 @@ int run(int argc, char** argv, Families families) {
     Log log(world.comm.is_root());
     return dispatch({argv + 1, argv + argc}, {families, world, log});
   });
+}
+
+void exit_quickly(int status) {
+  if (gpu::toolkit()) std::exit(status);
+  std::fflush(nullptr);
+  std::_Exit(status);
 }
 
 }  // namespace lockstep

@@ -14,5 +14,5 @@ int main(int argc, char** argv) {
                             lockstep::test::ragged(),
                             lockstep::test::faulty(),
                             lockstep::test::torch_layers()};
-  return lockstep::run(argc, argv, families);
+  lockstep::exit_quickly(lockstep::run(argc, argv, families));
 }

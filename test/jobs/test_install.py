@@ -65,6 +65,17 @@ def test_the_example_family_builds_outside_the_tree_and_learns(package, tmp_path
         runs.append(Run(tmp_path / f"on{ranks}", {}))
     assert runs[1].summary()["val"]["rmse"] < 0.1
     assert_same_tensors(runs[1].tensors(), runs[0].tensors(), 0)
+
+    # LibTorch's own batch norm and dropout must keep the promise too.
+    layers = ["train.reproducible=true", "model.batch_norm=true", "model.dropout=0.1", "train.micro_batch=16"]
+    hashes = set()
+    for ranks in (1, 2, 3):
+        trainer("-f", recipe, "-o", f"layers{ranks}", *layers, "train.steps=20", ranks=ranks, **options)
+        run = Run(tmp_path / f"layers{ranks}", {})
+        assert run.weights()["norm.num_batches_tracked"] == 20
+        hashes.add(run.summary()["weights_hash"])
+    assert len(hashes) == 1
+
     (tmp_path / "table.csv").write_text("y,x2,x1,x0\n0.25,0.5,0.5,0\n")
     trainer("pack", "table", "table.csv", "-o", "data", **options)
     trainer("predict", "--ckpt", runs[1].latest, "table.csv", "-o", "out", **options)

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 
 #include "app/run.h"
 #include "lib/families/classification/entry.h"
@@ -20,5 +21,6 @@ int main(int argc, char** argv) {
   const int status = lockstep::run(argc, argv, families);
   std::fputs(fmt::format("simulated GPU: {} stalls of the host\n", lockstep::simulation::host_stalls()).c_str(),
              stderr);
-  return status;
+  std::fflush(nullptr);
+  std::_Exit(status);  // As exit_quickly() does for CPUs; no profiler watches the simulation.
 }

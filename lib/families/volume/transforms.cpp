@@ -137,8 +137,9 @@ void Transforms::declare(Schema& schema) {
     schema.add(fmt::format("data.train.{}", name), step, meaning).length(3).within(least, most);
   };
   add("rotate", rotate,
-      "Random rotation, as [probability, minimum, maximum angle in degrees]; unset means [0.2, -30, 30], or [0.2, "
-      "-180, 180] within thick slices",
+      "Random rotation about each axis, as [probability, minimum, maximum angle in degrees]; a flat data.patch, with a "
+      "side over 3 times its first, rotates about its first axis only; unset means [0.2, -30, 30], or [0.2, -180, 180] "
+      "for a flat patch",
       -360, 360);
   add("scale", scale, "Random scaling, as [probability, minimum, maximum factor]; a factor above 1 shrinks the anatomy",
       0, 4);
