@@ -42,7 +42,7 @@ lockstep_library(weights TORCH DIRECTORY lib/weights LAYERS core)
 lockstep_library(data TORCH DIRECTORY lib/data LAYERS comm data_hdf5 formats report)
 lockstep_library(family TORCH DIRECTORY lib/family LAYERS data weights nn)
 lockstep_library(train TORCH DIRECTORY lib/train LAYERS family)
-# FamilyModel::accumulate(), which only programs written against version 0.1 call, is defined in lib/train/compat.
+# FamilyModel::accumulate(), which only programs written against release 089d0d6 call, is defined in lib/train/compat.
 target_link_libraries(lockstep_family INTERFACE $<LINK_ONLY:lockstep_train>)
 lockstep_library(bench TORCH DIRECTORY lib/bench LAYERS train)
 lockstep_library(classification TORCH DIRECTORY lib/families/classification LAYERS train imaging)

@@ -27,9 +27,9 @@ uint64_t stamp_all(const Items& items, World& world) {
 }
 
 /// Returns null, after a second or more, if another job holds the lock.
-std::unique_ptr<FolderLock> try_to_claim(const Path& folder) try {
-  auto claim = std::make_unique<FolderLock>(folder / ".lock");
-  return claim->sign_and_win() ? std::move(claim) : nullptr;
+std::unique_ptr<FolderLock> try_to_lock(const Path& folder) try {
+  auto lock = std::make_unique<FolderLock>(folder / ".lock");
+  return lock->sign_and_win() ? std::move(lock) : nullptr;
 } catch (const FolderLock::InUse&) {
   return nullptr;
 }
@@ -52,9 +52,9 @@ Path pack_once(const CacheRequest& request, World& world, Log& log) {
   const auto is_there = [&] { return exists(data / kSplit / kManifestName); };
   if (world.comm.is_root() && !is_there()) {
     make_folders(data);
-    turn = try_to_claim(data);
+    turn = try_to_lock(data);
     if (!turn) log.info("waiting for another job that is packing {}", request.source.string());
-    while (!turn && !is_there()) turn = try_to_claim(data);
+    while (!turn && !is_there()) turn = try_to_lock(data);
   }
   if (broadcast_bytes(world.comm, world.comm.is_root() && is_there() ? "there" : "", kPacking).empty()) {
     log.info("packing {} into {}, once for all runs", request.source.string(), data.string());

@@ -28,7 +28,7 @@ class FamilySetup {
   std::unique_ptr<FamilyModel> make_model(const Description& training_data, const Precision& precision) {
     return make_loop(training_data, precision);
   }
-  /// The function that subclasses override for make_model(). It keeps its name from version 0.1.
+  /// The function that subclasses override for make_model(). It keeps its name from release 089d0d6.
   virtual std::unique_ptr<FamilyModel> make_loop(const Description& training_data, const Precision& precision) = 0;
 };
 

@@ -53,7 +53,7 @@ class FamilyModel {
   virtual std::string predict(std::span<const std::unique_ptr<FamilyModel>> models, std::span<const Path> inputs,
                               std::span<const Path> outputs) = 0;
 
-  // The rest serves programs written against version 0.1, whose subclasses run their own backward passes.
+  // The rest serves programs written against release 089d0d6, whose subclasses run their own backward passes.
 
   /// The same as module().
   virtual torch::nn::Module& model() = 0;

@@ -1,5 +1,5 @@
-// Version 0.1 spread the step over three public functions, which programs may call or override. They are the parts of
-// training_step(), and the compatibility test checks that both ways give the same bits.
+// Release 089d0d6 spread the step over three public functions, which programs may call or override. They are the parts
+// of training_step(), and the compatibility test checks that both ways give the same bits.
 
 #include "lib/train/compat/accumulate.h"
 

@@ -1,4 +1,4 @@
-// The members of version 0.1's Job, Trainer and Attempt, in terms of the functions that replaced them.
+// The members of release 089d0d6's Job, Trainer and Attempt, in terms of the functions that replaced them.
 
 #include "lib/train/compat/attempt.h"
 #include "lib/train/startup.h"

@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-/// Version 0.1's Attempt: a TrainingLoop that resolves the settings and builds the model itself.
+/// Release 089d0d6's Attempt: a TrainingLoop that resolves the settings and builds the model itself.
 class Attempt {
  public:
   /// Collective. All arguments must outlive it, and `val` may be null.

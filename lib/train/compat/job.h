@@ -10,7 +10,7 @@
 
 namespace lockstep {
 
-/// The members that version 0.1's class Job had beyond its settings. Job is an alias of RunSettings, which inherits
+/// The members that release 089d0d6's class Job had beyond its settings. Job is an alias of RunSettings, which inherits
 /// them. Each one calls the free function that its comment names, and new code should call that function.
 class JobAdapter {
  public:

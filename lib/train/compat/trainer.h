@@ -1,6 +1,6 @@
 #pragma once
 
-// Version 0.1's Trainer and make_batch_plan(), which write the batch sizes that they choose into the settings.
+// Release 089d0d6's Trainer and make_batch_plan(), which write the batch sizes that they choose into the settings.
 
 #include "lib/train/step/step_runner.h"
 

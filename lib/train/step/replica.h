@@ -79,7 +79,7 @@ class Replica {
   /// The state of the optimiser and of the loss scale. It shares their memory, so copying into it restores them.
   NamedTensors optimizer_state() const;
 
-  // These two serve programs written against version 0.1, and are defined in lib/train/compat/.
+  // These two serve programs written against release 089d0d6, and are defined in lib/train/compat/.
 
   /// Adds the gradient of one micro-batch's weighted terms.
   void backward(const Terms& terms, const Batch& batch, Turn turn);
