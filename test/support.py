@@ -69,6 +69,15 @@ def refused(*arguments, naming, **options):
     return errors[0]
 
 
+def inspect_each(paths, scratch):
+    """What `trainer inspect --json` finds in each file, from a single launch."""
+    results = [scratch / f"inspected-{i}.json" for i in range(len(paths))]
+    trainer(
+        "inspect-each", *(path for pair in zip(paths, results, strict=True) for path in pair), program="test_trainer"
+    )
+    return [json.loads(result.read_text()) for result in results]
+
+
 def flatten(tree, prefix=""):
     flat = {}
     for key, value in tree.items():

@@ -67,7 +67,7 @@ def test_eval_refuses_another_model_and_keeps_other_files(new_run):
     run = new_run().train("model.blocks=[2,1]")
     refused("eval", "--ckpt", run.latest, "model.widths=[8,32]", naming=[run.latest, "shape"])
     refused("eval", "--ckpt", run.latest, "model.blocks=[1,1]", naming=[run.latest, "layer1.1"])
-    refused("eval", "--ckpt", run.latest, "--json", run.latest, naming=[run.latest, "kept"])
+    refused("eval", "--ckpt", run.latest, "--json", run.latest, naming=[run.latest, "will not be overwritten"])
     assert "38 samples" in trainer("eval", "--ckpt", run.latest, "--split", "train").stdout
 
 

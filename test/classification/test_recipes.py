@@ -16,7 +16,7 @@ def test_every_recipe_takes_a_step_on_synthetic_data(recipe, tmp_path):
 def test_the_small_recipe_learns_real_images(real_data, tmp_path):
     """An eighth of the recipe's length; docs/performance.md has the whole. Chance is 0.1."""
     trainer("pack", "imagefolder", real_data("tiny-imagenet-10"), "-o", "data/tiny-imagenet-10", ranks=2, cwd=tmp_path)
-    trainer("-f", RECIPES / "small.yaml", "train.epochs=5", ranks=2, cwd=tmp_path)
+    trainer("-f", RECIPES / "small.yaml", "train.epochs=5", "validate.every_epochs=0", ranks=2, cwd=tmp_path)
     val = Run(tmp_path / "runs/small", {}).summary()["val"]
     assert val["samples"] == 500
     assert val["top1"] > 0.68

@@ -106,7 +106,9 @@ def test_published_weights_give_pythons_top_class_on_real_photographs(real_data,
 
 @pytest.mark.long
 def test_fine_tuning_reaches_its_score(real_data, published, tmp_path):
+    """In one of the recipe's two epochs; docs/performance.md has the whole."""
     weights = published("resnet18")
     trainer("pack", "imagefolder", real_data("tiny-imagenet-10"), "-o", "data/tiny-imagenet-10", ranks=2, cwd=tmp_path)
-    trainer("-f", ROOT / "config/classification/finetune.yaml", f"model.pretrained={weights}", ranks=2, cwd=tmp_path)
+    recipe = ROOT / "config/classification/finetune.yaml"
+    trainer("-f", recipe, f"model.pretrained={weights}", "train.epochs=1", ranks=2, cwd=tmp_path)
     assert Run(tmp_path / "runs/finetune", {}).summary()["val"]["top1"] >= 0.9

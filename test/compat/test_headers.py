@@ -118,7 +118,8 @@ def test_the_checks_notice_a_loss(compiler, package, tmp_path, header, released_
         text = (damaged / header).read_text()
         assert released_text in text
         (damaged / header).write_text(text.replace(released_text, changed_text))
-    assert complaint in compiler.complaints(tmp_path.name, source_for(header, RELEASED[header]), False, damaged)
+    name = f"{tmp_path.parent.name}-{tmp_path.name}"  # Workers number their folders alike, and share the compiler's.
+    assert complaint in compiler.complaints(name, source_for(header, RELEASED[header]), False, damaged)
 
 
 def test_the_checks_notice_a_lost_include(package, tmp_path):

@@ -221,7 +221,8 @@ def test_real_argoverse_2_scenes_are_learnt_by_heart(real_data, new_run, recipe,
 def test_the_small_recipe_learns_real_scenes(real_data, tmp_path):
     """In 12 of its epochs."""
     trainer("pack", "argoverse", real_data("argoverse1"), "-o", tmp_path / "data/argoverse1")
-    trainer("-f", ROOT / "config/forecasting/small.yaml", "train.epochs=12", cwd=tmp_path, ranks=2)
+    recipe = ROOT / "config/forecasting/small.yaml"
+    trainer("-f", recipe, "train.epochs=12", "validate.every_epochs=0", cwd=tmp_path, ranks=2)
     scores = Run(tmp_path / "runs/small", {}).summary()["val"]
     assert scores["samples"] == 164
     assert scores["constant_velocity_fde"] == pytest.approx(5.23, abs=0.005)

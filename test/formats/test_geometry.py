@@ -2,12 +2,11 @@
 
 import io
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from clouds import as_text, on_sphere, pcd, ply, read_geometry, write_cloud
-from support import refused, trainer
+from support import inspect_each, refused, trainer
 
 POINTS = on_sphere(0, 41) * np.float32([1, 20, 300])
 FACES = [(0, 1, 2), (3, 4, 5, 6), (40, 1, 7)]
@@ -22,7 +21,10 @@ def npy(array):
 def assert_reads_as(path, scratch, points, triangles=0):
     result = scratch / f"{path.parent.name}-{path.name}.json"
     trainer("inspect", path, "--json", result)
-    found = json.loads(result.read_text())
+    assert_describes(json.loads(result.read_text()), path, points, triangles)
+
+
+def assert_describes(found, path, points, triangles=0):
     finite = points[np.isfinite(points).all(1)].astype(float)
     assert [found[key] for key in ("points", "dropped", "triangles")] == [
         len(finite),
@@ -105,5 +107,5 @@ def test_other_faults_are_named(tmp_path, name, data, parts):
 def test_real_files_read_as_numpy_reads_them(real_data, tmp_path, name, count):
     paths = [path for path in real_data(name).rglob("*") if path.suffix in (".pcd", ".ply", ".off")]
     assert len(paths) == count
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda path: assert_reads_as(path, tmp_path, *read_geometry(path)), paths))
+    for path, found in zip(paths, inspect_each(paths, tmp_path), strict=True):
+        assert_describes(found, path, *read_geometry(path))

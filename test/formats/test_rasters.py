@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from support import picture, refused, trainer
+from support import inspect_each, picture, refused, trainer
 
 
 def assert_reads_as(path, expected, tmp_path):
     trainer("inspect", path, "--json", tmp_path / "found.json")
-    found = json.loads((tmp_path / "found.json").read_text())
+    assert_describes(json.loads((tmp_path / "found.json").read_text()), path, expected)
+
+
+def assert_describes(found, path, expected):
     expected = np.atleast_3d(expected.astype(np.uint8 if expected.dtype == bool else expected.dtype.newbyteorder("=")))
     assert (found["height"], found["width"], found["bands"], found["type"]) == (*expected.shape, expected.dtype.name), (
         path
@@ -80,8 +83,9 @@ def test_the_real_files(real_data, tmp_path):
     tiffs = sorted(real_data("formats-tiff").rglob("*.tif*"))
     others = [path for path in real_data("formats-image").rglob("*") if path.suffix in (".jpg", ".png")]
     assert (len(tiffs), len(others)) == (23, 12)
+    found = dict(zip(tiffs + others, inspect_each(tiffs + others, tmp_path), strict=True))
     for path in tiffs:
-        assert_reads_as(path, by_tifffile(path), tmp_path)
+        assert_describes(found[path], path, by_tifffile(path))
     for path in others:
         image = Image.open(path)
-        assert_reads_as(path, np.asarray(image.convert("RGB") if image.mode == "CMYK" else image), tmp_path)
+        assert_describes(found[path], path, np.asarray(image.convert("RGB") if image.mode == "CMYK" else image))

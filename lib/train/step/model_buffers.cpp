@@ -18,7 +18,9 @@ NamedTensors buffers_written_in_place(const torch::nn::Module& model) {
 
 void require_synchronisable_norms(const torch::nn::Module& model) {
   if (nn::Script::in(model))
-    bad_input("TorchScript models do not support synchronised batch norm; set train.sync_batch_norm=false");
+    bad_input(
+        "TorchScript models (model.arch=script) do not support synchronised batch norm; set "
+        "train.sync_batch_norm=false");
   const auto refuse = [](const std::string& layer) {
     bad_input(
         "train.sync_batch_norm cannot synchronise {}, because it is not a lockstep::nn::BatchNorm; use that class in "
