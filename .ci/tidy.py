@@ -26,6 +26,7 @@ PASSED = Path(os.environ["LOCKSTEP_HOME"]) / "clang-tidy"
 TCMALLOC = Path(sys.prefix) / "lib/libtcmalloc_minimal.so"
 KEEP_UNUSED_SECONDS = 30 * 24 * 3600
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
+TORCH_INCLUDE = re.compile(r"#\s*include\s*<(ATen|c10|torch)/")
 
 Entry = dict[str, str]  # One element of compile_commands.json.
 
@@ -56,6 +57,15 @@ def inputs_of(source: Path, command: str) -> list[Path]:
             waiting += includes_of(path, folders)
     found |= {settings for path in found for folder in path.parents if (settings := folder / ".clang-tidy").exists()}
     return list(found)
+
+
+def without_unused_torch(source: Path, entry: Entry, plain: Entry) -> Entry:
+    """Indexing LibTorch's precompiled header takes most of a check's time, so a file that includes no header of
+    LibTorch takes the command of `plain`, a file of a layer that is compiled without LibTorch."""
+    inputs = [path for path in inputs_of(source, entry["command"]) if path.name != "cmake_pch.hxx"]
+    if "lockstep_torch_pch" not in entry["command"] or any(TORCH_INCLUDE.search(path.read_text()) for path in inputs):
+        return entry
+    return entry | {"command": plain["command"].replace(plain["file"], entry["file"])}
 
 
 @cache
@@ -99,6 +109,8 @@ def main() -> None:
     entries, sources = compile_commands(), [path.resolve() for path in given.sources]
     if not given.skip_unbuilt and (missing := [str(path) for path in sources if path not in entries]):
         sys.exit(f"error: {BUILD} does not compile {', '.join(missing)}")
+    plain = entries[ROOT / "lib/core/text.cpp"]
+    entries |= {source: without_unused_torch(source, entries[source], plain) for source in sources if source in entries}
     records = {source: record_of(source, entries[source]) for source in sources if source in entries}
     if not records:
         sys.exit(f"error: {BUILD} compiles none of these files; run jobs/setup.sh all")
