@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "lib/family/model_state.h"
+#include "lib/train/precision_choice.h"
 #include "lib/train/startup.h"
 #include "lib/weights/pretrained.h"
 #include "lib/weights/safetensors.h"
@@ -85,6 +86,8 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
     bad_input("{} holds a {} model, but the family is {}", path.string(), trained_on.family, job->family_name);
   }
 
+  resolve_precision(*job, world);
+  if (!job->reason_for_precision.empty()) describe_precision(*job, world.devices.device(), context.log);
   add_model(checkpoint, path, world);
   const auto all = arguments.lists.find("ckpt");
   for (size_t i = 1; all != arguments.lists.end() && i < all->second.size(); ++i) {

@@ -1,6 +1,7 @@
 """Alternates `trainer bench` with PyTorch on the same work, and prints median ratios.
 
-For training, "tuned" is the PyTorch variant, other than stock, with the highest median throughput.
+For training, "tuned" is the PyTorch variant, other than stock, with the highest median throughput. With
+--precision bf16 on CPUs, each such variant runs both under autocast and, as NAME-fp32, in float32.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from workloads import WORKLOADS, Workload
 
 HERE = Path(__file__).resolve().parent
 TUNED = ("eager", "planar", "rewritten", "onednn", "compiled", "graphs")
+IN_FP32 = "-fp32"
 
 Result = dict[str, Any]
 
@@ -60,17 +62,20 @@ class Runner:
         ranks = self.options.ranks if self.workload.kind == "train" else 1
         cores = max(1, len(os.sched_getaffinity(0)) // ranks)
         binding = [] if self.options.hosts else ["--bind-to", "core" if cores == 1 else "none"]
-        arguments = [*self.workload.arguments(self.options.data), *self.options.set]
+        precision = [f"train.precision={self.options.precision}"] if self.options.precision else []
+        arguments = [*self.workload.arguments(self.options.data), *precision, *self.options.set]
         file = self.run(["mpirun", "-np", str(ranks), *binding, "trainer", "bench", *arguments, "--output"], {})
         launched = file.pop("launched")
         (section,) = file.values()
         return {"launched": launched, **section[f"details{ranks}"]}
 
-    def baseline(self, variant: str, ours: Result) -> Result:
+    def baseline(self, name: str, ours: Result) -> Result:
+        variant = name.removesuffix(IN_FP32)
+        precision = {"train.precision": "fp32"} if name != variant else {}
         settings = self.scratch / "settings.json"
         steps = {"bench.steps": ours["steps"], "bench.warmup_steps": ours.get("warmup_steps", 0)}
         on_cpu = ours["settings"]["train.device"] == "cpu"
-        settings.write_text(json.dumps(ours["settings"] | steps))
+        settings.write_text(json.dumps(ours["settings"] | steps | precision))
         script = [str(HERE / f"baseline_{self.workload.kind}.py"), variant, str(settings)]
         if self.workload.kind == "data":
             return self.run([sys.executable, *script], {"OMP_NUM_THREADS": "1"})
@@ -106,8 +111,19 @@ def summarise(runs: list[Result], ours: list[Result]) -> Result:
     return summary
 
 
+def baselines_of(workload: Workload, precision: str | None) -> list[str]:
+    """On a CPU, autocast can be slower than float32, and a user would then do without it."""
+    also_fp32 = precision == "bf16" and workload.device == "cpu"
+    return [*workload.variants, *(name + IN_FP32 for name in workload.variants if also_fp32 and name in TUNED)]
+
+
 def compare(runner: Runner) -> dict[str, Result]:
-    variants = [name for name in runner.workload.variants if name not in runner.options.skip]
+    options = runner.options
+    variants = [
+        name
+        for name in options.only or baselines_of(runner.workload, options.precision)
+        if name.removesuffix(IN_FP32) not in options.skip
+    ]
     runs: dict[str, list[Result]] = {name: [] for name in ("lockstep", *variants)}
     for round_number in range(runner.options.rounds):
         runs["lockstep"].append(runner.trainer())
@@ -117,19 +133,20 @@ def compare(runner: Runner) -> dict[str, Result]:
         rates = ", ".join(f"{name} {results[-1]['samples_per_second']:.2f}" for name, results in runs.items())
         print(f"  round {round_number + 1}: {rates}", flush=True)
     table = {name: summarise(results, runs["lockstep"]) for name, results in runs.items()}
-    if len(tuned := [table[name] for name in TUNED if name in table]) > 1:
+    if len(tuned := [row for name, row in table.items() if name.removesuffix(IN_FP32) in TUNED]) > 1:
         table["tuned"] = max(tuned, key=lambda row: float(row["samples_per_second"]))
     return table
 
 
 def print_table(table: dict[str, Result]) -> None:
-    print(f"  {'':9} {'samples/s':>10}  {'Lockstep is':<24} {'peak MiB':>8}  {'to first step':>13}")
+    width = max(9, *map(len, table))
+    print(f"  {'':{width}} {'samples/s':>10}  {'Lockstep is':<24} {'peak MiB':>8}  {'to first step':>13}")
     for name, row in table.items():
         ratio = (
             "" if name == "lockstep" else f"{row['ratio']:.2f}x ({row['least_ratio']:.2f} to {row['most_ratio']:.2f})"
         )
         costs = f"{row['peak_mib']:8.0f}  {row['launch_seconds']:11.1f} s" if "peak_mib" in row else ""
-        print(f"  {name:9} {row['samples_per_second']:10.2f}  {ratio:<24} {costs}".rstrip())
+        print(f"  {name:{width}} {row['samples_per_second']:10.2f}  {ratio:<24} {costs}".rstrip())
 
 
 def parse_options() -> argparse.Namespace:
@@ -156,12 +173,23 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--skip", action="append", default=[], choices=variants, help="leave out a baseline")
     parser.add_argument(
+        "--only", action="append", default=[], metavar="BASELINE", help="run only this baseline, such as eager or eager-fp32"
+    )
+    parser.add_argument(
+        "--precision",
+        choices=("fp32", "bf16"),
+        help="train.precision of the trainer and the baselines (default: fp32 on CPUs, bf16 on GPUs)",
+    )
+    parser.add_argument(
         "--allocator", choices=("glibc", "tcmalloc"), default="glibc", help="memory allocator of the tuned baselines"
     )
     parser.add_argument("--json", type=Path, help="also write the table to this JSON file")
     options = parser.parse_args()
     if (needed := WORKLOADS[options.workload].needs_data) and options.data is None:
         parser.error(f"{options.workload} needs --data: {needed}")
+    known = baselines_of(WORKLOADS[options.workload], options.precision)
+    if unknown := [name for name in options.only if name not in known]:
+        parser.error(f"--only is {unknown[0]}, but the baselines of this run are {', '.join(known)}")
     if options.ranks is None:
         options.ranks = 1 if WORKLOADS[options.workload].device == "cuda" else 2
     if options.rounds < 1 or options.ranks < 1:

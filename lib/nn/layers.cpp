@@ -93,9 +93,11 @@ at::Tensor InstanceNorm::forward(const at::Tensor& input, Activation activation)
 // Averaged as [N, positions, C], so that the gradient too has its channels innermost.
 at::Tensor global_average(const at::Tensor& input) { return input.movedim(1, -1).flatten(1, -2).mean(1); }
 
+at::Tensor max_pool(const at::Tensor& input, const PoolingWindow& window) { return ops::max_pool(input, window); }
+
 // On CUDA with channels-last tensors, LibTorch's backward pass ignores the padding and gives wrong gradients.
 at::Tensor average_3x3(const at::Tensor& input, int64_t stride) {
-  if (input.is_cpu()) return at::avg_pool2d(input, /*kernel_size=*/3, stride, /*padding=*/1);
+  if (input.is_cpu()) return ops::average_pool(input, {.size = 3, .stride = stride, .padding = 1});
   return at::avg_pool2d(at::constant_pad_nd(input, {1, 1, 1, 1}), /*kernel_size=*/3, stride);
 }
 

@@ -9,11 +9,13 @@
 
 #include "lib/ops/batch_norm.h"
 #include "lib/ops/convolution.h"
+#include "lib/ops/pooling.h"
 
 namespace lockstep::nn {
 
 using Module = torch::nn::Module;
 using ops::Activation;
+using ops::PoolingWindow;
 
 struct ConvolutionOptions {
   int64_t inputs = 0;
@@ -113,6 +115,9 @@ class InstanceNorm : public Module {
 
 /// [N, C, spatial...] -> [N, C]
 at::Tensor global_average(const at::Tensor& input);
+
+/// Max pooling of [N, C, H, W].
+at::Tensor max_pool(const at::Tensor& input, const PoolingWindow& window);
 
 /// 3x3 average pooling of [N, C, H, W], with zero padding that counts in the average.
 at::Tensor average_3x3(const at::Tensor& input, int64_t stride);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "lib/nn/blocks.h"
+#include "lib/ops/support/number_types.h"
 #include "lib/ops/tuning.h"
 
 namespace lockstep::nn {
@@ -38,7 +39,7 @@ NormalisedMlp::NormalisedMlp(int64_t inputs, int64_t hidden, int64_t outputs)
 
 at::Tensor NormalisedMlp::forward(const at::Tensor& input) const {
   const at::Tensor rows = input.flatten(0, -2);
-  const at::Tensor output = ops::is_tuned_for(rows) && !norm_->peers
+  const at::Tensor output = (ops::is_tuned_for(rows) || ops::multiplies_in_bf16(rows)) && !norm_->peers
                                 ? forward_folded(rows)
                                 : second_->forward(norm_->forward(first_->forward(rows), Activation::relu));
   return output.unflatten(0, input.sizes().slice(0, input.dim() - 1));

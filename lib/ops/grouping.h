@@ -11,11 +11,13 @@ struct GroupInputs {
   at::Tensor indices;     ///< int64 [B, G, K], each below N
   at::Tensor per_group;   ///< [B, G, C], or undefined
   at::Tensor per_member;  ///< [B, G, K, C], or undefined
+  /// Lets the CPU kernel round the result to bfloat16 if `values` and `per_member` have that type.
+  bool may_be_bf16 = false;
 };
 
-/// Returns values[b, indices[b, g, k]] + per_group[b, g] + per_member[b, g, k], as [B, G, K, C] and in at least
-/// float32. In float32, a point's gradients are added in the order of the indices, on any device and with any number of
-/// threads.
+/// Returns values[b, indices[b, g, k]] + per_group[b, g] + per_member[b, g, k], as [B, G, K, C] and by default in
+/// at least float32. In float32, a point's gradients are added in the order of the indices, on any device and with any
+/// number of threads.
 at::Tensor group(const GroupInputs& in);
 at::Tensor group_reference(const GroupInputs& in);
 

@@ -9,7 +9,7 @@ namespace lockstep::ops {
 void enable_tuned_kernels(bool enabled);
 bool are_tuned_kernels_enabled();
 
-/// Whether the tuned CPU kernels are enabled and support this tensor: float32 on the CPU, not empty, and without
+/// Whether the tuned float32 kernels are enabled and support this tensor: float32 on the CPU, not empty, and without
 /// autocast.
 bool is_tuned_for(const at::Tensor& values);
 

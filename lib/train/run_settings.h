@@ -28,6 +28,8 @@ class RunSettings : public JobAdapter {
   ScheduleSettings schedule;
   ValidateSettings validate;
   CheckpointSettings checkpoint;
+  /// If train.precision was auto, why start-up replaced it by the value that it now has. Otherwise it is empty.
+  std::string reason_for_precision;
   std::unique_ptr<FamilySetup> family;  ///< Holds the family's own settings.
 
   const Schema& schema() const { return schema_; }

@@ -116,9 +116,10 @@ void TrainSettings::declare(Schema& schema) {
       .may_change_on_resume();
   schema
       .add("train.precision", precision,
-           "Floating-point precision; bf16 and fp16 are mixed precision with fp32 weights, and fp64 is slow and meant "
-           "for checking results")
-      .one_of({"fp32", "bf16", "fp16", "fp64"})
+           "Floating-point precision; bf16 and fp16 are mixed precision with fp32 weights, auto takes bf16 where the "
+           "hardware of every rank makes that faster and fp32 otherwise, and fp64 is slow and meant for checking "
+           "results")
+      .one_of({"fp32", "bf16", "fp16", "fp64", "auto"})
       .may_change_if_allowed();
   schema
       .add("train.loss_scale", loss_scale,

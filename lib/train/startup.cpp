@@ -5,6 +5,7 @@
 #include "lib/device/cpu.h"
 #include "lib/family/model_state.h"
 #include "lib/ops/tuning.h"
+#include "lib/train/precision_choice.h"
 #include "lib/train/step/batch_sizes.h"
 #include "lib/train/threads.h"
 
@@ -39,6 +40,9 @@ PreparedRun prepare_run(RunSettings& settings, const StartupOptions& options, Wo
     prepare_sources(settings, wanted, world, log);
   }
   if (options.after_packing) options.after_packing();
+  // Ranks that work alone only load data, and cannot ask each other.
+  if (options.ranks_work_alone && settings.train.precision == "auto") settings.train.precision = "fp32";
+  resolve_precision(settings, world);
   stage_data(settings, wanted, world, log);
 
   PreparedRun run{settings, open_split(settings, settings.data.train_split, world.comm)};
@@ -71,7 +75,9 @@ std::unique_ptr<FamilyModel> build_model(const RunSettings& settings, FamilySetu
                                          const Description& training_data, World& world) {
   open_device(settings, world);
   const at::Device device = world.devices.device().id();
-  const Precision precision = Precision::named(settings.train.precision, device.type());
+  const std::string& named = settings.train.precision;
+  const Precision precision =
+      Precision::named(named == "auto" ? choose_precision(settings, world).precision : named, device.type());
   // The model is initialised on the CPU, so that a seed gives the same weights on every device.
   at::manual_seed(settings.seed);
   std::unique_ptr<FamilyModel> model = family.make_model(training_data, precision);

@@ -1,6 +1,7 @@
 #include "lib/train/training_loop.h"
 
 #include <fmt/ranges.h>
+#include "lib/train/precision_choice.h"
 
 #include <cmath>
 
@@ -63,7 +64,7 @@ TrainingLoop::TrainingLoop(const RunSettings& settings, FamilyModel& model, cons
       state_{.train_hash = data.content_hash(),
              .val_hash = val != nullptr ? val->content_hash() : "",
              .data = data.description().to_json(),
-             .hardware = hardware_kind(world.devices.device())},
+             .hardware = rounding_hardware(settings, world.devices.device())},
       training_log_(steps_, state_, folder, world.devices.device()),
       non_finite_(settings.train, model, data, plan(), world, log),
       stop_requests_(settings.train, paths_.stop_file(), world) {

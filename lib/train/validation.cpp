@@ -6,6 +6,7 @@
 
 #include "lib/data/loader.h"
 #include "lib/device/uploader.h"
+#include "lib/ops/packed_weights.h"
 #include "lib/report/progress.h"
 #include "lib/train/step/generator.h"
 #include "lib/train/step/model_buffers.h"
@@ -72,6 +73,7 @@ std::optional<Json> validate_unless(const std::function<bool()>& gives_up, Famil
   for (const auto& [key, buffer] : buffers_written_in_place(model.module())) buffers.add(buffer);
   buffers.save();
   model.module().eval();
+  const ops::KeepPackedWeights between_batches;
   Progress progress(log, "validating", split.size());
   for (int64_t done = 1; done <= mine.size() && !gives_up(); ++done) {
     Batch batch = loader.next().value();

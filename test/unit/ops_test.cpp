@@ -7,6 +7,7 @@
 #include "lib/ops/convolution.h"
 #include "lib/ops/dense.h"
 #include "lib/ops/loss/upsampled_loss_kernels.h"
+#include "lib/ops/pooling.h"
 #include "lib/ops/tuning.h"
 #include "lib/ops/upsampled_loss.h"
 #include "test/unit/tensor_support.h"
@@ -135,6 +136,32 @@ TEST_CASE("batch norm keeps a small variance beside a large mean, and passes a N
                      1e-4));
   input[3][2][1][0] = NAN;
   CHECK(ops::batch_norm_training(in).output.select(1, 2).isnan().all().item<bool>());
+}
+
+TEST_CASE("pooling equals its reference, also where values tie") {
+  Random random(5);
+  at::manual_seed(5);
+  for (int i = 0; i < 40; ++i) {
+    const int64_t size = 1 + random.below(5);
+    const ops::PoolingWindow window{size, 1 + random.below(4), random.below(size / 2 + 1)};
+    const at::Tensor input =
+        at::randint(1, 6, {1 + random.below(3), 1 + random.below(40), size + random.below(30), size + random.below(30)},
+                    at::kFloat);
+    INFO(c10::str(input.sizes(), ", window ", size, ", stride ", window.stride, ", padding ", window.padding));
+    // Twice, since run() gives the first element of a result no gradient.
+    const auto with = [](auto pool) {
+      return [=](const Tensors& in) { return Tensors{pool(in[0]).repeat({2, 1, 1, 1})}; };
+    };
+    check_parity(with([&](const at::Tensor& x) { return ops::max_pool(x, window); }),
+                 with([&](const at::Tensor& x) { return at::max_pool2d(x, size, window.stride, window.padding); }),
+                 {input}, 1e-6);
+    check_parity(with([&](const at::Tensor& x) { return ops::average_pool(x, window); }),
+                 with([&](const at::Tensor& x) { return at::avg_pool2d(x, size, window.stride, window.padding); }),
+                 {input}, 1e-6);
+  }
+  const at::Tensor input = at::ones({1, 3, 4, 4});
+  input[0][1][2][2] = NAN;
+  CHECK(ops::max_pool(input, {2, 2}).isnan().equal(at::max_pool2d(input, 2, 2).isnan()));
 }
 
 TEST_CASE("the switch selects the reference") {

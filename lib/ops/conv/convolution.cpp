@@ -8,6 +8,7 @@
 #include "lib/ops/conv/convolution_kernel.h"
 #include "lib/ops/gradient_places.h"
 #include "lib/ops/support/autograd_support.h"
+#include "lib/ops/support/number_types.h"
 #include "lib/ops/tuning.h"
 
 namespace lockstep::ops {
@@ -22,6 +23,12 @@ struct Plan {
   std::shared_ptr<ConvolutionKernel> forward;
   std::shared_ptr<ConvolutionKernel> backward_input;
   std::shared_ptr<ConvolutionKernel> backward_weight;
+  at::ScalarType output_type = at::kFloat;
+
+  /// Returns `values` in a layout that the kernels can read.
+  at::Tensor laid_out(const at::Tensor& values) const {
+    return output_type == at::kBFloat16 && values.stride(1) == 1 ? values : channels_innermost(values);
+  }
 };
 
 /// Whether the sliding kernel is worthwhile. It reads all weights for each output row, and gives each thread whole
@@ -55,8 +62,8 @@ Plan choose_kernels(const ConvolutionProblem& problem) {
           sliding ? sliding : prefer_product(mostly_weights || problem.input[1] >= 64)};
 }
 
-std::shared_ptr<Plan> make_plan(const at::Tensor& input, const at::Tensor& weight,
-                                const ConvolutionGeometry& geometry) {
+std::shared_ptr<Plan> make_plan(const at::Tensor& input, const at::Tensor& weight, const ConvolutionGeometry& geometry,
+                                bool in_bf16) {
   ConvolutionProblem problem{input.sizes().vec(), weight.sizes().vec(), {input.size(0), weight.size(0)}, geometry};
   // Leave invalid shapes to the reference implementation, which reports them.
   if (input.dim() != weight.dim() || input.size(1) != weight.size(1)) return std::make_shared<Plan>();
@@ -66,19 +73,21 @@ std::shared_ptr<Plan> make_plan(const at::Tensor& input, const at::Tensor& weigh
     if (room < 0) return std::make_shared<Plan>();
     problem.output.push_back(room / geometry.stride.at(axis) + 1);
   }
-  return std::make_shared<Plan>(choose_kernels(problem));
+  if (!in_bf16) return std::make_shared<Plan>(choose_kernels(problem));
+  const auto kernel = make_bf16_kernel(problem);
+  return std::make_shared<Plan>(Plan{problem.output, kernel, kernel, kernel, at::kBFloat16});
 }
 
 std::shared_ptr<const Plan> plan_for(const at::Tensor& input, const at::Tensor& weight,
-                                     const ConvolutionGeometry& geometry) {
+                                     const ConvolutionGeometry& geometry, bool in_bf16) {
   // Never destroyed: the libraries behind the kernels may be gone by then.
   static auto* const plans = new RecentCache<std::vector<int64_t>, Plan>(1024);
-  std::vector<int64_t> key{at::get_num_threads()};
+  std::vector<int64_t> key{at::get_num_threads(), in_bf16 ? 1 : 0};
   for (const at::IntArrayRef part : {input.sizes(), weight.sizes(), at::IntArrayRef(geometry.stride),
                                      at::IntArrayRef(geometry.padding), at::IntArrayRef(geometry.dilation)}) {
     key.insert(key.end(), part.begin(), part.end());
   }
-  return plans->get(key, [&] { return make_plan(input, weight, geometry); });
+  return plans->get(key, [&] { return make_plan(input, weight, geometry, in_bf16); });
 }
 
 struct TunedConvolution : torch::autograd::Function<TunedConvolution> {
@@ -86,7 +95,7 @@ struct TunedConvolution : torch::autograd::Function<TunedConvolution> {
                             const std::shared_ptr<const Plan>& plan) {
     context->save_for_backward({input, weight});
     keep_for_backward(*context, plan);
-    at::Tensor output = empty_channels_innermost(plan->output_sizes, input.options());
+    at::Tensor output = empty_channels_innermost(plan->output_sizes, plan->output_type);
     plan->forward->forward(input, weight, output);
     return output;
   }
@@ -96,7 +105,7 @@ struct TunedConvolution : torch::autograd::Function<TunedConvolution> {
     const at::Tensor& input = saved[0];
     const at::Tensor& weight = saved[1];
     const Plan* plan = kept_for_backward<Plan>(*context);
-    const at::Tensor grad_output = channels_innermost(grads[0]);
+    const at::Tensor grad_output = plan->laid_out(grads[0]);
     const bool needs_input = context->needs_input_grad(0);
     const bool needs_weight = context->needs_input_grad(1);
     const at::Tensor grad_input = needs_input ? empty_channels_innermost(input.sizes(), input.options()) : at::Tensor();
@@ -115,14 +124,15 @@ struct TunedConvolution : torch::autograd::Function<TunedConvolution> {
 }  // namespace
 
 at::Tensor convolution(const at::Tensor& input, const at::Tensor& weight, const ConvolutionGeometry& geometry) {
-  const bool has_kernels = geometry.groups == 1 && is_tuned_for(input) && is_tuned_for(weight);
+  const bool in_bf16 = multiplies_in_bf16(input) && has_tuned_type(weight) && !is_bf16(weight);
+  const bool has_kernels = geometry.groups == 1 && (in_bf16 || (is_tuned_for(input) && is_tuned_for(weight)));
   if (are_tuned_kernels_enabled() && meets_only_its_centre(input.sizes(), weight.sizes(), geometry) &&
       !(has_kernels && all_are(geometry.stride, 1))) {
     return convolution(input, weight.slice(2, 1, 2).slice(3, 1, 2), {geometry.stride, {0, 0}, {1, 1}, geometry.groups});
   }
   if (has_kernels) {
-    if (const auto plan = plan_for(input, weight, geometry); plan->forward) {
-      return TunedConvolution::apply(channels_innermost(input), channels_innermost(weight), plan);
+    if (const auto plan = plan_for(input, weight, geometry, in_bf16); plan->forward) {
+      return TunedConvolution::apply(plan->laid_out(input), channels_innermost(weight), plan);
     }
   }
   return convolution_reference(input, weight, geometry);

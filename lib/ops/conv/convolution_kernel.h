@@ -1,6 +1,7 @@
 #pragma once
 
-// The algorithms behind ops::convolution. All tensors are float32 on the CPU with channels innermost, weights too.
+// The algorithms behind ops::convolution. All tensors are on the CPU with channels innermost, weights too. They are
+// float32, except with make_bf16_kernel().
 
 #include <algorithm>
 #include <memory>
@@ -62,5 +63,9 @@ std::shared_ptr<ConvolutionKernel> make_winograd_kernel(const ConvolutionProblem
 
 /// Any convolution except a strided 1x1, if the build has oneDNN.
 std::shared_ptr<ConvolutionKernel> make_onednn_kernel(const ConvolutionProblem& problem);
+
+/// Any convolution of up to three axes, with its operands rounded to bfloat16. The weights and their gradient are
+/// float32. The other tensors are float32 or bfloat16, and may have gaps between their pixels.
+std::shared_ptr<ConvolutionKernel> make_bf16_kernel(const ConvolutionProblem& problem);
 
 }  // namespace lockstep::ops

@@ -7,41 +7,37 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "lib/core/vectors-inl.h"
+#include "lib/ops/bf16/numbers-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::simd::HWY_NAMESPACE {
 
-/// Calls body(tag, index of the value, column).
+/// Calls body(lanes, index of the value, column).
 template <class Body>
 HWY_INLINE void for_each_in_rows(const Rows extent, const Body body) {
   for (int64_t start = 0; start < extent.rows * extent.stride; start += extent.stride)
-    for_each_vector(extent.columns, [&](auto tag, size_t column) HWY_ATTR { body(tag, start + column, column); });
-}
-
-template <class Tag>
-HWY_INLINE auto sloped(Tag tag, hn::Vec<Tag> sign, hn::Vec<Tag> value, float slope) {
-  return hn::IfThenElse(hn::Le(sign, hn::Zero(tag)), hn::Mul(value, hn::Set(tag, slope)), value);
+    for_each_lanes(extent.columns, [&](auto lanes, size_t column) HWY_ATTR { body(lanes, start + column, column); });
 }
 
 void shift_and_activate(const Rows& extent, const float* shift, float slope, float* values) {
-  for_each_in_rows(extent, [=](auto tag, size_t i, size_t column) HWY_ATTR {
-    const auto value = hn::Add(hn::LoadU(tag, values + i), hn::LoadU(tag, shift + column));
-    hn::StoreU(sloped(tag, value, value, slope), tag, values + i);
+  for_each_in_rows(extent, [=](auto lanes, size_t i, size_t column) HWY_ATTR {
+    const Floats value = hn::Add(load(lanes, values + i), load(lanes, shift + column));
+    store(sloped(value, value, slope), lanes, values + i);
   });
 }
 
-void pass_gradient(const Rows& extent, const float* output, float slope, const float* grad, float* passed,
-                   float* sums) {
-  for_each_in_rows(extent, [=](auto tag, size_t i, size_t column) HWY_ATTR {
-    auto value = hn::LoadU(tag, grad + i);
+template <class T>
+void pass_gradient(const Rows& extent, const T* output, float slope, const T* grad, T* passed, float* sums) {
+  for_each_in_rows(extent, [=](auto lanes, size_t i, size_t column) HWY_ATTR {
+    Floats value = load(lanes, grad + i);
     if (output != nullptr) {
-      value = sloped(tag, hn::LoadU(tag, output + i), value, slope);
-      hn::StoreU(value, tag, passed + i);
+      value = sloped(load(lanes, output + i), value, slope);
+      store(value, lanes, passed + i);
     }
-    hn::StoreU(hn::Add(hn::LoadU(tag, sums + column), value), tag, sums + column);
+    store(hn::Add(load(lanes, sums + column), value), lanes, sums + column);
   });
 }
+LOCKSTEP_FOR_BOTH_TYPES(pass_gradient)
 
 void add_to_doubles(const Rows& extent, const float* values, double* totals) {
   const hn::ScalableTag<double> wide;
@@ -63,7 +59,7 @@ HWY_AFTER_NAMESPACE();
 namespace lockstep::simd {
 
 HWY_EXPORT(shift_and_activate);
-HWY_EXPORT(pass_gradient);
+LOCKSTEP_EXPORT_BOTH_TYPES(pass_gradient);
 HWY_EXPORT(add_to_doubles);
 
 void shift_and_activate(const Rows& extent, const float* shift, float slope, float* values) {
@@ -72,7 +68,12 @@ void shift_and_activate(const Rows& extent, const float* shift, float slope, flo
 
 void pass_gradient(const Rows& extent, const float* output, float slope, const float* grad, float* passed,
                    float* sums) {
-  HWY_DYNAMIC_DISPATCH(pass_gradient)(extent, output, slope, grad, passed, sums);
+  HWY_DYNAMIC_DISPATCH(pass_gradient_float)(extent, output, slope, grad, passed, sums);
+}
+
+void pass_bf16_gradient(const Rows& extent, const Bf16* output, float slope, const Bf16* grad, Bf16* passed,
+                        float* sums) {
+  HWY_DYNAMIC_DISPATCH(pass_gradient_bf16)(extent, output, slope, grad, passed, sums);
 }
 
 void add_to_doubles(const Rows& extent, const float* values, double* totals) {

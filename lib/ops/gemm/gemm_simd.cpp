@@ -13,7 +13,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "lib/core/vectors-inl.h"
+#include "lib/ops/gemm/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::simd::HWY_NAMESPACE {
@@ -33,25 +33,6 @@ struct Scratch {
   alignas(64) std::array<float, kPackedFloats> b;
   alignas(64) std::array<float, kMostTurnedDepth * kTurnedStride> a;
 };
-
-/// Transposes a square whose side is one vector's length, and whose rows are load(i).
-template <class Load>
-HWY_INLINE void transpose_square(const Load& load, float* to, size_t to_stride) {
-  const Wide tag;
-  std::array<hn::Vec<Wide>, kWideLanes> block;
-  unrolled<kWideLanes>([&](auto i) HWY_ATTR { block[i] = load(i); });
-#if HWY_TARGET != HWY_SCALAR
-  // Each round of unzipping moves one bit of an element's position from its column index to its row index.
-  unrolled<hwy::CeilLog2(kWideLanes)>([&](auto /*round*/) HWY_ATTR {
-    const auto before = block;
-    unrolled<kWideLanes / 2>([&](auto i) HWY_ATTR {
-      block[i] = hn::ConcatEven(tag, before[2 * i + 1], before[2 * i]);
-      block[i + kWideLanes / 2] = hn::ConcatOdd(tag, before[2 * i + 1], before[2 * i]);
-    });
-  });
-#endif
-  unrolled<kWideLanes>([&](auto i) HWY_ATTR { hn::StoreU(block[i], tag, to + i * to_stride); });
-}
 
 void transpose_padded(const float* from, size_t from_stride, size_t rows, size_t columns, float* to, size_t to_stride) {
   for (size_t row = 0; row < to_stride; row += kWideLanes) {

@@ -5,9 +5,13 @@
 #include <torch/autograd.h>
 
 #include "lib/core/bytes.h"
+#include "lib/ops/bf16/layout_simd.h"
+#include "lib/ops/bf16/linear.h"
+#include "lib/ops/bf16/narrow_mlp.h"
 #include "lib/ops/dense.h"
 #include "lib/ops/gemm/dense_simd.h"
 #include "lib/ops/gemm/matmul_simd.h"
+#include "lib/ops/support/number_types.h"
 #include "lib/ops/tuning.h"
 
 namespace lockstep::ops {
@@ -174,15 +178,21 @@ struct TunedMoments : torch::autograd::Function<TunedMoments> {
     const int64_t channels = input.size(1);
     const Shares shares(input.size(0));
     // Centre on a rough mean first, because a large mean would cancel the variance's digits. Sum the tiles in float64.
-    const at::Tensor back = -input.slice(0, 0, std::nullopt, divide_up(input.size(0), kTileRows) | 1).mean(0);
+    const at::Tensor back =
+        -input.slice(0, 0, std::nullopt, divide_up(input.size(0), kTileRows) | 1).to(at::kFloat).mean(0);
     const Scratch centred(shares, kTileRows, channels);
     const Scratch of_tile(shares, channels + 1, channels);
     const at::Tensor totals = at::zeros({shares.count, channels + 1, channels}, at::kDouble);
     shares.for_each_tile([&](int64_t share, int64_t row, int64_t rows) {
       const Matrix tile = centred.of(share, rows);
       const Matrix sums = of_tile.of(share);
-      for (int64_t i = 0; i < rows; ++i)
-        std::copy_n(floats(input, (row + i) * channels), channels, tile.data + i * tile.stride);
+      for (int64_t i = 0; i < rows; ++i) {
+        if (is_bf16(input)) {
+          simd::convert(values_of<simd::Bf16>(input, (row + i) * channels), channels, tile.data + i * tile.stride);
+        } else {
+          std::copy_n(floats(input, (row + i) * channels), channels, tile.data + i * tile.stride);
+        }
+      }
       simd::shift_and_activate(tile.extent(), floats(back), /*slope=*/1, tile.data);
       multiply(tile.turned(), tile, sums);
       float* const plain_sums = sums.cut(channels, 1).data;
@@ -199,8 +209,12 @@ struct TunedMoments : torch::autograd::Function<TunedMoments> {
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     const variable_list saved = context->get_saved_variables();
     const int64_t rows = saved[0].size(0);
-    const at::Tensor weight = (grads[1] + grads[1].t()) / rows;
-    return {dense({{saved[0]}, {weight.to(at::kFloat)}, (grads[0] / rows - weight.mv(saved[1])).to(at::kFloat)})};
+    at::Tensor weight = (grads[1] + grads[1].t()) / rows;
+    // The shift cancels the product with the mean, so it must come from the weight as the kernel will round it.
+    if (is_bf16(saved[0])) weight = weight.to(at::kBFloat16).to(at::kDouble);
+    const at::Tensor shift = (grads[0] / rows - weight.mv(saved[1])).to(at::kFloat);
+    if (is_bf16(saved[0])) return {bf16::linear({saved[0], weight.to(at::kFloat)}, shift, /*slope=*/1)};
+    return {dense({{saved[0]}, {weight.to(at::kFloat)}, shift})};
   }
 };
 
@@ -212,6 +226,9 @@ at::Tensor narrow_mlp(const MlpInputs& in) {
   const bool fits = in.input.dim() == 2 && in.first_weight.sizes().equals({width, in.input.size(1)}) &&
                     in.second_weight.sizes().equals({outputs, width}) && width % kColumnsAtOnce == 0 &&
                     outputs % kColumnsAtOnce == 0;
+  if (fits && multiplies_in_bf16(in.input) && !is_bf16(in.first_weight) && !is_bf16(in.second_weight))
+    return bf16::narrow_mlp({in.input.contiguous(), in.first_weight, in.first_bias.to(at::kFloat), in.second_weight,
+                             in.second_bias.to(at::kFloat)});
   if (!fits || !is_tuned_for(in.input)) return narrow_mlp_reference(in);
   return TunedMlp::apply(in.input.contiguous(), in.first_weight, in.first_bias.contiguous(), in.second_weight,
                          in.second_bias.contiguous());
@@ -222,7 +239,7 @@ at::Tensor narrow_mlp_reference(const MlpInputs& in) {
 }
 
 Moments moments(const at::Tensor& input) {
-  if (input.dim() != 2 || !is_tuned_for(input)) return moments_reference(input);
+  if (input.dim() != 2 || !has_tuned_type(input)) return moments_reference(input);
   const variable_list both = TunedMoments::apply(input.contiguous());
   return {both[0], both[1]};
 }

@@ -1,17 +1,16 @@
 #include "lib/ops/batch_norm.h"
 
 #include <ATen/ATen.h>
-#include <ATen/Parallel.h>
 #include <torch/autograd.h>
 
 #include <cmath>
-#include <numeric>
 
 #include "lib/core/aligned.h"
-#include "lib/core/bytes.h"
 #include "lib/core/error.h"
 #include "lib/ops/norm/batch_norm_simd.h"
+#include "lib/ops/norm/pieces.h"
 #include "lib/ops/support/autograd_support.h"
+#include "lib/ops/support/number_types.h"
 #include "lib/ops/tuning.h"
 
 namespace lockstep::ops {
@@ -19,104 +18,57 @@ namespace {
 
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
+using Piece = Pieces::Piece;
 
-/// Divides an activation tensor, or one of its equal `parts`, into pieces of whole periods (see batch_norm_simd.h), and
-/// distributes them over the threads.
-class Pieces {
- public:
-  explicit Pieces(const at::Tensor& values, int64_t part = 0, int64_t parts = 1)
-      : channels_(values.size(1)), count_(values.numel() / parts), first_(part * count_), period_(channels_) {
-    constexpr int64_t kShortestPeriod = 256;
-    constexpr int64_t kMostPeriods = 128;  // Bounds the rounding of a piece's float sums.
-    constexpr int64_t kWorthAThread = 1 << 14;
-    if (period_ < kShortestPeriod) period_ = round_up(kShortestPeriod, std::lcm<int64_t>(channels_, 16));
-    const int64_t per_thread = std::max(kWorthAThread, divide_up(count_, at::get_num_threads()));
-    piece_ = std::min(kMostPeriods, divide_up(per_thread, period_)) * period_;
-  }
+/// The moments of each part: one part for batch norm, and one for each sample for instance norm.
+struct PartMoments {
+  /// `moments` is [parts, 3, C].
+  explicit PartMoments(const at::Tensor& moments) : values(floats(moments)), channels(moments.size(2)) {}
 
-  int64_t channels() const { return channels_; }
-  int64_t first() const { return first_; }
-  size_t period() const { return period_; }
-  double rows() const { return static_cast<double>(count_) / static_cast<double>(channels_); }
+  float& mean(int64_t part, int64_t c) const { return values[3 * part * channels + c]; }
+  float& unbiased_variance(int64_t part, int64_t c) const { return values[(3 * part + 1) * channels + c]; }
+  float& inverse_deviation(int64_t part, int64_t c) const { return values[(3 * part + 2) * channels + c]; }
 
-  /// Repeats per-channel values to the length of one period, as the kernels expect.
-  template <class OfChannel>
-  AlignedFloats repeat(const OfChannel& of_channel) const {
-    AlignedFloats values(period_);
-    for (int64_t c = 0; c < channels_; ++c) values[c] = static_cast<float>(of_channel(c));
-    for (int64_t j = channels_; j < period_; ++j) values[j] = values[j - channels_];
-    return values;
-  }
-
-  /// Calls body(start, count).
-  template <class Body>
-  void for_each(const Body& body) const {
-    at::parallel_for(0, divide_up(count_, piece_), 1, [&](int64_t begin, int64_t end) {
-      for (int64_t start = begin * piece_; start < end * piece_; start += piece_)
-        body(first_ + start, std::min(piece_, count_ - start));
-    });
-  }
-
-  /// Calls body(start, count, first, second), which adds to two arrays of one period. Returns their totals by
-  /// channel, [2 * C], added in a fixed order.
-  template <class Body>
-  std::vector<double> sum(const Body& body) const {
-    const int64_t pieces = divide_up(count_, piece_);
-    AlignedFloats partial(pieces * 2 * period_);
-    float* const base = partial.data();
-    // Go backwards: the previous operation left the end in the cache, and the next pass begins at the start.
-    at::parallel_for(0, pieces, 1, [&](int64_t begin, int64_t end) {
-      for (int64_t piece = end; piece-- > begin;) {
-        float* const first = base + piece * 2 * period_;
-        body(first_ + piece * piece_, std::min(piece_, count_ - piece * piece_), first, first + period_);
-      }
-    });
-    std::vector<double> totals(2 * channels_);
-    for (int64_t line = 0; line < 2 * pieces; ++line) {
-      double* const total = &totals[line % 2 * channels_];
-      for (int64_t j = 0; j < period_; j += channels_) {
-        for (int64_t c = 0; c < channels_; ++c) total[c] += base[line * period_ + j + c];
-      }
-    }
-    return totals;
-  }
-
- private:
-  int64_t channels_;
-  int64_t count_;
-  int64_t first_;
-  int64_t period_;
-  int64_t piece_ = 0;
+  float* values;
+  int64_t channels;
 };
 
 /// Owns the arrays of a simd::NormForward. The forward and backward passes build it identically, so they agree on which
 /// values the ReLU zeroed.
 class Affine {
  public:
-  Affine(const Pieces& pieces, const float* mean, const float* inverse_deviation, const float* weight,
-         const float* bias, Activation activation)
-      : mean_(pieces.repeat([&](int64_t c) { return mean[c]; })),
-        scale_(pieces.repeat([&](int64_t c) { return weight[c] * inverse_deviation[c]; })),
-        bias_(pieces.repeat([&](int64_t c) { return bias[c]; })),
+  Affine(const Pieces& pieces, const PartMoments& moments, const float* weight, const float* bias,
+         Activation activation)
+      : period_(pieces.period()),
+        mean_(pieces.repeat([&](int64_t part, int64_t c) { return moments.mean(part, c); })),
+        scale_(pieces.repeat([&](int64_t part, int64_t c) { return weight[c] * moments.inverse_deviation(part, c); })),
+        bias_(pieces.repeat([&](int64_t /*part*/, int64_t c) { return bias[c]; })),
         slope_(activation == Activation::leaky_relu ? kLeakySlope
                : activation == Activation::relu     ? 0
                                                     : 1) {}
 
-  simd::NormForward kernel() const { return {mean_.size(), mean_.data(), scale_.data(), bias_.data(), slope_}; }
-  double scale(int64_t channel) const { return scale_[channel]; }
+  simd::NormForward kernel(int64_t part) const {
+    return {period_, &mean_[part * period_], &scale_[part * period_], bias_.data(), slope_};
+  }
+  double scale(int64_t part, int64_t channel) const { return scale_[part * period_ + channel]; }
 
  private:
+  size_t period_;
   AlignedFloats mean_;
   AlignedFloats scale_;
   AlignedFloats bias_;
   float slope_;
 };
 
-void normalise(const Pieces& pieces, const Affine& affine, const at::Tensor& input, const at::Tensor& residual,
-               const at::Tensor& output) {
-  pieces.for_each([&](int64_t start, int64_t count) {
-    simd::normalise(affine.kernel(), floats(input, start), floats(residual, start), count, floats(output, start));
+at::Tensor normalise(const Pieces& pieces, const Affine& affine, const at::Tensor& input, const at::Tensor& residual) {
+  at::Tensor output = empty_channels_innermost(input.sizes(), input.options());
+  pieces.for_each([&](const Piece& piece) {
+    with_type_of(input, [&]<class T>() {
+      simd::normalise(affine.kernel(piece.part), values_of<T>(input, piece.start), values_of<T>(residual, piece.start),
+                      piece.count, values_of<T>(output, piece.start));
+    });
   });
+  return output;
 }
 
 void sum_over_peers(const NormPeers& peers, std::vector<double>& values) {
@@ -124,14 +76,19 @@ void sum_over_peers(const NormPeers& peers, std::vector<double>& values) {
   peers.sum(at::from_blob(values.data(), {std::ssize(values)}, at::kDouble));
 }
 
-/// Fills `moments`, [3, C], with the mean, the unbiased variance and the inverse standard deviation. Returns the number
-/// of values per channel.
-double measure(const Pieces& pieces, const at::Tensor& input, const BatchNormInputs& in, float* moments) {
+/// Fills `moments`, and returns the number of values per channel.
+double measure(const Pieces& pieces, const at::Tensor& input, const BatchNormInputs& in, const PartMoments& moments) {
   // Take moments about the first row: about zero, a large mean would cancel the variance's digits.
-  const float* const x = floats(input);
-  AlignedFloats centre = pieces.repeat([&](int64_t c) { return x[pieces.first() + c]; });
-  std::vector<double> sums = pieces.sum([&](int64_t start, int64_t count, float* first, float* second) {
-    simd::sum_moments(x + start, count, pieces.period(), centre.data(), first, second);
+  const auto period = static_cast<int64_t>(pieces.period());
+  AlignedFloats centre = with_type_of(input, [&]<class T>() {
+    return pieces.repeat(
+        [&, x = values_of<T>(input)](int64_t part, int64_t c) { return simd::to_float(x[pieces.first_of(part) + c]); });
+  });
+  std::vector<double> sums = pieces.sum([&](const Piece& piece, float* first, float* second) {
+    with_type_of(input, [&]<class T>() {
+      simd::sum_moments(values_of<T>(input, piece.start), piece.count, period, &centre[piece.part * period], first,
+                        second);
+    });
   });
   const int64_t channels = pieces.channels();
   sums.push_back(pieces.rows());
@@ -145,33 +102,27 @@ double measure(const Pieces& pieces, const at::Tensor& input, const BatchNormInp
     sum_over_peers(*in.peers, sums);
   }
   const double rows = std::max(sums.back(), 1.0);
-  for (int64_t c = 0; c < channels; ++c) {
-    const double shift = sums[c] / rows;
-    const double variance = std::max(sums[channels + c] / rows - shift * shift, 0.0);
-    moments[c] = static_cast<float>(centre[c] + shift);
-    moments[channels + c] = static_cast<float>(variance * rows / std::max(rows - 1, 1.0));
-    moments[2 * channels + c] = static_cast<float>(1 / std::sqrt(variance + in.epsilon));
+  for (int64_t part = 0; part < pieces.parts(); ++part) {
+    for (int64_t c = 0; c < channels; ++c) {
+      const double shift = sums[2 * part * channels + c] / rows;
+      const double variance = std::max(sums[(2 * part + 1) * channels + c] / rows - shift * shift, 0.0);
+      moments.mean(part, c) = static_cast<float>(centre[part * period + c] + shift);
+      moments.unbiased_variance(part, c) = static_cast<float>(variance * rows / std::max(rows - 1, 1.0));
+      moments.inverse_deviation(part, c) = static_cast<float>(1 / std::sqrt(variance + in.epsilon));
+    }
   }
   return rows;
 }
 
-/// `moments` is [parts, 3, C], with one part for batch norm, and one part per sample for instance norm.
 struct TunedNorm : torch::autograd::Function<TunedNorm> {
-  static Affine affine_of(const Pieces& pieces, const float* moments, const at::Tensor& weight, const at::Tensor& bias,
-                          Activation activation) {
-    return {pieces, moments, moments + 2 * pieces.channels(), floats(weight), floats(bias), activation};
-  }
-
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
                             const at::Tensor& bias, const at::Tensor& moments,
                             const std::optional<at::Tensor>& residual, Activation activation, double rows,
                             const std::shared_ptr<const NormPeers>& peers) {
-    at::Tensor output = empty_channels_innermost(input.sizes(), input.options());
-    for (int64_t part = 0; part < moments.size(0); ++part) {
-      const Pieces pieces(input, part, moments.size(0));
-      normalise(pieces, affine_of(pieces, floats(moments, part * moments.stride(0)), weight, bias, activation), input,
-                residual.value_or(at::Tensor()), output);
-    }
+    const Pieces pieces(input, moments.size(0));
+    at::Tensor output =
+        normalise(pieces, Affine(pieces, PartMoments(moments), floats(weight), floats(bias), activation), input,
+                  residual.value_or(at::Tensor()));
     context->save_for_backward({input, weight, bias, moments, residual ? output : at::Tensor()});
     context->saved_data["activation"] = static_cast<int64_t>(activation);
     context->saved_data["rows"] = rows;
@@ -188,61 +139,72 @@ struct TunedNorm : torch::autograd::Function<TunedNorm> {
     const auto* const peers = kept_for_backward<NormPeers>(*context);
     // A rank with only a placeholder sample received a zero gradient, which must stay zero.
     const double rows = peers == nullptr || peers->contributes ? context->saved_data["rows"].toDouble() : INFINITY;
+    const Pieces pieces(input, saved[3].size(0));
+    const PartMoments moments(saved[3]);
+    const Affine affine(pieces, moments, floats(saved[1]), floats(saved[2]), activation);
 
     const at::Tensor grad_output = channels_innermost(grads[0]);
     const at::Tensor grad_residual = output.defined() ? at::empty_like(output) : at::Tensor();
-    const at::Tensor grad_input = empty_channels_innermost(input.sizes(), input.options());
+    const std::vector<double> sums = pieces.sum([&](const Piece& piece, float* first, float* second) {
+      with_type_of(input, [&]<class T>() {
+        simd::sum_gradients(affine.kernel(piece.part), values_of<T>(input, piece.start),
+                            values_of<T>(output, piece.start), values_of<T>(grad_output, piece.start), piece.count,
+                            values_of<T>(grad_residual, piece.start), first, second);
+      });
+    });
+
     const at::Tensor grad_weight = at::empty({channels}, at::kFloat);
     const at::Tensor grad_bias = at::empty({channels}, at::kFloat);
     float* const of_weight = floats(grad_weight);
     float* const of_bias = floats(grad_bias);
-    for (int64_t part = 0; part < saved[3].size(0); ++part) {
-      const Pieces pieces(input, part, saved[3].size(0));
-      const float* const moments = floats(saved[3], part * saved[3].stride(0));
-      const float* const inverse_deviation = moments + 2 * channels;
-      const Affine affine = affine_of(pieces, moments, saved[1], saved[2], activation);
-      const std::vector<double> sums = pieces.sum([&](int64_t start, int64_t count, float* first, float* second) {
-        simd::sum_gradients(affine.kernel(), floats(input, start), floats(output, start), floats(grad_output, start),
-                            count, floats(grad_residual, start), first, second);
-      });
-
-      std::vector<float> total(2 * channels);
-      for (int64_t c = 0; c < channels; ++c) {
-        total[c] = static_cast<float>(sums[channels + c] * inverse_deviation[c]);
-        total[channels + c] = static_cast<float>(sums[c]);
-        of_weight[c] = (part > 0 ? of_weight[c] : 0) + total[c];
-        of_bias[c] = (part > 0 ? of_bias[c] : 0) + total[channels + c];
+    std::vector<float> totals(sums.size());  // For each part, the gradient of the weight and then that of the bias.
+    for (int64_t part = 0; part < pieces.parts(); ++part) {
+      for (int64_t c = 0, i = 2 * part * channels; c < channels; ++c, ++i) {
+        totals[i] = static_cast<float>(sums[channels + i] * moments.inverse_deviation(part, c));
+        totals[channels + i] = static_cast<float>(sums[i]);
+        of_weight[c] = (part > 0 ? of_weight[c] : 0) + totals[i];
+        of_bias[c] = (part > 0 ? of_bias[c] : 0) + totals[channels + i];
       }
-      if (peers != nullptr) peers->sum(at::from_blob(total.data(), {2, channels}, at::kFloat));
-      const auto slope =
-          pieces.repeat([&](int64_t c) { return -affine.scale(c) * inverse_deviation[c] * total[c] / rows; });
-      const auto offset = pieces.repeat([&](int64_t c) { return -affine.scale(c) * total[channels + c] / rows; });
-      pieces.for_each([&](int64_t start, int64_t count) {
-        simd::input_gradient(affine.kernel(), floats(input, start),
-                             floats(output.defined() ? grad_residual : grad_output, start), output.defined(), count,
-                             slope.data(), offset.data(), floats(grad_input, start));
-      });
     }
+    if (peers != nullptr) peers->sum(at::from_blob(totals.data(), {2, channels}, at::kFloat));
+    const AlignedFloats slope = pieces.repeat([&](int64_t part, int64_t c) {
+      return -affine.scale(part, c) * moments.inverse_deviation(part, c) * totals[2 * part * channels + c] / rows;
+    });
+    const AlignedFloats offset = pieces.repeat(
+        [&](int64_t part, int64_t c) { return -affine.scale(part, c) * totals[(2 * part + 1) * channels + c] / rows; });
+
+    const at::Tensor grad_input = empty_channels_innermost(input.sizes(), input.options());
+    pieces.for_each([&](const Piece& piece) {
+      with_type_of(input, [&]<class T>() {
+        simd::input_gradient(affine.kernel(piece.part), values_of<T>(input, piece.start),
+                             values_of<T>(output.defined() ? grad_residual : grad_output, piece.start),
+                             output.defined(), piece.count, &slope[piece.part * pieces.period()],
+                             &offset[piece.part * pieces.period()], values_of<T>(grad_input, piece.start));
+      });
+    });
     return {grad_input, grad_weight, grad_bias, {}, grad_residual, {}, {}, {}};
   }
 };
 
-/// Computes `moments`, in the layout that TunedNorm takes, and normalises with them.
+/// The residual in the input's type and layout, or an undefined tensor.
+at::Tensor residual_of(const BatchNormInputs& in) {
+  return in.residual.defined() ? channels_innermost(in.residual.to(in.input.scalar_type())) : at::Tensor();
+}
+
+/// Computes `moments`, [parts, 3, C], and normalises with them.
 at::Tensor measure_and_normalise(const BatchNormInputs& in, const at::Tensor& moments) {
   const at::Tensor input = channels_innermost(in.input);
-  double rows = 0;
-  for (int64_t part = 0; part < moments.size(0); ++part)
-    rows = measure(Pieces(input, part, moments.size(0)), input, in, floats(moments, part * moments.stride(0)));
-  const auto residual = in.residual.defined() ? std::optional(channels_innermost(in.residual)) : std::nullopt;
+  const double rows = measure(Pieces(input, moments.size(0)), input, in, PartMoments(moments));
+  const auto residual = in.residual.defined() ? std::optional(residual_of(in)) : std::nullopt;
   return TunedNorm::apply(input, in.weight, in.bias, moments, residual, in.activation, rows, in.peers);
 }
 
 bool has_tuned_kernel(const BatchNormInputs& in) {
   const auto is_per_channel = [&](const at::Tensor& values) {
-    return is_tuned_for(values) && values.is_contiguous() && values.numel() == in.input.size(1);
+    return has_tuned_type(values) && !is_bf16(values) && values.is_contiguous() && values.numel() == in.input.size(1);
   };
-  return is_tuned_for(in.input) && is_per_channel(in.weight) && is_per_channel(in.bias) &&
-         (!in.residual.defined() || (is_tuned_for(in.residual) && in.residual.sizes() == in.input.sizes()));
+  return has_tuned_type(in.input) && is_per_channel(in.weight) && is_per_channel(in.bias) &&
+         (!in.residual.defined() || (has_tuned_type(in.residual) && in.residual.sizes() == in.input.sizes()));
 }
 
 at::Tensor add_and_activate(at::Tensor values, const BatchNormInputs& in) {
@@ -288,7 +250,9 @@ at::Tensor instance_norm(const BatchNormInputs& in) {
     return add_and_activate(samples.size() > 1 ? at::cat(samples) : samples[0], in);
   }
   if (!has_tuned_kernel(in)) return instance_norm_reference(in);
-  return measure_and_normalise(in, at::empty({in.input.size(0), 3, in.input.size(1)}, at::kFloat));
+  BatchNormInputs alone = in;
+  alone.peers = nullptr;
+  return measure_and_normalise(alone, at::empty({in.input.size(0), 3, in.input.size(1)}, at::kFloat));
 }
 
 at::Tensor instance_norm_reference(const BatchNormInputs& in) {
@@ -300,12 +264,10 @@ at::Tensor instance_norm_reference(const BatchNormInputs& in) {
 at::Tensor batch_norm_inference(const BatchNormInputs& in, const at::Tensor& mean, const at::Tensor& variance) {
   if (!has_tuned_kernel(in) || at::GradMode::is_enabled()) return batch_norm_inference_reference(in, mean, variance);
   const at::Tensor input = channels_innermost(in.input);
-  const Pieces pieces(input);
-  const Affine affine(pieces, floats(mean.contiguous()), floats((variance + in.epsilon).rsqrt()), floats(in.weight),
-                      floats(in.bias), in.activation);
-  at::Tensor output = empty_channels_innermost(input.sizes(), input.options());
-  normalise(pieces, affine, input, in.residual.defined() ? channels_innermost(in.residual) : at::Tensor(), output);
-  return output;
+  const Pieces pieces(input, 1);
+  const at::Tensor moments = at::stack({mean, variance, (variance + in.epsilon).rsqrt()}).unsqueeze(0);
+  return normalise(pieces, Affine(pieces, PartMoments(moments), floats(in.weight), floats(in.bias), in.activation),
+                   input, residual_of(in));
 }
 
 at::Tensor batch_norm_inference_reference(const BatchNormInputs& in, const at::Tensor& mean,

@@ -1,11 +1,12 @@
 #include "lib/ops/row_norm.h"
 
 #include <ATen/ATen.h>
-#include <ATen/Parallel.h>
 #include <torch/autograd.h>
 
 #include "lib/core/bytes.h"
+#include "lib/ops/bf16/float_window.h"
 #include "lib/ops/ragged/rows_simd.h"
+#include "lib/ops/support/parallel.h"
 #include "lib/ops/tuning.h"
 
 namespace lockstep::ops {
@@ -14,29 +15,53 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-// Samples per block. Weight and bias gradients are summed by block, so they do not depend on the number of threads.
-constexpr int64_t kBlock = 64;
+/// Divides the samples into blocks. The gradients of the weight and the bias are summed by block, so they do not depend
+/// on the number of threads.
+struct Blocks {
+  static constexpr int64_t kSamples = 64;
 
-template <class Body>
-void for_each_block(const at::Tensor& input, const Body& body) {
-  const int64_t count = input.size(0);
-  const int64_t each = input.numel() / count;
-  at::parallel_for(0, divide_up(count, kBlock), 4, [&](int64_t begin, int64_t end) {
-    for (int64_t block = begin; block < end; ++block) {
-      const int64_t first = block * kBlock;
-      body(block, first * each, simd::NormExtent{std::min(kBlock, count - first), each, input.size(-1)});
-    }
-  });
-}
+  explicit Blocks(const at::Tensor& input)
+      : samples(input.size(0)),
+        each(input.numel() / samples),
+        channels(input.size(-1)),
+        count(divide_up(samples, kSamples)) {}
 
+  /// Calls body(first block, end block) on each thread.
+  template <class Body>
+  void for_each_share(const Body& body) const {
+    constexpr int64_t kValuesWorthAThread = 1 << 13;
+    ops::for_each_share(count, threads_for(samples * each, kValuesWorthAThread),
+                        [&](int64_t /*share*/, int64_t begin, int64_t end) { body(begin, end); });
+  }
+
+  int64_t start(int64_t block) const { return block * kSamples * each; }
+  simd::NormExtent extent(int64_t block) const {
+    return {std::min(kSamples, samples - block * kSamples), each, channels};
+  }
+  int64_t values(int64_t block) const { return extent(block).count * each; }
+
+  int64_t samples;
+  int64_t each;
+  int64_t channels;
+  int64_t count;
+};
+
+/// The input may be bfloat16. All other tensors are float32.
 struct TunedRowNorm : torch::autograd::Function<TunedRowNorm> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
                             const at::Tensor& bias, const std::optional<at::Tensor>& residual, bool relu) {
-    at::Tensor output = at::empty_like(input);
-    const at::Tensor moments = at::empty({input.size(0), 2}, input.options());
-    for_each_block(input, [&](int64_t block, int64_t start, const simd::NormExtent& extent) {
-      simd::normalise_rows(extent, {floats(input, start), floats(weight), floats(moments, 2 * kBlock * block)},
-                           floats(bias), residual ? floats(*residual, start) : nullptr, relu, floats(output, start));
+    at::Tensor output = at::empty_like(input, at::kFloat);
+    const at::Tensor moments = at::empty({input.size(0), 2}, at::kFloat);
+    const Blocks blocks(input);
+    blocks.for_each_share([&](int64_t begin, int64_t end) {
+      bf16::FloatWindow values(input);
+      for (int64_t block = begin; block < end; ++block) {
+        const int64_t start = blocks.start(block);
+        simd::normalise_rows(
+            blocks.extent(block),
+            {values.read(start, blocks.values(block)), floats(weight), floats(moments, 2 * Blocks::kSamples * block)},
+            floats(bias), residual ? floats(*residual, start) : nullptr, relu, floats(output, start));
+      }
     });
     context->save_for_backward({input, weight, moments, relu ? output : at::Tensor()});
     context->saved_data["residual"] = residual.has_value();
@@ -50,13 +75,22 @@ struct TunedRowNorm : torch::autograd::Function<TunedRowNorm> {
     const bool has_residual = context->saved_data["residual"].toBool();
     const at::Tensor grad = grads[0].contiguous();
     const at::Tensor grad_input = at::empty_like(input);
-    const at::Tensor passed = has_residual && output.defined() ? at::empty_like(input) : at::Tensor();
-    const at::Tensor sums = at::zeros({divide_up(input.size(0), kBlock), 2, input.size(-1)}, input.options());
-    for_each_block(input, [&](int64_t block, int64_t start, const simd::NormExtent& extent) {
-      simd::normalise_rows_backward(extent,
-                                    {floats(input, start), floats(saved[1]), floats(saved[2], 2 * kBlock * block)},
-                                    {floats(output, start), floats(grad, start), floats(grad_input, start),
-                                     floats(passed, start), floats(sums, block * 2 * extent.channels)});
+    const at::Tensor passed = has_residual && output.defined() ? at::empty_like(output) : at::Tensor();
+    const Blocks blocks(input);
+    const at::Tensor sums = at::zeros({blocks.count, 2, blocks.channels}, at::kFloat);
+    blocks.for_each_share([&](int64_t begin, int64_t end) {
+      bf16::FloatWindow values(input);
+      bf16::FloatWindow of_input(grad_input);
+      for (int64_t block = begin; block < end; ++block) {
+        const int64_t start = blocks.start(block);
+        simd::normalise_rows_backward(
+            blocks.extent(block),
+            {values.read(start, blocks.values(block)), floats(saved[1]),
+             floats(saved[2], 2 * Blocks::kSamples * block)},
+            {floats(output, start), floats(grad, start), of_input.prepare(start, blocks.values(block)),
+             floats(passed, start), floats(sums, block * 2 * blocks.channels)});
+        of_input.commit();
+      }
     });
     const at::Tensor totals = sums.sum(0);
     return {grad_input, totals[0], totals[1], has_residual && !passed.defined() ? grad : passed, {}};
@@ -66,9 +100,11 @@ struct TunedRowNorm : torch::autograd::Function<TunedRowNorm> {
 }  // namespace
 
 at::Tensor row_norm(const RowNormInputs& in) {
-  if (!is_tuned_for(in.input) || in.input.size(-1) % 16 != 0) return row_norm_reference(in);
-  return TunedRowNorm::apply(in.input.contiguous(), in.weight, in.bias,
-                             in.residual.defined() ? std::optional(in.residual.contiguous()) : std::nullopt, in.relu);
+  if (!has_tuned_type(in.input) || in.weight.scalar_type() != at::kFloat || in.input.size(-1) % 16 != 0)
+    return row_norm_reference(in);
+  return TunedRowNorm::apply(
+      in.input.contiguous(), in.weight, in.bias,
+      in.residual.defined() ? std::optional(in.residual.to(at::kFloat).contiguous()) : std::nullopt, in.relu);
 }
 
 at::Tensor row_norm_reference(const RowNormInputs& in) {

@@ -4,6 +4,7 @@
 #include <ATen/Parallel.h>
 #include <torch/autograd.h>
 
+#include "lib/ops/bf16/float_window.h"
 #include "lib/ops/gpu/gpu_support.h"
 #include "lib/ops/points/grouping_simd.h"
 #include "lib/ops/tuning.h"
@@ -14,21 +15,26 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-constexpr int64_t kGroupsWorthAThread = 64;
+constexpr int64_t kGroupsWorthAThread = 16;
 
-// These take contiguous float32 tensors.
+// These take contiguous float32 tensors. With `may_be_bf16`, those that have a row for each member are bfloat16.
 
 at::Tensor gather(const GroupInputs& in) {
   const kernels::Grouping shape{in.values.size(0), in.values.size(1), in.indices.size(1), in.indices.size(2),
                                 in.values.size(2)};
-  const at::Tensor output = at::empty({shape.clouds, shape.groups, shape.members, shape.channels}, in.values.options());
+  const at::Tensor output = at::empty({shape.clouds, shape.groups, shape.members, shape.channels},
+                                      in.values.options().dtype(in.may_be_bf16 ? at::kBFloat16 : at::kFloat));
   const kernels::Gather problem{shape,
                                 floats(in.values),
                                 in.indices.const_data_ptr<int64_t>(),
                                 floats(in.per_group),
-                                floats(in.per_member),
-                                floats(output)};
-  if (output.is_cpu()) {
+                                in.may_be_bf16 ? nullptr : floats(in.per_member),
+                                in.may_be_bf16 ? nullptr : floats(output)};
+  if (in.may_be_bf16) {
+    at::parallel_for(0, shape.clouds * shape.groups, kGroupsWorthAThread, [&](int64_t begin, int64_t end) {
+      simd::gather(problem, values_of<simd::Bf16>(in.per_member), values_of<simd::Bf16>(output), begin, end);
+    });
+  } else if (output.is_cpu()) {
     at::parallel_for(0, shape.clouds * shape.groups, kGroupsWorthAThread,
                      [&](int64_t begin, int64_t end) { simd::gather(problem, begin, end); });
   } else {
@@ -39,10 +45,12 @@ at::Tensor gather(const GroupInputs& in) {
 
 at::Tensor scatter(const at::Tensor& gradients, const at::Tensor& indices, int64_t points) {
   const kernels::Grouping shape{indices.size(0), points, indices.size(1), indices.size(2), gradients.size(3)};
-  const at::Tensor sums = at::empty({shape.clouds, points, shape.channels}, gradients.options());
+  const at::Tensor sums = at::empty({shape.clouds, points, shape.channels}, gradients.options().dtype(at::kFloat));
   if (sums.is_cpu()) {
     at::parallel_for(0, shape.clouds * points, kGroupsWorthAThread, [&](int64_t begin, int64_t end) {
-      simd::scatter(shape, floats(gradients), indices.const_data_ptr<int64_t>(), begin, end, floats(sums));
+      with_type_of(gradients, [&]<class T>() {
+        simd::scatter(shape, values_of<T>(gradients), indices.const_data_ptr<int64_t>(), begin, end, floats(sums));
+      });
     });
   } else {
     const auto [sorted, order] = indices.flatten(1).sort(/*stable=*/true, /*dim=*/1, /*descending=*/false);
@@ -54,17 +62,18 @@ at::Tensor scatter(const at::Tensor& gradients, const at::Tensor& indices, int64
 
 struct TunedGroup : torch::autograd::Function<TunedGroup> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& values, const at::Tensor& indices,
-                            const std::optional<at::Tensor>& per_group, const std::optional<at::Tensor>& per_member) {
+                            const std::optional<at::Tensor>& per_group, const std::optional<at::Tensor>& per_member,
+                            bool in_bf16) {
     context->save_for_backward({indices});
     context->saved_data["points"] = values.size(1);
     context->saved_data["per_group"] = per_group && per_group->requires_grad();
     context->saved_data["per_member"] = per_member && per_member->requires_grad();
-    return gather({values, indices, per_group.value_or(at::Tensor()), per_member.value_or(at::Tensor())});
+    return gather({values, indices, per_group.value_or(at::Tensor()), per_member.value_or(at::Tensor()), in_bf16});
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     auto& kept = context->saved_data;
-    variable_list results(4);
+    variable_list results(5);
     if (context->needs_input_grad(0))
       results[0] = scatter(grads[0].contiguous(), context->get_saved_variables()[0], kept["points"].toInt());
     if (kept["per_group"].toBool()) results[2] = grads[0].sum(2);
@@ -112,42 +121,50 @@ void check_shapes(const GroupInputs& in) {
   }
 }
 
+/// The logits and the values may each be float32 or bfloat16. The output is float32, because the backward pass
+/// subtracts it from the values.
 struct TunedSoftmaxPool : torch::autograd::Function<TunedSoftmaxPool> {
-  /// Calls body(pool, first value of its members, first value of its output) for each group.
-  template <class Body>
-  static void for_each_group(const at::Tensor& values, const at::Tensor& weights, const at::Tensor& output,
-                             const Body& body) {
-    const int64_t members = values.size(2);
-    const int64_t channels = values.size(3);
-    const simd::Pool first{static_cast<size_t>(members), static_cast<size_t>(channels), floats(values), floats(weights),
-                           floats(output)};
-    at::parallel_for(0, output.numel() / channels, kGroupsWorthAThread, [&](int64_t begin, int64_t end) {
-      for (int64_t small = begin * channels; small < end * channels; small += channels) {
-        const int64_t large = small * members;
-        body({first.members, first.channels, first.values + large, first.weights + large, first.output + small}, large,
-             small);
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& logits, const at::Tensor& values) {
+    const auto members = static_cast<size_t>(values.size(2));
+    const auto channels = static_cast<size_t>(values.size(3));
+    const int64_t each = values.size(2) * values.size(3);
+    const at::Tensor weights = at::empty_like(logits);
+    const at::Tensor output = at::empty({values.size(0), values.size(1), values.size(3)}, at::kFloat);
+    at::parallel_for(0, values.numel() / each, kGroupsWorthAThread, [&](int64_t begin, int64_t end) {
+      bf16::FloatWindow logit_window(logits);
+      bf16::FloatWindow value_window(values);
+      bf16::FloatWindow weight_window(weights);
+      for (int64_t group = begin; group < end; ++group) {
+        simd::softmax_pool({members, channels, value_window.read(group * each, each),
+                            weight_window.prepare(group * each, each), floats(output) + group * channels},
+                           logit_window.read(group * each, each));
+        weight_window.commit();
       }
     });
-  }
-
-  static at::Tensor forward(AutogradContext* context, const at::Tensor& logits, const at::Tensor& values) {
-    const at::Tensor weights = at::empty_like(values);
-    const at::Tensor output = at::empty({values.size(0), values.size(1), values.size(3)}, values.options());
-    for_each_group(values, weights, output,
-                   [all = floats(logits)](const simd::Pool& pool, int64_t large, int64_t /*small*/) {
-                     simd::softmax_pool(pool, all + large);
-                   });
     context->save_for_backward({values, weights, output});
     return output;
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     const variable_list saved = context->get_saved_variables();
+    const auto members = static_cast<size_t>(saved[0].size(2));
+    const auto channels = static_cast<size_t>(saved[0].size(3));
+    const int64_t each = saved[0].size(2) * saved[0].size(3);
     const at::Tensor grad_output = grads[0].contiguous();
-    variable_list results{at::empty_like(saved[0]), at::empty_like(saved[0])};
-    for_each_group(saved[0], saved[1], saved[2], [&](const simd::Pool& pool, int64_t large, int64_t small) {
-      simd::softmax_pool_gradients(pool, floats(grad_output, small), floats(results[0], large),
-                                   floats(results[1], large));
+    variable_list results{at::empty_like(saved[1]), at::empty_like(saved[0])};
+    at::parallel_for(0, saved[0].numel() / each, kGroupsWorthAThread, [&](int64_t begin, int64_t end) {
+      bf16::FloatWindow values(saved[0]);
+      bf16::FloatWindow weights(saved[1]);
+      bf16::FloatWindow of_logits(results[0]);
+      bf16::FloatWindow of_values(results[1]);
+      for (int64_t group = begin; group < end; ++group) {
+        simd::softmax_pool_gradients({members, channels, values.read(group * each, each),
+                                      weights.read(group * each, each), floats(saved[2]) + group * channels},
+                                     floats(grad_output) + group * channels, of_logits.prepare(group * each, each),
+                                     of_values.prepare(group * each, each));
+        of_logits.commit();
+        of_values.commit();
+      }
     });
     return results;
   }
@@ -158,11 +175,13 @@ struct TunedSoftmaxPool : torch::autograd::Function<TunedSoftmaxPool> {
 at::Tensor group(const GroupInputs& in) {
   check_shapes(in);
   if (!has_kernel_for(in.values)) return group_reference(in);
-  const auto ready = [](const at::Tensor& values) {
-    return values.defined() ? std::optional(values.to(at::kFloat).contiguous()) : std::nullopt;
+  const bool in_bf16 = in.may_be_bf16 && in.values.is_cpu() && is_bf16(in.values) &&
+                       (!in.per_member.defined() || is_bf16(in.per_member));
+  const auto ready = [](const at::Tensor& values, at::ScalarType type = at::kFloat) {
+    return values.defined() ? std::optional(values.to(type).contiguous()) : std::nullopt;
   };
   return TunedGroup::apply(ready(in.values).value(), in.indices.contiguous(), ready(in.per_group),
-                           ready(in.per_member));
+                           ready(in.per_member, in_bf16 ? at::kBFloat16 : at::kFloat), in_bf16);
 }
 
 at::Tensor group_reference(const GroupInputs& in) {
@@ -175,8 +194,8 @@ at::Tensor group_reference(const GroupInputs& in) {
 
 at::Tensor softmax_pool(const at::Tensor& logits, const at::Tensor& values) {
   const bool fits = logits.dim() == 4 && logits.sizes() == values.sizes();
-  return fits && is_tuned_for(logits) && is_tuned_for(values)
-             ? TunedSoftmaxPool::apply(logits.contiguous(), values.contiguous())
+  return fits && has_tuned_type(logits) && has_tuned_type(values)
+             ? TunedSoftmaxPool::apply(logits.contiguous(), values.contiguous()).to(at::result_type(logits, values))
              : softmax_pool_reference(logits, values);
 }
 

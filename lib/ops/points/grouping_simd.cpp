@@ -11,28 +11,30 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
-#include "lib/core/vectors-inl.h"
+#include "lib/ops/bf16/numbers-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::simd::HWY_NAMESPACE {
 
-void gather(const kernels::Gather& problem, int64_t begin, int64_t end) {
+template <class T>
+void gather(const kernels::Gather& problem, const T* per_member, T* output, int64_t begin, int64_t end) {
   const kernels::Gather p = problem;
   for (int64_t group = begin; group < end; ++group) {
     const float* const cloud = p.values + group / p.groups * p.points * p.channels;
     for (int64_t row = group * p.members; row < (group + 1) * p.members; ++row) {
       const float* const values = cloud + p.indices[row] * p.channels;
-      for_each_vector(p.channels, [&](auto tag, size_t c) HWY_ATTR {
-        auto sum = hn::LoadU(tag, values + c);
-        if (p.per_group != nullptr) sum = hn::Add(sum, hn::LoadU(tag, p.per_group + group * p.channels + c));
-        if (p.per_member != nullptr) sum = hn::Add(sum, hn::LoadU(tag, p.per_member + row * p.channels + c));
-        hn::StoreU(sum, tag, p.output + row * p.channels + c);
+      for_each_lanes(p.channels, [&](auto lanes, size_t c) HWY_ATTR {
+        Floats sum = load(lanes, values + c);
+        if (p.per_group != nullptr) sum = hn::Add(sum, load(lanes, p.per_group + group * p.channels + c));
+        if (per_member != nullptr) sum = hn::Add(sum, load(lanes, per_member + row * p.channels + c));
+        store(sum, lanes, output + row * p.channels + c);
       });
     }
   }
 }
 
-void scatter(const kernels::Grouping& shape, const float* gradients, const int64_t* indices, int64_t begin, int64_t end,
+template <class T>
+void scatter(const kernels::Grouping& shape, const T* gradients, const int64_t* indices, int64_t begin, int64_t end,
              float* sums) {
   const int64_t channels = shape.channels;
   const int64_t picks = shape.groups * shape.members;
@@ -42,12 +44,15 @@ void scatter(const kernels::Grouping& shape, const float* gradients, const int64
       const int64_t point = cloud * shape.points + indices[row];
       if (point < begin || point >= end) continue;
       float* const sum = sums + point * channels;
-      for_each_vector(channels, [=](auto tag, size_t c) HWY_ATTR {
-        hn::StoreU(hn::Add(hn::LoadU(tag, sum + c), hn::LoadU(tag, gradients + row * channels + c)), tag, sum + c);
+      for_each_lanes(channels, [=](auto lanes, size_t c) HWY_ATTR {
+        store(hn::Add(load(lanes, sum + c), load(lanes, gradients + row * channels + c)), lanes, sum + c);
       });
     }
   }
 }
+
+LOCKSTEP_FOR_BOTH_TYPES(gather)
+LOCKSTEP_FOR_BOTH_TYPES(scatter)
 
 void softmax_pool(const Pool& pool, const float* logits) {
   const size_t end = pool.members * pool.channels;
@@ -91,18 +96,27 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lockstep::simd {
 
-HWY_EXPORT(gather);
-HWY_EXPORT(scatter);
+LOCKSTEP_EXPORT_BOTH_TYPES(gather);
+LOCKSTEP_EXPORT_BOTH_TYPES(scatter);
 HWY_EXPORT(softmax_pool);
 HWY_EXPORT(softmax_pool_gradients);
 
 void gather(const kernels::Gather& problem, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(gather)(problem, begin, end);
+  HWY_DYNAMIC_DISPATCH(gather_float)(problem, problem.per_member, problem.output, begin, end);
+}
+
+void gather(const kernels::Gather& problem, const Bf16* per_member, Bf16* output, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(gather_bf16)(problem, per_member, output, begin, end);
 }
 
 void scatter(const kernels::Grouping& shape, const float* gradients, const int64_t* indices, int64_t begin, int64_t end,
              float* sums) {
-  HWY_DYNAMIC_DISPATCH(scatter)(shape, gradients, indices, begin, end, sums);
+  HWY_DYNAMIC_DISPATCH(scatter_float)(shape, gradients, indices, begin, end, sums);
+}
+
+void scatter(const kernels::Grouping& shape, const Bf16* gradients, const int64_t* indices, int64_t begin, int64_t end,
+             float* sums) {
+  HWY_DYNAMIC_DISPATCH(scatter_bf16)(shape, gradients, indices, begin, end, sums);
 }
 
 void softmax_pool(const Pool& pool, const float* logits) { HWY_DYNAMIC_DISPATCH(softmax_pool)(pool, logits); }

@@ -1,15 +1,19 @@
 #include "lib/ops/edge_products.h"
 
 #include <ATen/ATen.h>
-#include <ATen/Parallel.h>
 
 #include <numeric>
 
 #include "lib/core/bytes.h"
 #include "lib/core/error.h"
+#include "lib/ops/bf16/tile_matrices.h"
+#include "lib/ops/convolution.h"
 #include "lib/ops/gemm/matmul_simd.h"
 #include "lib/ops/ragged/rows_simd.h"
 #include "lib/ops/support/autograd_support.h"
+#include "lib/ops/support/number_types.h"
+#include "lib/ops/support/parallel.h"
+#include "lib/ops/support/scratch.h"
 #include "lib/ops/tuning.h"
 
 namespace lockstep::ops {
@@ -41,40 +45,79 @@ Lists sort_edges(const at::Tensor& set, int64_t column, int64_t rows) {
   return lists;
 }
 
+/// The two matrix multiplications of a pass, in float32 or in bfloat16.
+class Products {
+ public:
+  /// `matrices` is [sets, depth, width].
+  Products(const at::Tensor& matrices, bool in_bf16) : depth(matrices.size(1)), width(matrices.size(2)) {
+    if (!in_bf16) {
+      plain_ = matrices.contiguous();
+      return;
+    }
+    const std::vector<at::Tensor> of_sets = matrices.transpose(1, 2).unbind();
+    packed_.resize(of_sets.size());
+    for_each_in_parallel(std::ssize(of_sets), at::get_num_threads(),
+                         [&](int64_t set) { packed_[set].emplace(of_sets[set]); });
+  }
+
+  /// Writes or adds sums [count, depth] x matrices[set] to `to`.
+  void map(int64_t set, const float* sums, int64_t count, float* to, bool adds) const {
+    if (plain_.defined())
+      return multiply(count, depth, sums, {depth, 1}, floats(plain_, set * depth * width), to, adds);
+    const bf16::PackedMatrix& matrix = packed_[set].value();
+    adds ? matrix.add_to({sums, count, depth}, to) : matrix.apply({sums, count, depth}, {to, count, width});
+  }
+
+  /// Adds transpose(sums) x input [count, width] to `gradient`.
+  void add_gradient(const float* sums, const float* input, int64_t count, float* gradient) const {
+    if (plain_.defined()) return multiply(depth, count, sums, {1, depth}, input, gradient, true);
+    bf16::add_transposed_product({sums, count, depth}, {input, count, width}, gradient);
+  }
+
+  int64_t depth;
+  int64_t width;
+
+ private:
+  void multiply(int64_t count, int64_t inner, const float* a, std::array<int64_t, 2> strides, const float* b, float* c,
+                bool adds) const {
+    simd::multiply({size_t(count), size_t(inner), size_t(width), a, size_t(strides[0]), size_t(strides[1]), b,
+                    size_t(width), c, size_t(width), adds});
+  }
+
+  at::Tensor plain_;
+  std::vector<std::optional<bf16::PackedMatrix>> packed_;
+};
+
 /// The forward or the backward pass: result[row] = the sum over sets of (the sum of the row's sources) x matrices[set].
 struct Pass {
   const std::vector<Lists>& lists;
-  at::Tensor sources;   ///< [any, depth]
-  at::Tensor matrices;  ///< [sets, depth, width]
-  at::Tensor result;    ///< [rows, width]
+  at::Tensor sources;  ///< [any, depth]
+  Products products;
+  at::Tensor result;  ///< [rows, width]
   /// Only in the backward pass: the layer's input, shaped like the result. Multiplied with the same sums, it gives the
   /// gradient of the matrices.
   at::Tensor input;
 
   /// Fills `result`, and returns the gradient of the matrices.
   at::Tensor run() const {
-    const int64_t tiles = divide_up(result.size(0), kTile);
-    const int64_t parts = std::min<int64_t>(tiles, at::get_num_threads());
-    const at::Tensor gradients = at::zeros({parts, input.defined() ? matrices.numel() : 0}, result.options());
-    const at::Tensor scratch = at::empty({parts, kTile * (matrices.size(1) + matrices.size(2))}, result.options());
-    at::parallel_for(0, parts, 1, [&](int64_t begin, int64_t end) {
-      for (int64_t part = begin; part < end; ++part) {
-        for (int64_t tile = tiles * part / parts; tile < tiles * (part + 1) / parts; ++tile)
-          run_tile(tile * kTile, floats(scratch, part * scratch.size(1)), floats(gradients, part * gradients.size(1)));
-      }
+    constexpr int64_t kRowsWorthAThread = 32;
+    const int64_t rows = result.size(0);
+    const int64_t threads = threads_for(rows, kRowsWorthAThread);
+    const int64_t each = input.defined() ? std::ssize(lists) * products.depth * products.width : 0;
+    const at::Tensor gradients = at::empty({threads, each}, result.options());
+    for_each_share(rows, threads, [&](int64_t share, int64_t begin, int64_t end) {
+      thread_local ThreadScratch scratch;
+      auto* const sums = scratch.room_for<float>(kTile * (products.depth + products.width));
+      std::fill_n(floats(gradients, share * each), each, 0.0F);
+      for (int64_t first = begin; first < end; first += kTile)
+        run_tile(first, std::min(kTile, end - first), sums, floats(gradients, share * each));
     });
-    return parts == 1 ? gradients[0] : gradients.sum(0);
+    return threads == 1 ? gradients[0] : gradients.sum(0);
   }
 
-  void run_tile(int64_t first, float* sums, float* gradients) const {
-    const int64_t rows = std::min(kTile, result.size(0) - first);
-    const int64_t depth = matrices.size(1);
-    const int64_t width = matrices.size(2);
-    const auto multiply = [&](int64_t count, int64_t inner, const float* a, std::array<int64_t, 2> strides,
-                              const float* b, float* c, bool adds) {
-      simd::multiply({size_t(count), size_t(inner), size_t(width), a, size_t(strides[0]), size_t(strides[1]), b,
-                      size_t(width), c, size_t(width), adds});
-    };
+  void run_tile(int64_t first, int64_t rows, float* sums, float* gradients) const {
+    const int64_t depth = products.depth;
+    const int64_t width = products.width;
     float* const compact = sums + kTile * depth;
     float* const out = floats(result, first * width);
     std::fill_n(out, rows * width, 0);
@@ -84,53 +127,60 @@ struct Pass {
                                               floats(sources), depth, sums, kept.data());
       if (count == 0) continue;
       const bool is_full = count == rows;
-      multiply(count, depth, sums, {depth, 1}, floats(matrices, set * depth * width), is_full ? out : compact, is_full);
+      products.map(set, sums, count, is_full ? out : compact, /*adds=*/is_full);
       if (!is_full) simd::add_to_rows(compact, kept.data(), count, width, out);
       if (!input.defined()) continue;
       const float* const own = floats(input, first * width);
       for (int64_t i = 0; !is_full && i < count; ++i) std::copy_n(own + kept[i] * width, width, compact + i * width);
-      multiply(depth, count, sums, {1, depth}, is_full ? own : compact, gradients + set * depth * width, true);
+      products.add_gradient(sums, is_full ? own : compact, count, gradients + set * depth * width);
     }
   }
 };
 
 struct TunedEdgeProducts : torch::autograd::Function<TunedEdgeProducts> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weights,
-                            const EdgeSets& edges) {
+                            const EdgeSets& edges, bool in_bf16) {
     at::Tensor output = at::empty({edges.receivers(), weights.size(1)}, input.options());
-    Pass{edges.sorted()->by_receiver, input, weights.transpose(1, 2).contiguous(), output}.run();
+    Pass{edges.sorted()->by_receiver, input, {weights.transpose(1, 2), in_bf16}, output}.run();
     context->save_for_backward({input, weights});
+    context->saved_data["bf16"] = in_bf16;
     keep_for_backward(*context, edges.sorted());
     return output;
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     const variable_list saved = context->get_saved_variables();
-    const Pass pass{kept_for_backward<EdgeSets::Sorted>(*context)->by_sender, grads[0].contiguous(),
-                    saved[1].contiguous(), at::empty_like(saved[0]), saved[0]};
-    return {pass.result, pass.run().view(saved[1].sizes()), {}};
+    const Pass pass{kept_for_backward<EdgeSets::Sorted>(*context)->by_sender,
+                    grads[0].contiguous(),
+                    {saved[1], context->saved_data["bf16"].toBool()},
+                    at::empty_like(saved[0]),
+                    saved[0]};
+    return {pass.result, pass.run().view(saved[1].sizes()), {}, {}};
   }
 };
-
-bool suits_the_kernel(const at::Tensor& input, int64_t outputs) {
-  return is_tuned_for(input) && input.size(-1) % 16 == 0 && outputs % 16 == 0;
-}
 
 }  // namespace
 
 std::shared_ptr<const EdgeSets::Sorted> EdgeSets::sorted() const {
   if (sorted_) return sorted_;
   auto made = std::make_shared<Sorted>();
-  for (const at::Tensor& set : sets_) {
-    made->by_receiver.push_back(sort_edges(set, 0, receivers_));
-    made->by_sender.push_back(sort_edges(set, 1, senders_));
-  }
+  made->by_receiver.resize(sets_.size());
+  made->by_sender.resize(sets_.size());
+  constexpr int64_t kRowsWorthAThread = 1 << 12;
+  const int64_t count = 2 * std::ssize(sets_);
+  for_each_in_parallel(count, threads_for(count * receivers_, kRowsWorthAThread), [&](int64_t i) {
+    const int64_t column = i % 2;
+    (column == 0 ? made->by_receiver : made->by_sender)[i / 2] =
+        sort_edges(sets_[i / 2], column, column == 0 ? receivers_ : senders_);
+  });
   return sorted_ = made;
 }
 
 at::Tensor edge_products(const at::Tensor& input, const at::Tensor& weights, const EdgeSets& edges) {
-  if (!suits_the_kernel(input, weights.size(1))) return edge_products_reference(input, weights, edges);
-  return TunedEdgeProducts::apply(input.contiguous(), weights, edges);
+  const bool in_bf16 = multiplies_in_bf16(input) && !is_bf16(weights);
+  if (!(in_bf16 || is_tuned_for(input)) || input.size(-1) % 16 != 0 || weights.size(1) % 16 != 0)
+    return edge_products_reference(input, weights, edges);
+  return TunedEdgeProducts::apply(input.to(at::kFloat).contiguous(), weights, edges, in_bf16);
 }
 
 at::Tensor edge_products_reference(const at::Tensor& input, const at::Tensor& weights, const EdgeSets& edges) {
@@ -149,6 +199,8 @@ at::Tensor edge_products_reference(const at::Tensor& input, const at::Tensor& we
 }
 
 at::Tensor sequence_convolution(const at::Tensor& input, const at::Tensor& weight, int64_t stride) {
+  if (multiplies_in_bf16(input))
+    return convolution(input.transpose(1, 2), weight, {{stride}, {weight.size(2) / 2}, {1}}).transpose(1, 2);
   if (!is_tuned_for(input) || weight.size(0) % 16 != 0) return sequence_convolution_reference(input, weight, stride);
   if (const int64_t missing = -input.size(2) & 15; missing > 0)
     return sequence_convolution(at::pad(input, {0, missing}), at::pad(weight, {0, 0, 0, missing}), stride);

@@ -8,6 +8,7 @@
 #include "lib/ops/dense.h"
 #include "lib/ops/row_norm.h"
 #include "lib/ops/segments.h"
+#include "lib/ops/support/number_types.h"
 #include "lib/ops/tuning.h"
 
 namespace lockstep::ops {
@@ -67,10 +68,11 @@ Value RowProgram::add_rectified(Value base, Value in) {
 bool RowProgram::suits_tiles(const at::Tensor& rows) const {
   const auto suits = [](const Step& step) {
     const bool reads_input = (step.in == kInput && step.kind != Kind::linear) || step.added == kInput;
-    return !reads_input && step.width % (16 * step.heads) == 0 && (!step.weight.defined() || is_tuned_for(step.weight));
+    return !reads_input && step.width % (16 * step.heads) == 0 &&
+           (!step.weight.defined() || (has_tuned_type(step.weight) && !is_bf16(step.weight)));
   };
-  return is_tuned_for(rows) && !rows.requires_grad() && steps_.size() > 1 &&
-         std::all_of(steps_.begin() + 1, steps_.end(), suits);
+  return (is_tuned_for(rows) || (multiplies_in_bf16(rows) && !is_bf16(rows))) && !rows.requires_grad() &&
+         steps_.size() > 1 && std::all_of(steps_.begin() + 1, steps_.end(), suits);
 }
 
 at::Tensor RowProgram::run(const Inputs& in) const {

@@ -5,12 +5,15 @@
 
 #include <span>
 
+#include "lib/ops/bf16/layout_simd.h"
+#include "lib/ops/bf16/tile_matrices.h"
 #include "lib/ops/gemm/dense_simd.h"
 #include "lib/ops/gemm/matmul_simd.h"
 #include "lib/ops/ragged/attention.h"
 #include "lib/ops/ragged/rows_simd.h"
 #include "lib/ops/row_program.h"
 #include "lib/ops/support/autograd_support.h"
+#include "lib/ops/support/number_types.h"
 #include "lib/ops/tuning.h"
 
 namespace lockstep::ops {
@@ -24,26 +27,35 @@ using Value = RowProgram::Value;
 
 constexpr int64_t kTileRows = 128;  // A tile is larger only if a single segment has more rows.
 
-/// Whether to store a step's result for the backward pass. The others are cheaper to recompute than to store and
-/// reload.
-bool is_worth_keeping(const Step& step) { return step.kind == Kind::linear || step.kind == Kind::attention; }
-
 /// The program's steps, and the division of the rows into tiles of whole segments.
 struct Plan {
-  Plan(std::vector<Step> all_steps, const at::Tensor& segments, int64_t rows) : steps(std::move(all_steps)) {
+  Plan(std::vector<Step> all_steps, const at::Tensor& segments, int64_t rows, bool in_bf16)
+      : steps(std::move(all_steps)), in_bf16(in_bf16) {
+    constexpr int64_t kFewestRows = 32;
+    const int64_t tile_rows = std::clamp(rows / at::get_num_threads(), kFewestRows, kTileRows);
     const auto table = segments.accessor<int64_t, 2>();
     for (int64_t i = 0; i < table.size(0); ++i) starts.push_back(table[i][0]);
     starts.push_back(rows);
     for (int64_t i = 0; i < table.size(0); ++i) {
-      if (tiles.empty() || starts[i + 1] - starts[tiles.back()] > kTileRows) tiles.push_back(i);
+      if (tiles.empty() || starts[i + 1] - starts[tiles.back()] > tile_rows) tiles.push_back(i);
       most_rows = std::max(most_rows, starts[i + 1] - starts[tiles.back()]);
     }
     tiles.push_back(table.size(0));
     shares = std::min<int64_t>(std::ssize(tiles) - 1, at::get_num_threads());
   }
 
-  at::Tensor whole(const Step& step) const {
-    return at::empty({step.is_of_segments ? tiles.back() : starts.back(), step.width}, at::kFloat);
+  at::Tensor whole(const Step& step, at::ScalarType type) const {
+    return at::empty({step.is_of_segments ? tiles.back() : starts.back(), step.width}, type);
+  }
+
+  bool multiplies_in_bf16(const Step& step) const {
+    return in_bf16 && step.kind == Kind::linear && step.in != RowProgram::kInput;
+  }
+
+  /// Whether to store a step's result for the backward pass. The others are cheaper to recompute than to store and
+  /// reload. A layer on the program's input must keep its precision, so in bfloat16 it is recomputed too.
+  bool is_worth_keeping(const Step& step) const {
+    return step.kind == Kind::attention || (in_bf16 ? multiplies_in_bf16(step) : step.kind == Kind::linear);
   }
 
   /// Calls body(share, first tile, end tile) for each thread's share of the tiles. The shares do not depend on timing.
@@ -57,21 +69,42 @@ struct Plan {
   }
 
   std::vector<Step> steps;
+  bool in_bf16;
   std::vector<int64_t> starts;  ///< Each segment's first row, and then the end.
   std::vector<int64_t> tiles;   ///< Each tile's first segment, and then the end.
   int64_t most_rows = 0;
   int64_t shares = 0;
 };
 
+/// The weights of the linear steps, in the form that one pass multiplies by.
+struct Weights {
+  enum class Direction { forward, backward };
+
+  Weights(const Plan& plan, Direction direction) : turned(plan.steps.size()), packed(plan.steps.size()) {
+    for (Value value = 0; value < plan.steps.size(); ++value) {
+      const Step& step = plan.steps[value];
+      if (plan.multiplies_in_bf16(step)) {
+        packed[value].emplace(direction == Direction::forward ? step.weight : step.weight.t());
+      } else if (step.kind == Kind::linear && (direction == Direction::forward || !plan.is_worth_keeping(step))) {
+        turned[value] = step.weight.t().contiguous();
+      }
+    }
+  }
+
+  variable_list turned;  ///< [inputs, outputs], for the steps whose results the pass computes in float32.
+  std::vector<std::optional<bf16::PackedMatrix>> packed;
+};
+
 /// One thread's values of one tile.
 class Tile {
  public:
-  /// `kept` has a full-size tensor for the input, and for every other step whose result is stored.
+  /// `kept` has a full-size tensor for the input, and for every other step whose result is stored. A result that is
+  /// stored in bfloat16 also has a float32 copy here.
   Tile(const Plan& plan, const variable_list& kept) : plan_(plan), kept_(kept) {
     for (Value value = 0; value < plan.steps.size(); ++value) {
       const Step& step = plan.steps[value];
       const int64_t notes = step.kind == Kind::norm ? 2 : step.kind == Kind::maximum ? step.width : 0;
-      scratch_.push_back(at::empty({kept[value].defined() ? 0 : plan.most_rows, step.width}, at::kFloat));
+      scratch_.push_back(at::empty({is_in_place(value) ? 0 : plan.most_rows, step.width}, at::kFloat));
       notes_.push_back(at::empty({plan.most_rows, notes}, step.kind == Kind::norm ? at::kFloat : at::kInt));
     }
   }
@@ -85,11 +118,9 @@ class Tile {
     return step.is_of_segments ? std::ssize(starts_) - 1 : starts_.back() - starts_.front();
   }
   /// Returns this tile's part of `whole`, a tensor shaped like the full result of `step`.
-  float* within(const at::Tensor& whole, const Step& step) const {
-    return floats(whole, (step.is_of_segments ? first_segment_ : starts_.front()) * step.width);
-  }
+  float* within(const at::Tensor& whole, const Step& step) const { return floats(whole, offset(step)); }
   float* operator[](Value value) const {
-    return kept_[value].defined() ? within(kept_[value], plan_.steps[value]) : floats(scratch_[value]);
+    return is_in_place(value) ? within(kept_[value], plan_.steps[value]) : floats(scratch_[value]);
   }
   simd::NormOperands norm_operands(Value value) const {
     return {(*this)[plan_.steps[value].in], floats(plan_.steps[value].weight), floats(notes_[value])};
@@ -102,8 +133,23 @@ class Tile {
     for (int64_t i = 0; i + 1 < std::ssize(starts_); ++i) body(i, starts_[i] - starts_[0], starts_[i + 1] - starts_[i]);
   }
 
-  /// Computes one step. For a linear step, `turned` is its transposed weight, [inputs, outputs].
-  void compute(Value value, const at::Tensor& turned = {}) const {
+  /// Rounds a result that is kept in bfloat16 and stores it. Later steps get the rounded values, as they will when the
+  /// backward pass recomputes them.
+  void store(Value value) const {
+    if (!kept_[value].defined() || is_in_place(value)) return;
+    const Step& step = plan_.steps[value];
+    simd::convert((*this)[value], rows(step) * step.width, values_of<simd::Bf16>(kept_[value], offset(step)));
+    load(value);
+  }
+
+  /// Makes a kept result available.
+  void load(Value value) const {
+    if (is_in_place(value)) return;
+    const Step& step = plan_.steps[value];
+    simd::convert(values_of<simd::Bf16>(kept_[value], offset(step)), rows(step) * step.width, (*this)[value]);
+  }
+
+  void compute(Value value, const Weights& weights) const {
     const Step& step = plan_.steps[value];
     const int64_t width = step.width;
     const int64_t count = rows(step);
@@ -114,10 +160,15 @@ class Tile {
       case Kind::input:
         return;
       case Kind::linear: {
-        const size_t depth = turned.size(0);
-        const size_t columns = width;
-        simd::multiply({size_t(count), depth, columns, in, depth, 1, floats(turned), columns, out, columns, false});
-        if (step.bias.defined()) simd::shift_and_activate({count, width, width}, floats(step.bias), 1, out);
+        if (const auto& packed = weights.packed[value]) {
+          packed->apply({in, count, step.weight.size(1)}, {out, count, width}, floats(step.bias));
+        } else {
+          const size_t depth = step.weight.size(1);
+          const size_t columns = width;
+          simd::multiply({size_t(count), depth, columns, in, depth, 1, floats(weights.turned[value]), columns, out,
+                          columns, false});
+          if (step.bias.defined()) simd::shift_and_activate({count, width, width}, floats(step.bias), 1, out);
+        }
         if (added == nullptr) return;
         return for_each_segment([&](int64_t i, int64_t first, int64_t length) {
           simd::shift_and_activate({length, width, width}, added + i * width, 1, out + first * width);
@@ -140,6 +191,11 @@ class Tile {
   }
 
  private:
+  bool is_in_place(Value value) const { return kept_[value].defined() && !is_bf16(kept_[value]); }
+  int64_t offset(const Step& step) const {
+    return (step.is_of_segments ? first_segment_ : starts_.front()) * step.width;
+  }
+
   const Plan& plan_;
   const variable_list& kept_;
   variable_list scratch_;
@@ -153,8 +209,8 @@ class Backward {
  public:
   /// For each step, `sums` points to the accumulator of its parameter gradients: [weight rows and then the bias,
   /// width].
-  Backward(const Plan& plan, const Tile& tile, std::vector<float*> sums)
-      : steps_(plan.steps), tile_(tile), sums_(std::move(sums)), gradients_(steps_.size()) {
+  Backward(const Plan& plan, const Weights& weights, const Tile& tile, std::vector<float*> sums)
+      : steps_(plan.steps), weights_(weights), tile_(tile), sums_(std::move(sums)), gradients_(steps_.size()) {
     for (const Step& step : steps_) buffer_floats_ = std::max(buffer_floats_, plan.most_rows * step.width);
   }
 
@@ -252,15 +308,30 @@ class Backward {
       });
       add_to_gradient(*step.added, of_added);
     }
-    simd::multiply({inputs, count, outputs, tile_[step.in], 1, inputs, gradient, outputs, sums_[value], outputs, true});
+    const std::optional<bf16::PackedMatrix>& packed = weights_.packed[value];
+    const bf16::Matrix of_output(gradient, tile_.rows(step), width);
+    if (packed) {
+      bf16::add_transposed_product({tile_[step.in], of_output.rows, steps_[step.in].width}, of_output, sums_[value]);
+    } else {
+      simd::multiply(
+          {inputs, count, outputs, tile_[step.in], 1, inputs, gradient, outputs, sums_[value], outputs, true});
+    }
     if (step.in == RowProgram::kInput) return;
     float*& of_input = gradients_[step.in];
     const bool adds = of_input != nullptr;
     if (!adds) of_input = take_buffer();
-    simd::multiply({count, outputs, inputs, gradient, outputs, 1, floats(step.weight), inputs, of_input, inputs, adds});
+    if (!packed) {
+      simd::multiply(
+          {count, outputs, inputs, gradient, outputs, 1, floats(step.weight), inputs, of_input, inputs, adds});
+    } else if (adds) {
+      packed->add_to(of_output, of_input);
+    } else {
+      packed->apply(of_output, {of_input, of_output.rows, steps_[step.in].width});
+    }
   }
 
   const std::vector<Step>& steps_;
+  const Weights& weights_;
   const Tile& tile_;
   std::vector<float*> sums_;
   std::vector<float*> gradients_;
@@ -275,19 +346,22 @@ struct TiledProgram : torch::autograd::Function<TiledProgram> {
                             const std::shared_ptr<const Plan>& plan, bool is_training) {
     const std::vector<Step>& steps = plan->steps;
     variable_list kept(steps.size());
-    variable_list turned(steps.size());
     kept[RowProgram::kInput] = input;
     for (Value value = 0; value < steps.size(); ++value) {
-      if (is_training && is_worth_keeping(steps[value])) kept[value] = plan->whole(steps[value]);
-      if (steps[value].kind == Kind::linear) turned[value] = steps[value].weight.t().contiguous();
+      if (is_training && plan->is_worth_keeping(steps[value]))
+        kept[value] = plan->whole(steps[value], plan->in_bf16 ? at::kBFloat16 : at::kFloat);
     }
+    const Weights weights(*plan, Weights::Direction::forward);
     const Step& last = steps.back();
-    at::Tensor result = plan->whole(last);
+    at::Tensor result = plan->whole(last, at::kFloat);
     plan->for_each_share([&](int64_t /*share*/, int64_t begin, int64_t end) {
       Tile tile(*plan, kept);
       for (int64_t i = begin; i < end; ++i) {
         tile.move_to(i);
-        for (Value value = 0; value < steps.size(); ++value) tile.compute(value, turned[value]);
+        for (Value value = 0; value < steps.size(); ++value) {
+          tile.compute(value, weights);
+          tile.store(value);
+        }
         std::copy_n(tile[steps.size() - 1], tile.rows(last) * last.width, tile.within(result, last));
       }
     });
@@ -301,6 +375,7 @@ struct TiledProgram : torch::autograd::Function<TiledProgram> {
     const std::vector<Step>& steps = plan.steps;
     const variable_list kept = context->get_saved_variables();
     const at::Tensor of_result = grads[0].contiguous();
+    const Weights weights(plan, Weights::Direction::backward);
     variable_list sums;
     for (const Step& step : steps) {
       const int64_t rows = step.kind == Kind::linear ? steps[step.in].width : 1;
@@ -310,12 +385,11 @@ struct TiledProgram : torch::autograd::Function<TiledProgram> {
       std::vector<float*> own_sums;
       for (const at::Tensor& sum : sums) own_sums.push_back(floats(sum, sum.defined() ? share * sum.stride(0) : 0));
       Tile tile(plan, kept);
-      Backward backward(plan, tile, std::move(own_sums));
+      Backward backward(plan, weights, tile, std::move(own_sums));
       for (int64_t i = begin; i < end; ++i) {
         tile.move_to(i);
-        for (Value value = 0; value < steps.size(); ++value) {
-          if (!kept[value].defined()) tile.compute(value);
-        }
+        for (Value value = 0; value < steps.size(); ++value)
+          kept[value].defined() ? tile.load(value) : tile.compute(value, weights);
         backward.run(of_result);
       }
     });
@@ -335,7 +409,7 @@ struct TiledProgram : torch::autograd::Function<TiledProgram> {
 }  // namespace
 
 at::Tensor RowProgram::run_in_tiles(const Inputs& in) const {
-  auto plan = std::make_shared<Plan>(steps_, in.segments, in.rows.size(0));
+  auto plan = std::make_shared<Plan>(steps_, in.segments, in.rows.size(0), multiplies_in_bf16(in.rows));
   variable_list parameters;
   for (Step& step : plan->steps) {
     for (at::Tensor* const parameter : {&step.weight, &step.bias}) {

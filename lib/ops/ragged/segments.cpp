@@ -1,7 +1,6 @@
 #include "lib/ops/segments.h"
 
 #include <ATen/ATen.h>
-#include <ATen/Parallel.h>
 #include <torch/autograd.h>
 
 #include <cmath>
@@ -10,6 +9,8 @@
 #include "lib/ops/dense.h"
 #include "lib/ops/ragged/attention.h"
 #include "lib/ops/ragged/rows_simd.h"
+#include "lib/ops/support/number_types.h"
+#include "lib/ops/support/parallel.h"
 #include "lib/ops/tuning.h"
 
 namespace lockstep::ops {
@@ -22,9 +23,9 @@ using torch::autograd::variable_list;
 template <class Body>
 void for_each_segment(const at::Tensor& segments, int64_t rows, const Body& body) {
   const auto table = segments.accessor<int64_t, 2>();
-  at::parallel_for(0, table.size(0), 8, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i)
-      body(i, table[i][0], (i + 1 < table.size(0) ? table[i + 1][0] : rows) - table[i][0]);
+  constexpr int64_t kRowsWorthAThread = 64;
+  for_each_in_parallel(table.size(0), threads_for(rows, kRowsWorthAThread), [&](int64_t i) {
+    body(i, table[i][0], (i + 1 < table.size(0) ? table[i + 1][0] : rows) - table[i][0]);
   });
 }
 
@@ -130,8 +131,8 @@ at::Tensor segment_table(const at::Tensor& lengths) {
 }
 
 at::Tensor segment_max(const at::Tensor& values, const at::Tensor& segments) {
-  if (!is_tuned_for(values) || values.size(1) % 16 != 0) return segment_max_reference(values, segments);
-  return TunedMax::apply(values.contiguous(), segments);
+  if (!has_tuned_type(values) || values.size(1) % 16 != 0) return segment_max_reference(values, segments);
+  return TunedMax::apply(values.to(at::kFloat).contiguous(), segments).to(values.scalar_type());
 }
 
 at::Tensor segment_max_reference(const at::Tensor& values, const at::Tensor& segments) {
@@ -150,9 +151,9 @@ std::vector<at::Tensor> linear_with_maximum_reference(const AppendedMaximum& in)
 }
 
 at::Tensor segment_attention(const at::Tensor& packed, const at::Tensor& segments, int64_t heads) {
-  if (!is_tuned_for(packed) || packed.size(1) / 3 / heads % 16 != 0)
+  if (!has_tuned_type(packed) || packed.size(1) / 3 / heads % 16 != 0)
     return segment_attention_reference(packed, segments, heads);
-  return TunedAttention::apply(packed.contiguous(), segments, heads);
+  return TunedAttention::apply(packed.to(at::kFloat).contiguous(), segments, heads).to(packed.scalar_type());
 }
 
 at::Tensor segment_attention_reference(const at::Tensor& packed, const at::Tensor& segments, int64_t heads) {

@@ -5,6 +5,8 @@
 
 #include <atomic>
 
+#include "lib/ops/support/number_types.h"
+
 namespace lockstep::ops {
 namespace {
 
@@ -29,6 +31,16 @@ bool are_tuned_kernels_enabled() { return tuned_kernels_enabled; }
 bool is_tuned_for(const at::Tensor& values) {
   return tuned_kernels_enabled && values.is_cpu() && values.scalar_type() == at::kFloat && values.numel() > 0 &&
          !at::autocast::is_autocast_enabled(at::kCPU);
+}
+
+bool has_tuned_type(const at::Tensor& values) {
+  return tuned_kernels_enabled && values.is_cpu() && (values.scalar_type() == at::kFloat || is_bf16(values)) &&
+         values.numel() > 0;
+}
+
+bool multiplies_in_bf16(const at::Tensor& values) {
+  return has_tuned_type(values) && at::autocast::is_autocast_enabled(at::kCPU) &&
+         at::autocast::get_autocast_dtype(at::kCPU) == at::kBFloat16;
 }
 
 at::Tensor channels_innermost(const at::Tensor& values) {

@@ -79,6 +79,10 @@ void EarlierRun::pass_on(RunSettings& now) const {
   TrainSettings& train = now.train;
   if (job && !train.global_batch) train.global_batch = job->train.global_batch;
   if (job && train.micro_batch == 0) train.micro_batch = job->train.micro_batch;
+  if (job && train.precision == "auto" && job->train.precision != "auto") {
+    train.precision = job->train.precision;
+    now.reason_for_precision = "the run began in it";
+  }
   if (train.reproducible && !train.threads) train.threads = job ? job->train.threads.value_or(1) : 1;
 }
 
@@ -99,7 +103,10 @@ std::vector<std::string> EarlierRun::check_same(const RunSettings& now, const Ru
     compare("training", fresh.train_hash, before.train_hash);
     // Scores on other data could not be ranked against the best so far; before there is one, the split may change.
     if (!before.best.is_null()) compare("validation", fresh.val_hash, before.val_hash);
-    if (now.train.reproducible && job->train.reproducible && fresh.hardware != before.hardware) {
+    // Checkpoints of release 089d0d6 do not name the bf16 unit, which follows in brackets.
+    const bool is_same_hardware =
+        fresh.hardware == before.hardware || fresh.hardware.starts_with(before.hardware + " (");
+    if (now.train.reproducible && job->train.reproducible && !is_same_hardware) {
       allowable.push_back(fmt::format("the hardware is {}, but was {}, which train.reproducible must keep",
                                       fresh.hardware, before.hardware));
     }

@@ -5,7 +5,9 @@
 #include "lib/core/text.h"
 #include "lib/core/timeline.h"
 #include "lib/core/version.h"
+#include "lib/ops/packed_weights.h"
 #include "lib/train/compat/accumulate.h"
+#include "lib/train/precision_choice.h"
 #include "lib/train/step/batch_sizes.h"
 #include "lib/train/step/generator.h"
 #include "lib/train/step/step.h"
@@ -53,7 +55,7 @@ StepRunner::StepRunner(const RunSettings& settings, FamilyModel& model, const Re
   model.check(data);
   if (settings.train.sync_batch_norm) require_synchronisable_norms(model.module());
   if (settings.train.reproducible) {
-    require_agreement(world.comm, {{"the kind of hardware", hardware_kind(world.devices.device())}},
+    require_agreement(world.comm, {{"the kind of hardware", rounding_hardware(settings, world.devices.device())}},
                       "train.reproducible needs the same kind on all ranks");
   }
   if (world.devices.device().is_gpu() && why_no_graph() == nullptr) {
@@ -138,6 +140,8 @@ void StepRunner::explain_lack_of_memory() const {
 }
 
 void StepRunner::compute(const StepInput& input) {
+  std::optional<ops::KeepPackedWeights> between_micro_batches;
+  if (input.batches.size() > 1) between_micro_batches.emplace();
   if (model_.needs_accumulate()) {
     step_through_accumulate(model_, replica_, input);
   } else {
@@ -181,10 +185,8 @@ void StepRunner::describe() const {
   describe_ranks();
   if (world_.devices.device().is_gpu()) {
     if (const char* reason = why_no_graph()) log_.info("steps run eagerly, without a CUDA graph: {}", reason);
-  } else if (settings_.train.precision.ends_with("16")) {
-    log_.warn("{} is slower than fp32 on a CPU without instructions for it; trainer bench shows which is faster here",
-              settings_.train.precision);
   }
+  describe_precision(settings_, world_.devices.device(), log_);
 
   int64_t parameters = 0;
   for (const at::Tensor& parameter : model_.module().parameters()) parameters += parameter.numel();
@@ -198,8 +200,8 @@ void StepRunner::describe() const {
   }
   if (settings_.train.reproducible) {
     log_.info("reproducible on any rank count, with {} and train.threads={} train.global_batch={} train.micro_batch={}",
-              hardware_kind(world_.devices.device()), compute_threads(settings_, world_), plan_.global_batch(),
-              settings_.train.micro_batch);
+              rounding_hardware(settings_, world_.devices.device()), compute_threads(settings_, world_),
+              plan_.global_batch(), settings_.train.micro_batch);
     if (!world_.devices.device().is_gpu() && compute_threads(settings_, world_) < world_.cores())
       log_.warn("rank 0 has {} cores but does not use them all; start more ranks, or raise train.threads in a new run",
                 world_.cores());

@@ -48,7 +48,7 @@ Part side_by_side(const std::vector<Part>& branches) {
 }
 
 Part halving_maximum(int64_t channels) {
-  return {[](const at::Tensor& input) { return at::max_pool2d(input, 3, 2); }, channels};
+  return {[](const at::Tensor& input) { return nn::max_pool(input, {.size = 3, .stride = 2}); }, channels};
 }
 
 /// Makes the branches of one block, and registers their units under its name.
@@ -182,7 +182,9 @@ class Inception : public Classifier {
     const bool takes_side = side_ && is_training();
     const at::Tensor features = begin(images, takes_side);
     const at::Tensor side =
-        takes_side ? side_head_->forward(nn::global_average(side_(at::avg_pool2d(features, 5, 3)))) : at::Tensor();
+        takes_side
+            ? side_head_->forward(nn::global_average(side_(ops::average_pool(features, {.size = 5, .stride = 3}))))
+            : at::Tensor();
     return {finish(features, keys), side};
   }
 

@@ -74,7 +74,7 @@ class ResNet : public Classifier {
 
   at::Tensor forward(const at::Tensor& images, const at::Tensor& keys) override {
     at::Tensor features = stem_(images, Activation::relu);
-    if (pools_stem_) features = at::max_pool2d(features, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1);
+    if (pools_stem_) features = nn::max_pool(features, {.size = 3, .stride = 2, .padding = 1});
     for (const auto& block : blocks_) features = block->forward(features);
     return head_->forward(dropout_->forward(nn::global_average(features), keys));
   }

@@ -24,8 +24,8 @@ at::Tensor Attention::forward(const at::Tensor& features, const at::Tensor& plac
   const at::Tensor neighbours = ops::nearest_neighbours(places, places, kNeighbours);
   const at::Tensor inner = start_->forward(features);
   const at::Tensor encoded = position_->forward(ops::group({-places, neighbours, places}));
-  const at::Tensor logits =
-      logits_->forward(ops::group({-key_->forward(inner), neighbours, query_->forward(inner), encoded}));
+  const at::Tensor logits = logits_->forward(
+      ops::group({-key_->forward(inner), neighbours, query_->forward(inner), encoded, /*may_be_bf16=*/true}));
   // The value is the centre's own, and the weights add up to 1, so it can stand outside their sum.
   return features + end_->forward(value_->forward(inner) + ops::softmax_pool(logits, encoded));
 }

@@ -32,7 +32,7 @@ DeepBranch::Features DeepBranch::operator()(const at::Tensor& images) const {
   constexpr size_t kLastOfThirdStage = 5;
   at::Tensor map = at::upsample_nearest2d(images, {images.size(2) / 4, images.size(3) / 4});
   for (const nn::Unit& unit : stem_) map = unit(map, nn::Activation::relu);
-  map = at::max_pool2d(map, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1);
+  map = nn::max_pool(map, {.size = 3, .stride = 2, .padding = 1});
   Features features;
   for (size_t i = 0; i < blocks_.size(); ++i) {
     map = blocks_[i]->forward(map);

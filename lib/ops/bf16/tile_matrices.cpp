@@ -1,0 +1,131 @@
+#include "lib/ops/bf16/tile_matrices.h"
+
+#include <ATen/ATen.h>
+
+#include "lib/core/bytes.h"
+#include "lib/ops/bf16/packing.h"
+#include "lib/ops/support/scratch.h"
+
+namespace lockstep::ops::bf16 {
+namespace {
+
+using simd::Bf16;
+using simd::kGroup;
+using simd::kStepTerms;
+using simd::Pair;
+
+constexpr int64_t kStrip = 2 * kGroup;
+
+/// Lists `count` rows from `first` on. Those beyond the matrix are zeros.
+simd::ListedRows list_rows(const Matrix& matrix, int64_t first, int64_t count, std::vector<void*>& list) {
+  thread_local std::vector<float> zeros;
+  if (std::ssize(zeros) < matrix.columns) zeros.resize(matrix.columns);
+  list.resize(count);
+  for (int64_t i = 0; i < count; ++i) list[i] = first + i < matrix.rows ? matrix.row(first + i) : zeros.data();
+  return {list.data(), count, matrix.columns, matrix.is_bf16};
+}
+
+/// Returns 0, step, 2 * step and so on, at least `count` of them.
+template <int64_t kStep>
+const int64_t* multiples(int64_t count) {
+  thread_local std::vector<int64_t> values;
+  while (std::ssize(values) < count) values.push_back(std::ssize(values) * kStep);
+  return values.data();
+}
+
+}  // namespace
+
+Matrix::Matrix(const at::Tensor& values, int64_t first_row, int64_t rows)
+    : Matrix(values.const_data_ptr(), values.scalar_type() == at::kBFloat16, rows, values.size(1)) {
+  data = static_cast<char*>(row(first_row));
+}
+
+PackedMatrix::PackedMatrix(const at::Tensor& weight) : columns_(round_up(weight.size(0), kGroup)) {
+  const bool fits = weight.stride(0) == 1 || weight.stride(1) == 1;
+  const at::Tensor matrix = fits ? weight : weight.contiguous();
+  const Tap tap{0, {}, matrix.data_ptr<float>(), matrix.stride(1), matrix.stride(0)};
+  const Correlation problem{
+      {{.channels = weight.size(1)}}, {{{.channels = weight.size(0)}, {tap}}}, fits && is_parameter(weight)};
+  for (int64_t term = 0; term < weight.size(1); term += kStepTerms) steps_.push_back(term);
+  const Chunks chunks{steps_, {0}};
+  const Packing packing(problem, problem.outputs[0], chunks);
+  pairs_ = packing.all_groups();
+  groups_.assign(packing.group_offsets(), packing.group_offsets() + packing.groups());
+}
+
+void PackedMatrix::multiply_strip(const Matrix& input, int64_t row, int64_t rows, float* sums, bool adds) const {
+  thread_local ThreadScratch scratch;
+  thread_local std::vector<void*> list;
+  const int64_t terms = std::ssize(steps_) * kStepTerms;
+  const int64_t padded_rows = round_up(rows, kGroup);
+  const auto* values = static_cast<const Bf16*>(input.row(row));
+  if (!input.is_bf16 || input.columns != terms || rows != padded_rows) {
+    Bf16* const copy = scratch.room_for<Bf16>(kStrip * terms);
+    simd::gather_rows(list_rows(input, row, padded_rows, list), copy, terms, terms);
+    values = copy;
+  }
+  simd::Prefetch nothing;
+  simd::multiply({padded_rows, columns_, std::ssize(steps_), values, terms, steps_.data(),
+                  static_cast<const Pair*>(pairs_.const_data_ptr()), kGroup, groups_.data(), sums, columns_, adds},
+                 nothing);
+}
+
+void PackedMatrix::apply(const Matrix& input, const Matrix& output, const float* bias, float slope) const {
+  thread_local ThreadScratch scratch;
+  thread_local std::vector<void*> list;
+  auto* const sums = scratch.room_for<float>(kStrip * columns_);
+  std::array<void*, kStrip> biases{};
+  biases.fill(const_cast<float*>(bias));
+  const bool needs_no_finish = !output.is_bf16 && output.columns == columns_ && bias == nullptr && slope == 1;
+  for (int64_t row = 0; row < input.rows; row += kStrip) {
+    const int64_t rows = std::min(kStrip, input.rows - row);
+    if (needs_no_finish && rows % kGroup == 0) {
+      multiply_strip(input, row, rows, static_cast<float*>(output.row(row)), /*adds=*/false);
+      continue;
+    }
+    multiply_strip(input, row, rows, sums, /*adds=*/false);
+    simd::scatter_rows(sums, columns_, {bias != nullptr ? biases.data() : nullptr, slope},
+                       list_rows(output, row, rows, list), 0);
+  }
+}
+
+void PackedMatrix::add_to(const Matrix& input, float* sums) const {
+  thread_local ThreadScratch scratch;
+  for (int64_t row = 0; row < input.rows; row += kStrip, sums += kStrip * columns_) {
+    const int64_t rows = std::min(kStrip, input.rows - row);
+    if (rows % kGroup == 0) {
+      multiply_strip(input, row, rows, sums, /*adds=*/true);
+      continue;
+    }
+    auto* const padded = scratch.room_for<float>(kStrip * columns_);
+    std::fill(std::copy_n(sums, rows * columns_, padded), padded + kStrip * columns_, 0.0F);
+    multiply_strip(input, row, rows, padded, /*adds=*/true);
+    std::copy_n(padded, rows * columns_, sums);
+  }
+}
+
+void add_transposed_product(const Matrix& left, const Matrix& right, float* sums) {
+  thread_local ThreadScratch left_scratch;
+  thread_local ThreadScratch right_scratch;
+  thread_local std::vector<void*> list;
+  const int64_t pairs = round_up(left.rows, kStepTerms) / 2;
+  const auto halves_of = [&](const Matrix& matrix) {
+    simd::ListedRows rows = list_rows(matrix, 0, 2 * pairs, list);
+    rows.count = pairs;
+    return rows;
+  };
+  const int64_t rows = round_up(left.columns, kGroup);
+  const int64_t left_stride = (pairs / kGroup | 1) * kGroup;
+  const int64_t right_stride = (right.columns / kGroup | 1) * kGroup;
+  auto* const turned = left_scratch.room_for<Pair>(rows * left_stride);
+  auto* const paired = right_scratch.room_for<Pair>(pairs * right_stride);
+  simd::pair_and_transpose_rows(halves_of(left), pairs, turned, left_stride);
+  simd::pair_rows(halves_of(right), pairs, paired, right_stride, kGroup);
+  simd::Prefetch nothing;
+  simd::multiply(
+      {rows, right.columns, pairs / kGroup, &turned->first, 2 * left_stride, multiples<kStepTerms>(pairs / kGroup),
+       paired, right_stride, multiples<kGroup>(right.columns / kGroup), sums, right.columns, /*adds_to_c=*/true},
+      nothing);
+}
+
+}  // namespace lockstep::ops::bf16
