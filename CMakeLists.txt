@@ -55,6 +55,13 @@ lockstep_add_version(lockstep_core)
 
 lockstep_program(trainer TORCH SOURCES app/main.cpp LAYERS app classification segmentation points volume forecasting)
 lockstep_program(bench_chamfer TORCH SOURCES bench/chamfer.cpp LAYERS ops)
+find_path(LOCKSTEP_OMP_TOOLS_DIR omp-tools.h)
+if(LOCKSTEP_OMP_TOOLS_DIR)
+  add_library(lockstep_thread_probe MODULE bench/thread_probe.cpp)
+  target_include_directories(lockstep_thread_probe SYSTEM PRIVATE ${LOCKSTEP_OMP_TOOLS_DIR})
+  target_link_libraries(lockstep_thread_probe PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(lockstep_thread_probe PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+endif()
 
 include(cmake/Install.cmake)
 

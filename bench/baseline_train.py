@@ -16,6 +16,7 @@ All variants use the trainer's device, precision, TF32 and cuDNN autotuning. Syn
 advance, and scenes are collated into batches in advance.
 """
 
+import importlib
 import itertools
 import json
 import os
@@ -184,6 +185,9 @@ def make_network(variant: str, settings: Settings, layout: torch.memory_format, 
     if settings["train.sync_batch_norm"] and device.type == "cuda":
         network = torch.nn.SyncBatchNorm.convert_sync_batchnorm(network)  # type: ignore[no-untyped-call]
     if variant in ("compiled", "graphs"):
+        # Imported only here, because it takes seconds that the other baselines would count as start-up.
+        if device.type == "cpu" and not importlib.import_module("torch._inductor.cpu_vec_isa").pick_vec_isa():
+            sys.exit("torch.compile cannot build vectorised code here, so it would be no fair baseline; skip it")
         # One whole graph is faster on CPUs than one for each bucket.
         torch._dynamo.config.optimize_ddp = device.type != "cpu"
         ragged = settings["family"] == "forecasting"

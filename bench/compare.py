@@ -40,6 +40,35 @@ def allocator_environment(name: str) -> dict[str, str]:
     return {"GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={1 << 40}"}
 
 
+def with_compiler(environment: dict[str, str]) -> dict[str, str]:
+    """conda's PyTorch keeps SLEEF in a library of its own, which torch.compile does not link. Its test of the vector
+    instructions then fails, and it generates scalar code."""
+    preloaded = [*environment.get("LD_PRELOAD", "").split(), *map(str, Path(sys.prefix).glob("lib/libsleef.so"))]
+    return environment | {"CXX": shutil.which("g++") or "clang++", "LD_PRELOAD": " ".join(preloaded)}
+
+
+def run_for_result(command: list[str], environment: dict[str, str], scratch: Path) -> Result:
+    """Runs `command` with the path of a result file appended, and returns that file's contents."""
+    output = scratch / "result.json"
+    output.unlink(missing_ok=True)
+    launched = time.time()
+    done = subprocess.run(
+        [*command, str(output)], env=os.environ | environment, capture_output=True, text=True, check=False
+    )
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
+    return {"launched": launched, **json.loads(output.read_text())}
+
+
+def data_for(workload: Workload, given: Path | None, scratch: Path) -> Path | None:
+    """Packs generated data if the workload reads that, and otherwise returns the user's data."""
+    if not workload.packs:
+        return given
+    pack = ["trainer", "pack", "generated", *workload.packs, "-o", str(scratch / "data")]
+    subprocess.run(pack, stdout=subprocess.DEVNULL, check=True)
+    return scratch / "data"
+
+
 @dataclass
 class Runner:
     workload: Workload
@@ -47,16 +76,7 @@ class Runner:
     scratch: Path
 
     def run(self, command: list[str], environment: dict[str, str]) -> Result:
-        """Runs `command` with the path of a result file appended, and returns that file's contents."""
-        output = self.scratch / "result.json"
-        output.unlink(missing_ok=True)
-        launched = time.time()
-        done = subprocess.run(
-            [*command, str(output)], env=os.environ | environment, capture_output=True, text=True, check=False
-        )
-        if done.returncode != 0:
-            sys.exit(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
-        return {"launched": launched, **json.loads(output.read_text())}
+        return run_for_result(command, environment, self.scratch)
 
     def trainer(self) -> Result:
         ranks = self.options.ranks if self.workload.kind == "train" else 1
@@ -81,7 +101,7 @@ class Runner:
             return self.run([sys.executable, *script], {"OMP_NUM_THREADS": "1"})
         environment = {"OMP_NUM_THREADS": str(ours["threads"])}
         if variant != "stock" and on_cpu:
-            environment |= allocator_environment(self.options.allocator) | {"CXX": shutil.which("g++") or "clang++"}
+            environment |= with_compiler(allocator_environment(self.options.allocator))
         if self.options.hosts:
             environment |= {"MASTER_ADDR": socket.gethostname(), "MASTER_PORT": str(free_port())}
             assignments = [f"{name}={value}" for name, value in environment.items()]
@@ -173,7 +193,11 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--skip", action="append", default=[], choices=variants, help="leave out a baseline")
     parser.add_argument(
-        "--only", action="append", default=[], metavar="BASELINE", help="run only this baseline, such as eager or eager-fp32"
+        "--only",
+        action="append",
+        default=[],
+        metavar="BASELINE",
+        help="run only this baseline, such as eager or eager-fp32",
     )
     parser.add_argument(
         "--precision",
@@ -204,10 +228,7 @@ def main() -> None:
     workload = WORKLOADS[options.workload]
     print(workload.summary, flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        if workload.packs:
-            options.data = Path(scratch) / "data"
-            pack = ["trainer", "pack", "generated", *workload.packs, "-o", options.data]
-            subprocess.run(pack, stdout=subprocess.DEVNULL, check=True)
+        options.data = data_for(workload, options.data, Path(scratch))
         table = compare(Runner(workload, options, Path(scratch)))
     print_table(table)
     if options.json:

@@ -43,9 +43,11 @@ class Timing {
 
     TimeSpent before = runner.time_spent();
     if (probes == 0) timeline::start_recording();
+    mine["timing_start"] = unix_seconds();
     const Stopwatch timed;
     std::vector<double> steps = take_steps_until(end_);
     mine["seconds"] = timed.seconds();
+    mine["timing_end"] = unix_seconds();
     spent = runner.time_spent() - before;
     std::ranges::sort(steps);
     mine.update({{"median", steps[steps.size() / 2]},
@@ -207,6 +209,8 @@ Json bench_training(RunSettings& job, const BenchSettings& settings, World& worl
           {"replayed_steps", timing.replayed_steps},
           {"first_step_start_unix", ranks.largest("first_start")},
           {"first_step_end_unix", ranks.largest("first_end")},
+          {"timing_start_unix", ranks.largest("timing_start")},
+          {"timing_end_unix", ranks.largest("timing_end")},
           {"threads", compute_threads(run.settings, world)},
           {"system", describe_system(world)},
           {"by_rank", by_rank},

@@ -61,7 +61,7 @@ std::atomic<Bf16Unit>& current_unit() {
 
 const std::vector<Bf16Unit>& supported_bf16_units() {
   static const std::vector<Bf16Unit> units = [] {
-    std::vector found{Bf16Unit::emulated};
+    std::vector found{Bf16Unit::emulated_amx, Bf16Unit::emulated};
     if (can_use_avx512()) found.push_back(Bf16Unit::avx512);
     if (can_use_amx()) found.push_back(Bf16Unit::amx);
     return found;
@@ -77,7 +77,7 @@ void use_bf16_unit(Bf16Unit unit) {
 }
 
 std::string_view name_of(Bf16Unit unit) {
-  constexpr std::array<std::string_view, 3> kNames{"emulated", "avx512", "amx"};
+  constexpr std::array<std::string_view, 4> kNames{"emulated_amx", "emulated", "avx512", "amx"};
   return kNames.at(static_cast<size_t>(unit));
 }
 

@@ -9,9 +9,10 @@
 namespace lockstep {
 
 enum class Bf16Unit {
-  emulated,  ///< Float32 instructions on widened values. It works everywhere, and is slower than float32.
-  avx512,    ///< AVX512-BF16, which has twice the float32 rate on AMD processors, but half of it on Intel's.
-  amx,       ///< Intel's tile unit.
+  emulated_amx,  ///< AMX's instructions as plain loops. It is very slow, and meant for tests.
+  emulated,      ///< Float32 instructions on widened values. It works everywhere, and is slower than float32.
+  avx512,        ///< AVX512-BF16, which has twice the float32 rate on AMD processors, but half of it on Intel's.
+  amx,           ///< Intel's tile unit.
 };
 
 /// The units that this processor and its operating system can run, whether they are fast or not.
@@ -24,7 +25,7 @@ Bf16Unit bf16_unit();
 /// Makes the kernels use another supported unit. It is meant for tests.
 void use_bf16_unit(Bf16Unit unit);
 
-/// Returns "emulated", "avx512" or "amx".
+/// Returns the name of the enumerator.
 std::string_view name_of(Bf16Unit unit);
 
 }  // namespace lockstep

@@ -6,7 +6,7 @@ namespace lockstep {
 namespace {
 
 bool has_fast_bf16(const Device& device) {
-  return device.is_gpu() ? device.card().has_bf16 : bf16_unit() != Bf16Unit::emulated;
+  return device.is_gpu() ? device.card().has_bf16 : bf16_unit() == Bf16Unit::avx512 || bf16_unit() == Bf16Unit::amx;
 }
 
 }  // namespace

@@ -40,6 +40,22 @@ def test_training(tmp_path):
     assert compare(tmp_path, *arguments) == ["lockstep", "stock", "eager", "planar", "onednn", "tuned"]
 
 
+def test_bf16_is_also_set_against_float32(tmp_path):
+    arguments = ["resnet18", "--precision=bf16", "--only=eager", "--only=eager-fp32", "--ranks=1"]
+    arguments += [f"--set={each}" for each in ("model.arch=resnet_small", "bench.steps=2", "bench.warmup_steps=2")]
+    assert compare(tmp_path, *arguments) == ["lockstep", "eager", "eager-fp32", "tuned"]
+
+
+def test_threads(tmp_path):
+    arguments = ["resnet18", "--rounds=1", "--predict=4", "--regions=3", "--json", tmp_path / "figures.json"]
+    arguments += [f"--set={each}" for each in ("model.arch=resnet_small", "bench.steps=2", "bench.warmup_steps=2")]
+    output = output_of([ROOT / "bench/threads", *arguments])
+    figures = json.loads((tmp_path / "figures.json").read_text())
+    assert 0 < figures["serial_fraction"] < 1
+    assert figures["amdahl_speed_up"] == pytest.approx(4 / (1 + 3 * figures["serial_fraction"]))
+    assert "ops::" in output
+
+
 def test_loading(tmp_path, photos):
     trainer("pack", "imagefolder", photos, "-o", tmp_path / "data")
     assert compare(tmp_path, "jpeg-jitter", "--data", tmp_path / "data", "--set=bench.steps=1") == [

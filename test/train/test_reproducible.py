@@ -38,6 +38,14 @@ def test_one_hash_on_one_to_four_ranks(new_run, family):
         assert_same_run(new_run(f"on{ranks}", FAMILIES[family]).train(*settings, ranks=ranks), one)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_bf16_keeps_every_bit_through_a_pause_and_on_other_ranks(new_run, family):
+    """In the short step, each of three ranks has one micro-batch, and so does not keep its packed weights."""
+    settings = [*SETTINGS, "train.precision=bf16"]
+    resumed = new_run("resumed", FAMILIES[family]).pause_at(1, *settings, ranks=2).train(*settings, ranks=3)
+    assert_same_run(resumed, new_run("unbroken", FAMILIES[family]).train(*settings))
+
+
 def test_the_tree_sums_right_with_missing_gradients(new_run):
     """13 micro-batches on 1 and 5 ranks. test/unit/gradients_test.cpp has the table of other counts."""
     ragged = {

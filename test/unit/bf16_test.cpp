@@ -5,7 +5,7 @@
 #include "lib/device/precision.h"
 #include "lib/nn/pointwise.h"
 #include "lib/ops/bf16/layout_simd.h"
-#include "lib/ops/bf16/tile_product.h"
+#include "lib/ops/conv/convolution_kernel.h"
 #include "lib/ops/edge_products.h"
 #include "lib/ops/grouping.h"
 #include "lib/ops/packed_weights.h"
@@ -111,63 +111,6 @@ TEST_CASE("conversion to bf16 rounds as LibTorch does") {
   });
 }
 
-/// AMX's instructions, as Intel's manual defines them, for eight tiles of 16 rows of 64 bytes.
-struct EmulatedTiles {
-  using Row = std::array<float, 16>;
-  static inline std::array<std::array<Row, 16>, 8> tiles;
-
-  template <int kTile>
-  static void zero() {
-    tiles[kTile] = {};
-  }
-  template <int kTile>
-  static void load(const void* from, int64_t row_bytes) {
-    for (int i = 0; i < 16; ++i)
-      std::memcpy(&tiles[kTile][i], static_cast<const char*>(from) + i * row_bytes, sizeof(Row));
-  }
-  template <int kTile>
-  static void store(void* to, int64_t row_bytes) {
-    for (int i = 0; i < 16; ++i) std::memcpy(static_cast<char*>(to) + i * row_bytes, &tiles[kTile][i], sizeof(Row));
-  }
-  template <int kSums, int kLeft, int kRight>
-  static void multiply_add() {
-    for (int i = 0; i < 16; ++i) {
-      for (int k = 0; k < 16; ++k) {
-        for (int j = 0; j < 16; ++j) {
-          const auto left = std::bit_cast<simd::Pair>(tiles[kLeft][i][k]);
-          const auto right = std::bit_cast<simd::Pair>(tiles[kRight][k][j]);
-          tiles[kSums][i][j] +=
-              to_float(left.first) * to_float(right.first) + to_float(left.second) * to_float(right.second);
-        }
-      }
-    }
-  }
-};
-
-TEST_CASE("the AMX kernel multiplies correctly with emulated instructions") {
-  at::manual_seed(2);
-  for (const int64_t rows : {16, 48, 112}) {
-    for (const int64_t columns : {16, 32, 80}) {
-      const at::Tensor a = at::randint(-3, 4, {rows, 96}, at::kBFloat16);
-      const at::Tensor b = at::randint(-3, 4, {64, columns}, at::kBFloat16);
-      const at::Tensor pairs = b.view({32, 2, columns}).transpose(1, 2).contiguous();
-      const std::array<int64_t, 2> steps{40, 3};
-      const std::array<int64_t, 5> groups{0, 16, 32, 48, 64};
-      const at::Tensor expected =
-          at::cat({a.narrow(1, 40, 32), a.narrow(1, 3, 32)}, 1).to(at::kFloat).mm(b.to(at::kFloat));
-      for (const bool adds : {false, true}) {
-        const at::Tensor c = at::ones({rows, columns});
-        simd::Prefetch nothing;
-        simd::TileProduct<EmulatedTiles>::multiply({rows, columns, 2, static_cast<const simd::Bf16*>(a.data_ptr()), 96,
-                                                    steps.data(), static_cast<const simd::Pair*>(pairs.data_ptr()),
-                                                    columns, groups.data(), c.data_ptr<float>(), columns, adds},
-                                                   nothing);
-        CHECK(c.equal(expected + (adds ? 1 : 0)));
-      }
-    }
-  }
-}
-
 struct ConvolutionCase {
   std::vector<int64_t> input;
   std::vector<int64_t> weight;
@@ -175,6 +118,13 @@ struct ConvolutionCase {
 
   Operation operation() const {
     return [*this](const Tensors& in) { return Tensors{ops::convolution(in[0], in[1], geometry)}; };
+  }
+  /// Winograd's algorithm rounds its transformed operands, so it is not exact on whole numbers.
+  bool takes_winograd() const {
+    std::vector<int64_t> output{input[0], weight[0]};
+    for (size_t axis = 2; axis < input.size(); ++axis)
+      output.push_back(input[axis] + 2 * geometry.padding[axis - 2] - weight[axis] + 1);
+    return ops::make_int16_winograd_kernel({input, weight, output, geometry}) != nullptr;
   }
   std::string text() const {
     return c10::str(at::IntArrayRef(input), " by ", at::IntArrayRef(weight), ", stride ",
@@ -201,7 +151,7 @@ ConvolutionCase random_convolution(Random& random) {
   return c;
 }
 
-TEST_CASE("a bf16 convolution is exact on whole numbers, for any geometry") {
+TEST_CASE("a direct bf16 convolution is exact on whole numbers, for any geometry") {
   std::vector<ConvolutionCase> cases = {
       {{2, 3, 61, 59}, {64, 3, 7, 7}, {{2, 2}, {3, 3}, {1, 1}}},     // A first layer, whose chunks span pixels.
       {{2, 160, 3, 3}, {200, 160, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},  // More weights than pixels.
@@ -211,7 +161,9 @@ TEST_CASE("a bf16 convolution is exact on whole numbers, for any geometry") {
       {{3, 40, 37, 35}, {150, 40, 1, 1}, {{1, 1}, {0, 0}, {1, 1}}},             // Many blocks of cells.
       {{2, 5, 1, 1}, {4, 5, 1, 1}, {{2, 2}, {1, 1}, {1, 1}}}};                  // Every tap falls on padding.
   Random random(3);
-  while (cases.size() < 90) cases.push_back(random_convolution(random));
+  while (cases.size() < 90) {
+    if (const ConvolutionCase c = random_convolution(random); !c.takes_winograd()) cases.push_back(c);
+  }
   at::manual_seed(3);
   for (const ConvolutionCase& c : cases) {
     INFO(c.text());
@@ -274,7 +226,8 @@ TEST_CASE("packed parameters are kept only within the scope, and packed temporar
 TEST_CASE("kept weights give the same bits as weights that are packed for each pass") {
   at::manual_seed(5);
   for (const ConvolutionCase& c : {ConvolutionCase{{2, 160, 5, 4}, {200, 160, 3, 3}, {{2, 2}, {1, 1}, {1, 1}}},
-                                   ConvolutionCase{{2, 20, 15, 14}, {20, 20, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}}}) {
+                                   ConvolutionCase{{2, 20, 15, 14}, {20, 20, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
+                                   ConvolutionCase{{5, 32, 15, 14}, {32, 32, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}}}) {
     const Tensors inputs{at::randn(c.input), ops::channels_innermost(at::randn(c.weight))};
     const Tensors expected = run(under_autocast(c.operation(), 1), inputs, at::kFloat);
     const ops::KeepPackedWeights scope;
@@ -298,6 +251,49 @@ TEST_CASE("bf16 convolutions and linear layers err at most twice as much as auto
                          {at::randn({3, 200, 70}), at::randn({90, 70}), at::randn({3, 90})}, 1);
   check_against_autocast([](const Tensors& in) { return Tensors{ops::sequence_convolution(in[0], in[1], 2)}; },
                          {at::randn({30, 19, 32}), at::randn({64, 32, 3})}, 0);
+}
+
+TEST_CASE("Winograd convolution in int16 errs at most twice as much as autocast") {
+  const ops::ConvolutionGeometry flat{{1, 1}, {1, 1}, {1, 1}};
+  const ops::ConvolutionGeometry deep{{1, 1, 1}, {1, 1, 1}, {1, 1, 1}};
+  at::manual_seed(10);
+  for (const ConvolutionCase& c :
+       std::vector<ConvolutionCase>{{{3, 64, 23, 18}, {48, 64, 3, 3}, flat},
+                                    {{9, 16, 30, 29}, {16, 16, 3, 3}, flat},    // Several groups of tiles.
+                                    {{5, 37, 13, 15}, {83, 37, 3, 3}, flat},    // Padded channels.
+                                    {{4, 512, 14, 14}, {32, 512, 3, 3}, flat},  // Long sums round most coarsely.
+                                    {{3, 32, 23, 22}, {32, 32, 3, 3}, {{1, 1}, {0, 0}, {1, 1}}},
+                                    {{2, 32, 7, 10, 9}, {48, 32, 3, 3, 3}, deep},
+                                    {{1, 24, 8, 30, 21}, {20, 24, 3, 3, 3}, deep},
+                                    {{2, 16, 5, 12, 13}, {32, 16, 1, 3, 3}, {{1, 1, 1}, {0, 1, 1}, {1, 1, 1}}}}) {
+    INFO(c.text());
+    REQUIRE(c.takes_winograd());
+    // As after a ReLU, the input has a mean. Its channels and its images differ in size by orders of magnitude.
+    std::vector<int64_t> of_images(c.input.size(), 1);
+    std::copy_n(c.input.begin(), 2, of_images.begin());
+    check_against_autocast(c.operation(),
+                           {at::randn(c.input).relu() * at::randn(of_images).mul(2).exp(), at::randn(c.weight)},
+                           /*activations=*/c.input[0] % 2);
+  }
+}
+
+TEST_CASE("Winograd convolution in int16 neither overflows nor mixes images") {
+  const ConvolutionCase c{{8, 256, 12, 12}, {16, 256, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}};
+  REQUIRE(c.takes_winograd());
+  // Equal values make both operands of each sum parallel, so the sums reach their bound.
+  const at::Tensor input = at::ones(c.input);
+  const at::Tensor weight = at::ones(c.weight);
+  input[1] *= 0x1p40;
+  input[2] *= 0x1p-40;
+  input[3].zero_();
+  input[4][5][6][7] = NAN;
+  input[5][5][6][7] = INFINITY;
+  const at::Tensor expected = ops::convolution_reference(input, weight, c.geometry);
+  in_every_way([&] {
+    const at::Tensor found = under_autocast(c.operation(), 1)({input, weight})[0].to(at::kFloat);
+    for (const int64_t image : {0, 1, 2, 3, 6, 7}) CHECK(at::allclose(found[image], expected[image], 1e-2, 0));
+    for (const int64_t image : {4, 5}) CHECK_FALSE(found[image][0][6][7].isfinite().item<bool>());
+  });
 }
 
 // The tensors are large, because the gradients err most where rounding flips a ReLU, which happens at few values.

@@ -58,6 +58,31 @@ TEST_CASE("convolution equals its reference") {
   }
 }
 
+TEST_CASE("convolution equals its reference on 64 threads, which divide even one image") {
+  struct Case {
+    std::vector<int64_t> input;
+    int64_t outputs, kernel, stride, dilation;
+  };
+  at::manual_seed(6);
+  for (const Case& c : std::vector<Case>{{{2, 3, 97, 90}, 64, 7, 2, 1},       // Sliding windows.
+                                         {{1, 32, 61, 70}, 64, 3, 2, 1},      // The same, with the input's gradient.
+                                         {{2, 40, 30, 31}, 72, 3, 1, 2},      // Unfolded.
+                                         {{2, 64, 60, 61}, 80, 1, 1, 1},      // A matrix product with long sums.
+                                         {{2, 72, 27, 30}, 100, 3, 1, 1},     // Winograd, with padded channels.
+                                         {{1, 24, 11, 14, 15}, 40, 3, 1, 1},  // Threads divide a tile's slices.
+                                         {{2, 8, 9, 50, 47}, 8, 3, 1, 1}}) {  // Each thread has its own tiles.
+    INFO(c10::str(at::IntArrayRef(c.input), " to ", c.outputs, ", kernel ", c.kernel));
+    const auto each_axis = [&](int64_t value) { return std::vector<int64_t>(c.input.size() - 2, value); };
+    std::vector<int64_t> weight = each_axis(c.kernel);
+    weight.insert(weight.begin(), {c.outputs, c.input[1]});
+    const ops::ConvolutionGeometry geometry{each_axis(c.stride), each_axis(c.kernel / 2 * c.dilation),
+                                            each_axis(c.dilation)};
+    check_parity([&](const Tensors& in) { return Tensors{ops::convolution(in[0], in[1], geometry)}; },
+                 [&](const Tensors& in) { return Tensors{ops::convolution_reference(in[0], in[1], geometry)}; },
+                 {at::randn(c.input), at::randn(weight)}, 2e-5, /*also_on=*/64);
+  }
+}
+
 TEST_CASE("convolution equals its reference with unequal sides, and with either gradient alone") {
   at::manual_seed(4);
   const at::Tensor input = at::randn({5, 16, 23, 19});

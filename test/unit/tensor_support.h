@@ -27,7 +27,9 @@ inline Tensors run(const Operation& operation, const Tensors& inputs, at::Scalar
 }
 
 /// The tuned form in float32 against the reference in float64, on one thread and on several, in each instruction set.
-inline void check_parity(const Operation& tuned, const Operation& reference, const Tensors& inputs, double tolerance) {
+/// `also_on` is a further number of threads.
+inline void check_parity(const Operation& tuned, const Operation& reference, const Tensors& inputs, double tolerance,
+                         int also_on = 0) {
   const Tensors expected = run(reference, inputs, at::kDouble);
   const auto check_on = [&](int threads) {
     at::set_num_threads(threads);
@@ -39,6 +41,7 @@ inline void check_parity(const Operation& tuned, const Operation& reference, con
     }
   };
   check_on(3);
+  if (also_on > 0) check_on(also_on);
   for_each_instruction_set([&] { check_on(1); });
 }
 

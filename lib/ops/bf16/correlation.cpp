@@ -29,6 +29,31 @@ struct Range {
   int64_t count;
 };
 
+/// Where the rows of a block's product go.
+struct OutputRows {
+  /// With `keeps_margins` each cell is a row, and otherwise only each cell that has a pixel.
+  void list(const Grid& grid, const Output& output, Range range, bool keeps_margins) {
+    pixels.resize(range.count);
+    grid.locate(output.pixels, range.first, range.count, nullptr, pixels.data());
+    biases.resize(output.bias ? range.count : 0);
+    if (output.bias) grid.locate(*output.bias, range.first, range.count, nullptr, biases.data());
+    if (keeps_margins) return;
+    cells.resize(range.count);
+    size_t kept = 0;
+    for (int32_t cell = 0; cell < range.count; ++cell) {
+      cells[kept] = cell;
+      if (output.bias) biases[kept] = biases[cell];
+      pixels[kept] = pixels[cell];
+      kept += pixels[cell] != nullptr ? 1 : 0;
+    }
+    pixels.resize(kept);
+  }
+
+  std::vector<void*> pixels;
+  std::vector<void*> biases;
+  std::vector<int32_t> cells;  ///< Counted from the start of the range.
+};
+
 class Correlator {
  public:
   /// Each copy of the sources serves at most `cells_in_a_copy` cells, which is a multiple of kStrip.
@@ -130,31 +155,33 @@ class Correlator {
   void multiply(size_t index, const Bf16* copy, Range cells, const Pair* weights, Range groups,
                 simd::Prefetch& prefetch) const {
     thread_local ThreadScratch scratch;
-    thread_local PixelList output_list;
-    thread_local PixelList bias_list;
+    thread_local OutputRows out;
     const Output& output = problem_.outputs[index];
     const Packing& packing = packings_[index];
-    const simd::ListedRows rows = output_list.to_write(grid_, output.pixels, cells.first, cells.count);
-    void* const* const biases =
-        output.bias ? bias_list.to_write(grid_, *output.bias, cells.first, cells.count).rows : nullptr;
+    const bool is_tiled = simd::multiplies_tiles();
+    out.list(grid_, output, cells, /*keeps_margins=*/is_tiled);
+    void* const* const rows = out.pixels.data();
 
     constexpr int64_t kMostGroups = 8;  // The sums of a strip stay in the first-level cache.
-    const int64_t strip = groups.count == 1 ? 2 * kStrip : kStrip;
+    const int64_t strip = simd::strip_rows() * (groups.count == 1 ? 2 : 1);
+    const int64_t stride = windows_.row_stride();
     const int64_t sums_stride = (std::min(groups.count, kMostGroups) | 1) * kGroup;
     auto* const sums = scratch.room_for<float>(strip * sums_stride);
-    for (int64_t row = 0; row < cells.count; row += strip) {
-      const int64_t count = std::min(strip, cells.count - row);
-      if (std::count(rows.rows + row, rows.rows + row + count, nullptr) == count) continue;
+    for (int64_t row = 0; row < std::ssize(out.pixels); row += strip) {
+      const int64_t count = std::min(strip, std::ssize(out.pixels) - row);
+      if (is_tiled && std::count(rows + row, rows + row + count, nullptr) == count) continue;
       for (int64_t group = 0; group < groups.count; group += kMostGroups) {
         const int64_t columns = std::min(kMostGroups, groups.count - group) * kGroup;
         const int64_t first_column = (groups.first + group) * kGroup;
-        simd::multiply({round_up(count, kGroup), columns, packing.steps(), copy + row * windows_.row_stride(),
-                        windows_.row_stride(), windows_.chunks(index).offsets.data(), weights, kGroup,
-                        packing.group_offsets() + group, sums, sums_stride, /*adds_to_c=*/false},
-                       prefetch);
-        simd::scatter_rows(sums, sums_stride, {biases != nullptr ? biases + row : nullptr, output.slope},
-                           {rows.rows + row, count, std::min(columns, rows.columns - first_column), rows.are_bf16},
-                           first_column);
+        simd::multiply(
+            {simd::padded_rows(count), columns, packing.product_steps(), is_tiled ? copy + row * stride : copy, stride,
+             weights, kGroup, packing.group_offsets() + group, sums, sums_stride,
+             /*adds_to_c=*/false, is_tiled ? nullptr : &out.cells[row]},
+            prefetch);
+        simd::scatter_rows(
+            sums, sums_stride, {output.bias ? &out.biases[row] : nullptr, output.slope},
+            {rows + row, count, std::min(columns, output.pixels.channels - first_column), output.pixels.are_bf16},
+            first_column);
       }
     }
   }

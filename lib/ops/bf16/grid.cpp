@@ -50,6 +50,12 @@ int64_t Grid::offset_of(const Axes& shift) const {
   return ((shift[0] * extents_[1] + shift[1]) * extents_[2] + shift[2]) * extents_[3] + shift[3];
 }
 
+int64_t Grid::period_within(int64_t most) const {
+  int64_t period = 1;
+  for (size_t axis = 3; axis > 0 && period * extents_[axis] <= most; --axis) period *= extents_[axis];
+  return period;
+}
+
 int64_t Grid::cells_through(const Pixels& pixels) const { return offset_of(pixels.sizes) - offset_of({1, 1, 1, 0}); }
 
 Axes Grid::coordinates_of(int64_t cell) const {
@@ -97,16 +103,8 @@ const char* Grid::near(const Pixels& pixels, int64_t cell) const {
 
 simd::ListedRows PixelList::to_read(const Grid& grid, const Pixels& pixels, int64_t first, int64_t count) {
   if (std::ssize(zeros_) < pixels.channels) zeros_.resize(pixels.channels);
-  return list(grid, pixels, first, count, zeros_.data());
-}
-
-simd::ListedRows PixelList::to_write(const Grid& grid, const Pixels& pixels, int64_t first, int64_t count) {
-  return list(grid, pixels, first, count, nullptr);
-}
-
-simd::ListedRows PixelList::list(const Grid& grid, const Pixels& pixels, int64_t first, int64_t count, void* absent) {
   if (std::ssize(rows_) < count) rows_.resize(count);
-  grid.locate(pixels, first, count, absent, rows_.data());
+  grid.locate(pixels, first, count, zeros_.data(), rows_.data());
   return {rows_.data(), count, pixels.channels, pixels.are_bf16};
 }
 

@@ -2,7 +2,7 @@
 
 // The bfloat16 kernels number the pixels of a batch of images consecutively, with a margin of zeros after each line,
 // slice and image. A filter tap is then one constant offset from any pixel, so a convolution is a matrix multiplication
-// whose rows are the grid's cells. The rows of the margins are computed too, and dropped.
+// whose rows are the grid's cells. AMX computes the rows of the margins too, and they are dropped.
 
 #include <ATen/core/Tensor.h>
 
@@ -42,6 +42,8 @@ class Grid {
 
   /// The difference between the numbers of two cells that are `shift` apart.
   int64_t offset_of(const Axes& shift) const;
+  /// The number of cells in the largest unit that has at most `most` of them: an image, a slice, a line or a cell.
+  int64_t period_within(int64_t most) const;
   /// The number of cells up to and including the view's last pixel.
   int64_t cells_through(const Pixels& pixels) const;
 
@@ -61,12 +63,10 @@ class PixelList {
  public:
   /// Cells without a pixel get a row of zeros.
   simd::ListedRows to_read(const Grid& grid, const Pixels& pixels, int64_t first, int64_t count);
-  /// Cells without a pixel get a null row.
-  simd::ListedRows to_write(const Grid& grid, const Pixels& pixels, int64_t first, int64_t count);
+  /// Whether row `i` of the last list is a pixel.
+  bool has_pixel(int64_t i) const { return rows_[i] != zeros_.data(); }
 
  private:
-  simd::ListedRows list(const Grid& grid, const Pixels& pixels, int64_t first, int64_t count, void* absent);
-
   std::vector<void*> rows_;
   std::vector<float> zeros_;
 };

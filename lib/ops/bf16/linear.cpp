@@ -2,8 +2,9 @@
 
 #include <ATen/ATen.h>
 
-#include "lib/ops/bf16/packing.h"
+#include "lib/ops/bf16/correlation.h"
 #include "lib/ops/gradient_places.h"
+#include "lib/ops/support/kept_weights.h"
 
 namespace lockstep::ops::bf16 {
 namespace {

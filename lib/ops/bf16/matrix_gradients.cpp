@@ -19,6 +19,7 @@ using simd::Pair;
 
 constexpr int64_t kProductsWorthAThread = 1 << 21;
 constexpr int64_t kStrip = 2 * kGroup;
+constexpr int64_t kVectorStrip = 48;
 constexpr int64_t kCachedPixelBytes = 256 << 10;
 
 struct Sizes {
@@ -57,11 +58,36 @@ Division divide(const Sizes& sizes) {
   return best;
 }
 
-EvenBlocks blocks_of_cells(const Sizes& sizes, const Division& division) {
+/// The length of a block is a multiple of this. Vector registers leave out pairs of two margin cells, so the margins of
+/// both halves of a block should coincide.
+int64_t unit_of_blocks(const Grid& grid, const Sizes& sizes, const Division& division) {
+  constexpr int64_t kLongestPeriod = 400;
+  if (simd::multiplies_tiles()) return kStepTerms;
+  const int64_t most = division.cell_shares == 1 ? sizes.cells : sizes.cells / (16 * division.cell_shares);
+  int64_t period = grid.period_within(std::min(kLongestPeriod, most));
+  // A last block whose second half is empty would waste more than the margins do.
+  while (period > 1 && 7 * round_up(sizes.cells, 2 * period) > 8 * sizes.cells) period = grid.period_within(period - 1);
+  return 2 * period;
+}
+
+EvenBlocks blocks_of_cells(const Sizes& sizes, const Division& division, int64_t unit) {
   // Each block loads and stores all sums, which takes long unless they fit in the cache.
   const int64_t shortest = 4 * sizes.weights / division.output_shares > kCachedPixelBytes ? 640 : 256;
   const int64_t channels = std::max(sizes.source_channels + sizes.outputs / division.output_shares, 2 * kStepTerms);
-  return {sizes.cells, kStepTerms, std::max(shortest, kCachedPixelBytes / (2 * channels)), division.cell_shares};
+  return {sizes.cells, unit, std::max(shortest, kCachedPixelBytes / (2 * channels)), division.cell_shares};
+}
+
+/// Returns steps over those pairs of `gradient`'s rows in which at least one is a pixel. Tiles take all pairs.
+std::vector<simd::Step> steps_with_pixels(const PixelList& gradient, int64_t pairs) {
+  if (simd::multiplies_tiles()) return simd::steps_through(2 * pairs);
+  std::vector<simd::Step> steps;
+  for (int32_t pair = 0; pair < pairs; ++pair) {
+    if (!gradient.has_pixel(pair) && !gradient.has_pixel(pair + pairs)) continue;
+    if (steps.empty() || steps.back().pairs == kGroup || steps.back().first_pair + steps.back().pairs != pair)
+      steps.push_back({2 * int64_t{pair}, pair, 0});
+    ++steps.back().pairs;
+  }
+  return steps;
 }
 
 class MatrixGradients {
@@ -71,14 +97,13 @@ class MatrixGradients {
         gradient_(problem.outputs.at(0).pixels),
         grid_(grid),
         division_(divide(sizes)),
-        blocks_(blocks_of_cells(sizes, division_)),
+        unit_(unit_of_blocks(grid, sizes, division_)),
+        blocks_(blocks_of_cells(sizes, division_, unit_)),
         outputs_(sizes.outputs, kGroup, sizes.outputs + kGroup, division_.output_shares),
         windows_(problem, grid, kGroup, blocks_.longest() / 2),
         columns_(std::ssize(windows_.chunks(0).offsets) * kGroup),
         sums_stride_((columns_ / kGroup | 1) * kGroup),
-        sums_each_(round_up(sizes.outputs, kGroup) * sums_stride_) {
-    for (int64_t term = 0; term < blocks_.longest(); term += kStepTerms) steps_.push_back(term);
-  }
+        sums_each_(round_up(sizes.outputs, kGroup) * sums_stride_) {}
 
   void compute() const {
     const int64_t shares = division_.cell_shares;
@@ -120,18 +145,20 @@ class MatrixGradients {
     thread_local ThreadScratch strip_scratch;
     thread_local PixelList list;
     const int64_t first_cell = blocks_.first(block);
-    const int64_t pairs = round_up(blocks_.length(block), kStepTerms) / 2;
+    const int64_t pairs = round_up(blocks_.length(block), unit_) / 2;
     const Pair* const sources = pair_sources(first_cell, pairs);
 
     const int64_t first_output = outputs_.first(output_share);
     Pixels gradient = gradient_;
     gradient.data += first_output * gradient.pixel_bytes() / gradient.channels;
     gradient.channels = outputs_.length(output_share);
-    const int64_t turned_stride = (pairs / kGroup | 1) * kGroup;
+    const int64_t turned_pairs = round_up(pairs, kGroup);
+    const int64_t turned_stride = (turned_pairs / kGroup | 1) * kGroup;
     auto* const turned = turned_scratch.room_for<Pair>(outputs_.longest() * turned_stride);
-    simd::ListedRows rows = list.to_read(grid_, gradient, first_cell, 2 * pairs);
-    rows.count = pairs;
+    simd::ListedRows rows = list.to_read(grid_, gradient, first_cell, pairs + turned_pairs);
+    rows.count = turned_pairs;
     simd::pair_and_transpose_rows(rows, pairs, turned, turned_stride);
+    const std::vector<simd::Step> steps = steps_with_pixels(list, pairs);
 
     simd::Prefetch prefetch;
     if (!is_last) {
@@ -140,14 +167,15 @@ class MatrixGradients {
                      2 * pairs);
       prefetch_cells(prefetch, grid_, {&gradient, 1}, first_cell + 2 * pairs, 2 * pairs);
     }
-    for (int64_t row = 0; row < gradient.channels; row += kStrip) {
-      const int64_t count = std::min(kStrip, gradient.channels - row);
-      float* const strip = blocks_.size() == 1 ? strip_scratch.room_for<float>(kStrip * sums_stride_)
+    const int64_t rows_at_once = simd::multiplies_tiles() ? kStrip : kVectorStrip;
+    for (int64_t row = 0; row < gradient.channels; row += rows_at_once) {
+      const int64_t count = std::min(rows_at_once, gradient.channels - row);
+      float* const strip = blocks_.size() == 1 ? strip_scratch.room_for<float>(rows_at_once * sums_stride_)
                                                : sums + (first_output + row) * sums_stride_;
-      simd::multiply({round_up(count, kGroup), columns_, pairs / kGroup, &turned[row * turned_stride].first,
-                      2 * turned_stride, steps_.data(), sources, windows_.row_stride(),
-                      windows_.chunks(0).offsets.data(), strip, sums_stride_, /*adds_to_c=*/!is_first},
-                     prefetch);
+      simd::multiply(
+          {simd::padded_rows(count), columns_, steps, &turned[row * turned_stride].first, 2 * turned_stride, sources,
+           windows_.row_stride(), windows_.chunks(0).offsets.data(), strip, sums_stride_, /*adds_to_c=*/!is_first},
+          prefetch);
       if (is_last && division_.cell_shares == 1) write({strip, 1, 0, sums_stride_}, first_output + row, count);
     }
   }
@@ -167,13 +195,13 @@ class MatrixGradients {
   const Pixels& gradient_;
   Grid grid_;
   Division division_;
+  int64_t unit_;
   EvenBlocks blocks_;
   EvenBlocks outputs_;
   Windows windows_;
   int64_t columns_;
   int64_t sums_stride_;
   int64_t sums_each_;
-  std::vector<int64_t> steps_;
 };
 
 }  // namespace

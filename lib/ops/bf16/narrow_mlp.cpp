@@ -43,7 +43,7 @@ struct Bf16Mlp : torch::autograd::Function<Bf16Mlp> {
     const PackedMatrix second(second_weight);
     const int64_t width = first_weight.size(0);
     at::Tensor output = at::empty({input.size(0), second_weight.size(0)}, at::kBFloat16);
-    Tiles(input.size(0), kRowMultiple).for_each([&](int64_t /*share*/, int64_t row, int64_t rows) {
+    Tiles(input.size(0), 3 * kRowMultiple).for_each([&](int64_t /*share*/, int64_t row, int64_t rows) {
       thread_local ThreadScratch scratch;
       const Matrix hidden(scratch.room_for<Bf16>(rows * width), rows, width);
       first.apply({input, row, rows}, hidden, floats(first_bias), /*slope=*/0);

@@ -2,42 +2,16 @@
 
 #include <ATen/ATen.h>
 
-#include <map>
-
 #include "lib/ops/gemm/gemm_simd.h"
-#include "lib/ops/packed_weights.h"
+#include "lib/ops/support/kept_weights.h"
 #include "lib/ops/support/parallel.h"
 #include "lib/ops/support/scratch.h"
 
-namespace lockstep::ops {
-namespace {
-
-struct KeptWeights {
-  int keepers = 0;
-  std::map<std::vector<int64_t>, at::Tensor> packed;
-};
-
-// On the CPU, the backward pass runs on the thread that calls backward().
-thread_local KeptWeights kept;
-
-}  // namespace
-
-KeepPackedWeights::KeepPackedWeights() { ++kept.keepers; }
-
-KeepPackedWeights::~KeepPackedWeights() {
-  if (--kept.keepers == 0) kept.packed.clear();
-}
-
-namespace bf16 {
+namespace lockstep::ops::bf16 {
 
 using simd::kGroup;
 using simd::kStepTerms;
 using simd::Pair;
-
-bool is_parameter(const at::Tensor& weight) {
-  const at::TensorBase& whole = weight.is_view() ? weight._base() : weight;
-  return whole.is_leaf() && whole.requires_grad();
-}
 
 Packing::Packing(const Correlation& problem, const Output& output, const Chunks& chunks)
     : problem_(problem),
@@ -49,6 +23,10 @@ Packing::Packing(const Correlation& problem, const Output& output, const Chunks&
       group_stride_(steps() * kGroup * kGroup + kGroup) {
   for (int64_t group = 0; group < divide_up(output.pixels.channels, kGroup); ++group)
     group_offsets_.push_back(group * group_stride_);
+  for (int64_t step = 0; step < steps(); ++step) {
+    product_steps_.push_back({chunks.offsets[step], static_cast<int32_t>(step * kGroup),
+                              static_cast<int32_t>(divide_up(chunks.lengths[step], 2))});
+  }
   const auto has_contiguous_outputs = [&](const Tap& tap) { return tap.output_stride == 1; };
   TORCH_CHECK(has_contiguous_channels_ || output.pixels.channels == 1 ||
                   std::ranges::all_of(output.taps, has_contiguous_outputs),
@@ -109,7 +87,7 @@ void Packing::prefetch(int64_t first_group, int64_t count, simd::Prefetch& prefe
                count * kGroup * first.output_stride * int64_t{sizeof(float)});
 }
 
-bool Packing::is_kept() const { return problem_.has_parameters && kept.keepers > 0; }
+bool Packing::is_kept() const { return problem_.has_parameters && keeps_packed_weights(); }
 
 std::vector<int64_t> Packing::identity() const {
   std::vector<int64_t> key{output_.pixels.channels, steps()};
@@ -123,7 +101,7 @@ std::vector<int64_t> Packing::identity() const {
 
 at::Tensor Packing::all_groups() const {
   at::Tensor not_kept;
-  at::Tensor& packed = is_kept() ? kept.packed[identity()] : not_kept;
+  at::Tensor& packed = is_kept() ? kept_weights(identity()) : not_kept;
   if (packed.defined()) return packed;
   constexpr int64_t kPairsWorthAThread = 4 << 10;
   const int64_t pairs = groups() * group_stride_;
@@ -141,5 +119,4 @@ at::Tensor Packing::all_groups() const {
   return packed;
 }
 
-}  // namespace bf16
-}  // namespace lockstep::ops
+}  // namespace lockstep::ops::bf16

@@ -6,9 +6,6 @@
 
 namespace lockstep::ops::bf16 {
 
-/// Whether `weight` is a model's parameter or a view of one, as opposed to a temporary tensor.
-bool is_parameter(const at::Tensor& weight);
-
 /// Packs by groups of 16 output channels. A group is a contiguous matrix of pairs, [16 * steps, 16].
 class Packing {
  public:
@@ -17,6 +14,8 @@ class Packing {
 
   int64_t groups() const { return std::ssize(group_offsets_); }
   int64_t steps() const { return std::ssize(chunks_.offsets); }
+  /// PairProduct::steps.
+  std::span<const simd::Step> product_steps() const { return product_steps_; }
   /// The distance between groups, in pairs.
   int64_t group_stride() const { return group_stride_; }
   /// PairProduct::b_groups.
@@ -44,6 +43,7 @@ class Packing {
   bool has_contiguous_channels_;
   int64_t group_stride_;
   std::vector<int64_t> group_offsets_;
+  std::vector<simd::Step> product_steps_;
 };
 
 }  // namespace lockstep::ops::bf16

@@ -9,6 +9,7 @@
 #include <hwy/highway.h>
 
 #include "lib/ops/bf16/numbers-inl.h"
+#include "lib/ops/gemm/register_blocks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::simd::HWY_NAMESPACE {
@@ -30,58 +31,63 @@ HWY_INLINE Floats add_pair_products(Floats sums, Words left, Words right) {
 
 /// A block of c that stays in registers.
 template <bool kHasInstruction, size_t kRows, size_t kVectors>
-HWY_NOINLINE void multiply_block(const PairProduct& p, int64_t row, int64_t column, Prefetch* prefetch) {
-  const auto sums_at = [&](size_t i, size_t j) { return p.c + (row + i) * p.c_stride + column + j * kWideLanes; };
+HWY_NOINLINE HWY_FLATTEN void multiply_block(const PairProduct& p, size_t row, size_t column, Prefetch* prefetch) {
+  float* const c = p.c + row * p.c_stride + column;
+  const int64_t c_stride = p.c_stride;
+  const bool adds = p.adds_to_c;
   std::array<std::array<Floats, kVectors>, kRows> sums;
+  std::array<const Bf16*, kRows> a;
   std::array<const Pair*, kVectors> b;
-  unrolled<kVectors>([&](auto j) HWY_ATTR {
-    const int64_t first = column + j * kWideLanes;
-    b[j] = p.b + p.b_groups[first / kGroup] + first % kGroup;
-    unrolled<kRows>([&](auto i)
-                        HWY_ATTR { sums[i][j] = p.adds_to_c ? load(AllLanes(), sums_at(i, j)) : hn::Zero(Wide()); });
+  unrolled<kRows>([&](auto i) HWY_ATTR {
+    a[i] = p.a + (p.a_rows != nullptr ? p.a_rows[row + i] : row + i) * p.a_stride;
+    unrolled<kVectors>([&](auto j) HWY_ATTR {
+      sums[i][j] = adds ? load(AllLanes(), c + i * c_stride + j * kWideLanes) : hn::Zero(Wide());
+    });
   });
-  const int64_t a_stride = p.a_stride;
+  unrolled<kVectors>([&](auto j) HWY_ATTR {
+    const size_t first = column + j * kWideLanes;
+    b[j] = p.b + p.b_groups[first / kGroup] + first % kGroup;
+  });
   const int64_t b_stride = p.b_stride;
-  for (int64_t step = 0, b_offset = 0; step < p.steps; ++step) {
-    const Bf16* a = p.a + row * a_stride + p.a_steps[step];
-    for (int64_t pair = 0; pair < kGroup; ++pair, a += 2, b_offset += b_stride) {
+  for (const Step step : p.steps) {
+    const int64_t end = step.a_offset + 2 * int64_t{step.pairs};
+    for (int64_t term = step.a_offset, b_offset = step.first_pair * b_stride; term < end;
+         term += 2, b_offset += b_stride) {
       std::array<Words, kVectors> right;
       unrolled<kVectors>([&](auto j) HWY_ATTR { right[j] = load_lanes(WordTag(), AllLanes(), b[j] + b_offset); });
       unrolled<kRows>([&](auto i) HWY_ATTR {
         uint32_t word = 0;
-        std::memcpy(&word, a + i * a_stride, sizeof(word));
+        std::memcpy(&word, a[i] + term, sizeof(word));
         const Words left = hn::Set(WordTag(), word);
         unrolled<kVectors>(
             [&](auto j) HWY_ATTR { sums[i][j] = add_pair_products<kHasInstruction>(sums[i][j], left, right[j]); });
       });
     }
-    prefetch->advance();
+    prefetch->advance<8>();
   }
   unrolled<kRows>([&](auto i) HWY_ATTR {
-    unrolled<kVectors>([&](auto j) HWY_ATTR { store(sums[i][j], AllLanes(), sums_at(i, j)); });
+    unrolled<kVectors>([&](auto j) HWY_ATTR { store(sums[i][j], AllLanes(), c + i * c_stride + j * kWideLanes); });
   });
 }
 
-/// Multiplies strips of kVectors vectors from `column` on while they fit, and advances `column`.
 template <bool kHasInstruction, size_t kRows, size_t kVectors>
-void multiply_strips(const PairProduct& p, int64_t& column, Prefetch* prefetch) {
-  constexpr int64_t kColumns = kVectors * kWideLanes;
-  for (; column + kColumns <= p.columns; column += kColumns) {
-    for (int64_t row = 0; row < p.rows; row += kRows)
-      multiply_block<kHasInstruction, kRows, kVectors>(p, row, column, prefetch);
-  }
+void multiply_strips(const PairProduct& p, size_t& column, Prefetch* prefetch) {
+  for_each_block<kRows, kVectors>(p.rows, p.columns, column, [&](auto rows, size_t row) HWY_ATTR {
+    multiply_block<kHasInstruction, rows, kVectors>(p, row, column, prefetch);
+  });
 }
 
 void multiply_in_vectors(const PairProduct& product, Prefetch* prefetch, [[maybe_unused]] bool has_instruction) {
-  int64_t column = 0;
+  size_t column = 0;
   if constexpr (kWideLanes == 16) {  // There are 32 registers.
     if (has_instruction) {
-      multiply_strips<true, 4, 4>(product, column, prefetch);
+      multiply_strips<true, 6, 4>(product, column, prefetch);
+      multiply_strips<true, 6, 3>(product, column, prefetch);
       multiply_strips<true, 8, 2>(product, column, prefetch);
-      multiply_strips<true, 16, 1>(product, column, prefetch);
+      multiply_strips<true, 8, 1>(product, column, prefetch);
     }
     multiply_strips<false, 4, 4>(product, column, prefetch);
-    multiply_strips<false, 8, 1>(product, column, prefetch);
+    multiply_strips<false, 4, 1>(product, column, prefetch);
   } else {
     multiply_strips<false, 4, 2>(product, column, prefetch);
   }

@@ -4,6 +4,7 @@
 
 #include "lib/core/bytes.h"
 #include "lib/ops/bf16/packing.h"
+#include "lib/ops/support/kept_weights.h"
 #include "lib/ops/support/scratch.h"
 
 namespace lockstep::ops::bf16 {
@@ -14,7 +15,7 @@ using simd::kGroup;
 using simd::kStepTerms;
 using simd::Pair;
 
-constexpr int64_t kStrip = 2 * kGroup;
+constexpr int64_t kLongestStrip = 32;
 
 /// Lists `count` rows from `first` on. Those beyond the matrix are zeros.
 simd::ListedRows list_rows(const Matrix& matrix, int64_t first, int64_t count, std::vector<void*>& list) {
@@ -25,11 +26,10 @@ simd::ListedRows list_rows(const Matrix& matrix, int64_t first, int64_t count, s
   return {list.data(), count, matrix.columns, matrix.is_bf16};
 }
 
-/// Returns 0, step, 2 * step and so on, at least `count` of them.
-template <int64_t kStep>
-const int64_t* multiples(int64_t count) {
+/// Returns 0, 16, 32 and so on, at least `count` of them.
+const int64_t* adjacent_groups(int64_t count) {
   thread_local std::vector<int64_t> values;
-  while (std::ssize(values) < count) values.push_back(std::ssize(values) * kStep);
+  while (std::ssize(values) < count) values.push_back(std::ssize(values) * kGroup);
   return values.data();
 }
 
@@ -40,14 +40,18 @@ Matrix::Matrix(const at::Tensor& values, int64_t first_row, int64_t rows)
   data = static_cast<char*>(row(first_row));
 }
 
-PackedMatrix::PackedMatrix(const at::Tensor& weight) : columns_(round_up(weight.size(0), kGroup)) {
+PackedMatrix::PackedMatrix(const at::Tensor& weight)
+    : columns_(round_up(weight.size(0), kGroup)), steps_(simd::steps_through(weight.size(1))) {
   const bool fits = weight.stride(0) == 1 || weight.stride(1) == 1;
   const at::Tensor matrix = fits ? weight : weight.contiguous();
   const Tap tap{0, {}, matrix.data_ptr<float>(), matrix.stride(1), matrix.stride(0)};
   const Correlation problem{
       {{.channels = weight.size(1)}}, {{{.channels = weight.size(0)}, {tap}}}, fits && is_parameter(weight)};
-  for (int64_t term = 0; term < weight.size(1); term += kStepTerms) steps_.push_back(term);
-  const Chunks chunks{steps_, {0}};
+  Chunks chunks{.of_taps = {0}};
+  for (const simd::Step& step : steps_) {
+    chunks.offsets.push_back(step.a_offset);
+    chunks.lengths.push_back(2 * int64_t{step.pairs});
+  }
   const Packing packing(problem, problem.outputs[0], chunks);
   pairs_ = packing.all_groups();
   groups_.assign(packing.group_offsets(), packing.group_offsets() + packing.groups());
@@ -57,29 +61,30 @@ void PackedMatrix::multiply_strip(const Matrix& input, int64_t row, int64_t rows
   thread_local ThreadScratch scratch;
   thread_local std::vector<void*> list;
   const int64_t terms = std::ssize(steps_) * kStepTerms;
-  const int64_t padded_rows = round_up(rows, kGroup);
+  const int64_t padded_rows = simd::padded_rows(rows);
   const auto* values = static_cast<const Bf16*>(input.row(row));
   if (!input.is_bf16 || input.columns != terms || rows != padded_rows) {
-    Bf16* const copy = scratch.room_for<Bf16>(kStrip * terms);
+    Bf16* const copy = scratch.room_for<Bf16>(kLongestStrip * terms);
     simd::gather_rows(list_rows(input, row, padded_rows, list), copy, terms, terms);
     values = copy;
   }
   simd::Prefetch nothing;
-  simd::multiply({padded_rows, columns_, std::ssize(steps_), values, terms, steps_.data(),
-                  static_cast<const Pair*>(pairs_.const_data_ptr()), kGroup, groups_.data(), sums, columns_, adds},
+  simd::multiply({padded_rows, columns_, steps_, values, terms, static_cast<const Pair*>(pairs_.const_data_ptr()),
+                  kGroup, groups_.data(), sums, columns_, adds},
                  nothing);
 }
 
 void PackedMatrix::apply(const Matrix& input, const Matrix& output, const float* bias, float slope) const {
   thread_local ThreadScratch scratch;
   thread_local std::vector<void*> list;
-  auto* const sums = scratch.room_for<float>(kStrip * columns_);
-  std::array<void*, kStrip> biases{};
+  auto* const sums = scratch.room_for<float>(kLongestStrip * columns_);
+  std::array<void*, kLongestStrip> biases{};
   biases.fill(const_cast<float*>(bias));
   const bool needs_no_finish = !output.is_bf16 && output.columns == columns_ && bias == nullptr && slope == 1;
-  for (int64_t row = 0; row < input.rows; row += kStrip) {
-    const int64_t rows = std::min(kStrip, input.rows - row);
-    if (needs_no_finish && rows % kGroup == 0) {
+  const int64_t strip = simd::strip_rows();
+  for (int64_t row = 0; row < input.rows; row += strip) {
+    const int64_t rows = std::min(strip, input.rows - row);
+    if (needs_no_finish && simd::padded_rows(rows) == rows) {
       multiply_strip(input, row, rows, static_cast<float*>(output.row(row)), /*adds=*/false);
       continue;
     }
@@ -91,14 +96,15 @@ void PackedMatrix::apply(const Matrix& input, const Matrix& output, const float*
 
 void PackedMatrix::add_to(const Matrix& input, float* sums) const {
   thread_local ThreadScratch scratch;
-  for (int64_t row = 0; row < input.rows; row += kStrip, sums += kStrip * columns_) {
-    const int64_t rows = std::min(kStrip, input.rows - row);
-    if (rows % kGroup == 0) {
+  const int64_t strip = simd::strip_rows();
+  for (int64_t row = 0; row < input.rows; row += strip, sums += strip * columns_) {
+    const int64_t rows = std::min(strip, input.rows - row);
+    if (simd::padded_rows(rows) == rows) {
       multiply_strip(input, row, rows, sums, /*adds=*/true);
       continue;
     }
-    auto* const padded = scratch.room_for<float>(kStrip * columns_);
-    std::fill(std::copy_n(sums, rows * columns_, padded), padded + kStrip * columns_, 0.0F);
+    auto* const padded = scratch.room_for<float>(kLongestStrip * columns_);
+    std::fill(std::copy_n(sums, rows * columns_, padded), padded + kLongestStrip * columns_, 0.0F);
     multiply_strip(input, row, rows, padded, /*adds=*/true);
     std::copy_n(padded, rows * columns_, sums);
   }
@@ -108,24 +114,25 @@ void add_transposed_product(const Matrix& left, const Matrix& right, float* sums
   thread_local ThreadScratch left_scratch;
   thread_local ThreadScratch right_scratch;
   thread_local std::vector<void*> list;
-  const int64_t pairs = round_up(left.rows, kStepTerms) / 2;
-  const auto halves_of = [&](const Matrix& matrix) {
-    simd::ListedRows rows = list_rows(matrix, 0, 2 * pairs, list);
-    rows.count = pairs;
+  const int64_t pairs = simd::padded_rows(divide_up(left.rows, 2));
+  const int64_t turned_pairs = round_up(pairs, kGroup);
+  const auto halves_of = [&](const Matrix& matrix, int64_t count) {
+    simd::ListedRows rows = list_rows(matrix, 0, pairs + count, list);
+    rows.count = count;
     return rows;
   };
   const int64_t rows = round_up(left.columns, kGroup);
-  const int64_t left_stride = (pairs / kGroup | 1) * kGroup;
+  const int64_t left_stride = (turned_pairs / kGroup | 1) * kGroup;
   const int64_t right_stride = (right.columns / kGroup | 1) * kGroup;
   auto* const turned = left_scratch.room_for<Pair>(rows * left_stride);
   auto* const paired = right_scratch.room_for<Pair>(pairs * right_stride);
-  simd::pair_and_transpose_rows(halves_of(left), pairs, turned, left_stride);
-  simd::pair_rows(halves_of(right), pairs, paired, right_stride, kGroup);
+  simd::pair_and_transpose_rows(halves_of(left, turned_pairs), pairs, turned, left_stride);
+  simd::pair_rows(halves_of(right, pairs), pairs, paired, right_stride, kGroup);
   simd::Prefetch nothing;
-  simd::multiply(
-      {rows, right.columns, pairs / kGroup, &turned->first, 2 * left_stride, multiples<kStepTerms>(pairs / kGroup),
-       paired, right_stride, multiples<kGroup>(right.columns / kGroup), sums, right.columns, /*adds_to_c=*/true},
-      nothing);
+  simd::multiply({simd::padded_rows(left.columns), right.columns, simd::steps_through(2 * pairs), &turned->first,
+                  2 * left_stride, paired, right_stride, adjacent_groups(right.columns / kGroup), sums, right.columns,
+                  /*adds_to_c=*/true},
+                 nothing);
 }
 
 }  // namespace lockstep::ops::bf16

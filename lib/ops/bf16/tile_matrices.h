@@ -7,7 +7,7 @@
 
 #include <vector>
 
-#include "lib/ops/bf16/numbers.h"
+#include "lib/ops/bf16/pair_product.h"
 
 namespace lockstep::ops::bf16 {
 
@@ -46,7 +46,7 @@ class PackedMatrix {
 
   at::Tensor pairs_;
   int64_t columns_;  // The outputs, padded to whole groups.
-  std::vector<int64_t> steps_;
+  std::vector<simd::Step> steps_;
   std::vector<int64_t> groups_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// A PairProduct in AMX's eight tile registers. `Tiles` supplies the instructions, so that a test can emulate them.
+// A PairProduct in AMX's eight tile registers. `Tiles` supplies the instructions, so that they can be emulated.
 
 #include <utility>
 
@@ -59,17 +59,17 @@ class TileProduct {
     });
     std::array<const Pair*, kColumns> b{};
     unrolled<kColumns>([&](auto j) { b[j] = p.b + p.b_groups[column / kGroup + j]; });
-    for (int64_t step = 0; step < p.steps; ++step) {
-      const Bf16* const a = p.a + row * p.a_stride + p.a_steps[step];
+    for (const Step step : p.steps) {
+      const Bf16* const a = p.a + row * p.a_stride + step.a_offset;
       // Tile registers are not renamed, so each load comes as late as possible after the register's last use.
       unrolled<kRows * kColumns>([&](auto tile) {
         constexpr int i = tile / kColumns;
         constexpr int j = tile % kColumns;
         if constexpr (j == 0) Tiles::template load<kFirstOfA + i % 2>(a + i * kGroup * p.a_stride, a_bytes);
-        if constexpr (i == 0) Tiles::template load<kFirstOfB + j>(b[j] + step * kGroup * p.b_stride, b_bytes);
+        if constexpr (i == 0) Tiles::template load<kFirstOfB + j>(b[j] + step.first_pair * p.b_stride, b_bytes);
         Tiles::template multiply_add<tile, kFirstOfA + i % 2, kFirstOfB + j>();
       });
-      prefetch.advance();
+      prefetch.advance<4>();
     }
     unrolled<kRows * kColumns>([&](auto tile) { Tiles::template store<tile>(sums_at(tile), c_bytes); });
   }

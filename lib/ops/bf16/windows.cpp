@@ -54,13 +54,17 @@ Chunks Windows::cover(const Correlation& problem, const Grid& grid, const Output
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t tap) { return starts[tap]; });
 
-  Chunks chunks{{}, std::vector<int64_t>(starts.size())};
+  Chunks chunks{{}, {}, std::vector<int64_t>(starts.size())};
   int64_t covered = 0;  // The end of the last chunk.
   for (const size_t tap : order) {
     covered = std::max(covered, starts[tap]);
     chunks.of_taps[tap] = std::ssize(chunks.offsets) * chunk_ - (covered - starts[tap]);
-    for (; covered < starts[tap] + problem.sources[output.taps[tap].source].channels; covered += chunk_)
+    const int64_t end = starts[tap] + problem.sources[output.taps[tap].source].channels;
+    if (covered > starts[tap]) chunks.lengths.back() = std::min(chunk_, end - chunks.offsets.back());
+    for (; covered < end; covered += chunk_) {
       chunks.offsets.push_back(covered);
+      chunks.lengths.push_back(std::min(chunk_, end - covered));
+    }
   }
   return chunks;
 }

@@ -13,6 +13,7 @@ namespace lockstep::ops::bf16 {
 /// Which values of the copy a multiplication reads for one output, as chunks of consecutive values.
 struct Chunks {
   std::vector<int64_t> offsets;  ///< Of each chunk, from the start of the row of the block's first cell.
+  std::vector<int64_t> lengths;  ///< Of each chunk, without the values at its end that belong to no tap.
   std::vector<int64_t> of_taps;  ///< Where each tap's first channel is, if the chunks are put end to end.
 };
 

@@ -4,8 +4,9 @@
 #include <ATen/ATen.h>
 
 #include "lib/core/bytes.h"
-#include "lib/ops/bf16/packing.h"
+#include "lib/ops/bf16/correlation.h"
 #include "lib/ops/conv/convolution_kernel.h"
+#include "lib/ops/support/kept_weights.h"
 
 namespace lockstep::ops {
 namespace {
@@ -44,7 +45,7 @@ class Bf16Kernel : public ConvolutionKernel {
 
   void backward_input(const at::Tensor& grad_output, const at::Tensor& weight,
                       const at::Tensor& grad_input) const override {
-    bf16::Correlation problem{{Pixels::of_images(grad_output)}, {}, bf16::is_parameter(weight)};
+    bf16::Correlation problem{{Pixels::of_images(grad_output)}, {}, is_parameter(weight)};
     const Pixels all_phases = Pixels::of_images(grad_input);
     for (int64_t i = 0; i < strides_[1] * strides_[2] * strides_[3]; ++i) {
       const Axes phase{0, i / strides_[3] / strides_[2], i / strides_[3] % strides_[2], i % strides_[3]};
@@ -79,7 +80,7 @@ class Bf16Kernel : public ConvolutionKernel {
   }
 
   bf16::Correlation forward_problem(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& output) const {
-    bf16::Correlation problem{{}, {{Pixels::of_images(output)}}, bf16::is_parameter(weight)};
+    bf16::Correlation problem{{}, {{Pixels::of_images(output)}}, is_parameter(weight)};
     std::vector<Axes> phases;
     for (const auto& [index, phase, shift] : taps_) {
       const size_t source = std::ranges::find(phases, phase) - phases.begin();

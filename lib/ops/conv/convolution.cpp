@@ -5,6 +5,8 @@
 #include <torch/autograd.h>
 
 #include "lib/core/recent_cache.h"
+#include "lib/device/bf16_unit.h"
+#include "lib/ops/bf16/pair_product.h"
 #include "lib/ops/conv/convolution_kernel.h"
 #include "lib/ops/gradient_places.h"
 #include "lib/ops/support/autograd_support.h"
@@ -31,12 +33,10 @@ struct Plan {
   }
 };
 
-/// Whether the sliding kernel is worthwhile. It reads all weights for each output row, and gives each thread whole
-/// images.
+/// Whether the sliding kernel is worthwhile. It reads all weights for each output row.
 bool pays_to_slide(const ConvolutionProblem& problem) {
   constexpr int64_t kCachedFloats = 192 << 10;
-  return c10::multiply_integers(problem.weight) <= kCachedFloats && problem.output.back() >= 6 &&
-         problem.input[0] >= at::get_num_threads();
+  return c10::multiply_integers(problem.weight) <= kCachedFloats && problem.output.back() >= 6;
 }
 
 Plan choose_kernels(const ConvolutionProblem& problem) {
@@ -74,7 +74,9 @@ std::shared_ptr<Plan> make_plan(const at::Tensor& input, const at::Tensor& weigh
     problem.output.push_back(room / geometry.stride.at(axis) + 1);
   }
   if (!in_bf16) return std::make_shared<Plan>(choose_kernels(problem));
-  const auto kernel = make_bf16_kernel(problem);
+  // AMX multiplies so fast that Winograd's transforms would take longer than the multiplications that they save.
+  const auto winograd = simd::multiplies_tiles() ? nullptr : make_int16_winograd_kernel(problem);
+  const auto kernel = winograd ? winograd : make_bf16_kernel(problem);
   return std::make_shared<Plan>(Plan{problem.output, kernel, kernel, kernel, at::kBFloat16});
 }
 
@@ -82,7 +84,7 @@ std::shared_ptr<const Plan> plan_for(const at::Tensor& input, const at::Tensor& 
                                      const ConvolutionGeometry& geometry, bool in_bf16) {
   // Never destroyed: the libraries behind the kernels may be gone by then.
   static auto* const plans = new RecentCache<std::vector<int64_t>, Plan>(1024);
-  std::vector<int64_t> key{at::get_num_threads(), in_bf16 ? 1 : 0};
+  std::vector<int64_t> key{at::get_num_threads(), in_bf16 ? static_cast<int64_t>(bf16_unit()) : -1};
   for (const at::IntArrayRef part : {input.sizes(), weight.sizes(), at::IntArrayRef(geometry.stride),
                                      at::IntArrayRef(geometry.padding), at::IntArrayRef(geometry.dilation)}) {
     key.insert(key.end(), part.begin(), part.end());

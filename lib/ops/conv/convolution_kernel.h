@@ -1,7 +1,7 @@
 #pragma once
 
 // The algorithms behind ops::convolution. All tensors are on the CPU with channels innermost, weights too. They are
-// float32, except with make_bf16_kernel().
+// float32, except with the two kernels for bfloat16 at the end.
 
 #include <algorithm>
 #include <memory>
@@ -58,7 +58,7 @@ std::shared_ptr<ConvolutionKernel> make_unfolded_kernel(const ConvolutionProblem
 std::shared_ptr<ConvolutionKernel> make_sliding_kernel(const ConvolutionProblem& problem);
 
 /// Winograd's algorithm, for a 3x3, 1x3x3 or 3x3x3 convolution that keeps the size, or a 3x3 one without padding. It
-/// needs channel counts that are multiples of 16, and enough pixels to be worthwhile.
+/// needs enough channels and pixels to be worthwhile.
 std::shared_ptr<ConvolutionKernel> make_winograd_kernel(const ConvolutionProblem& problem);
 
 /// Any convolution except a strided 1x1, if the build has oneDNN.
@@ -67,5 +67,8 @@ std::shared_ptr<ConvolutionKernel> make_onednn_kernel(const ConvolutionProblem& 
 /// Any convolution of up to three axes, with its operands rounded to bfloat16. The weights and their gradient are
 /// float32. The other tensors are float32 or bfloat16, and may have gaps between their pixels.
 std::shared_ptr<ConvolutionKernel> make_bf16_kernel(const ConvolutionProblem& problem);
+
+/// Winograd's algorithm for the same tensors as make_bf16_kernel(), with its products in 16-bit integers.
+std::shared_ptr<ConvolutionKernel> make_int16_winograd_kernel(const ConvolutionProblem& problem);
 
 }  // namespace lockstep::ops

@@ -1,5 +1,4 @@
 #include <ATen/ATen.h>
-#include <ATen/Parallel.h>
 
 #include <algorithm>
 
@@ -7,6 +6,7 @@
 #include "lib/ops/conv/convolution_kernel.h"
 #include "lib/ops/gemm/matmul_simd.h"
 #include "lib/ops/gemm/product.h"
+#include "lib/ops/support/parallel.h"
 
 namespace lockstep::ops {
 namespace {
@@ -43,7 +43,7 @@ class PointwiseKernel : public ConvolutionKernel {
   void backward_weight(const at::Tensor& grad_output, const at::Tensor& input,
                        const at::Tensor& grad_weight) const override {
     if (grad_weight.numel() > centre_of(grad_weight).numel()) grad_weight.zero_();
-    multiply(as_rows(grad_output).t(), as_rows(input), centre_of(grad_weight));
+    sum_outer_products(as_rows(grad_output), as_rows(input), centre_of(grad_weight));
   }
 };
 
@@ -79,7 +79,8 @@ class UnfoldedKernel : public ConvolutionKernel {
                        const at::Tensor& grad_weight) const override {
     for_each_group([&](int64_t first, int64_t images, const at::Tensor& rows) {
       unfold(input.narrow(0, first, images), rows);
-      multiply(as_rows(grad_output.narrow(0, first, images)).t(), rows, as_filters(grad_weight), /*adds=*/first > 0);
+      sum_outer_products(as_rows(grad_output.narrow(0, first, images)), rows, as_filters(grad_weight),
+                         /*adds=*/first > 0);
     });
   }
 
@@ -93,27 +94,24 @@ class UnfoldedKernel : public ConvolutionKernel {
     }
   }
 
-  /// Returns the range of taps along an axis that fall inside the image, if the first tap is at `start`.
-  std::pair<int64_t, int64_t> taps_inside(int64_t start, size_t axis) const {
-    const int64_t step = problem_.geometry.dilation[axis];
-    const auto taps_before = [&](int64_t place) {
-      const int64_t room = std::max<int64_t>(0, place - start);
-      return std::min(problem_.weight[axis + 2], step == 1 ? room : divide_up(room, step));
-    };
-    return {taps_before(0), taps_before(problem_.input[axis + 2])};
-  }
+  /// A range of the lines, or of the columns, of one image.
+  struct Lines {
+    int64_t begin;
+    int64_t end;
+  };
 
-  /// Calls run(offset in the rows, offset in the image, float count) for each run of adjacent taps inside one image.
+  /// Calls run(offset in the rows, offset in the image, float count) for each run of adjacent taps inside one image
+  /// that belongs to one of the lines `of_output` and lies in one of the lines `of_input`.
   template <class Run>
-  void for_each_run(const Run& run) const {
+  void for_each_run_of_taps(Lines of_output, Lines of_input, const Run& run) const {
     const auto& [in, kernel, out, geometry] = problem_;
     const int64_t channels = in[1];
-    for (int64_t y = 0; y < out[2]; ++y) {
-      for (int64_t x = 0; x < out[3]; ++x) {
-        const int64_t top = y * geometry.stride[0] - geometry.padding[0];
+    for (int64_t y = of_output.begin; y < of_output.end; ++y) {
+      const int64_t top = y * geometry.stride[0] - geometry.padding[0];
+      const auto [first_row, end_row] = taps_inside(top, 0, of_input);
+      for (int64_t x = 0; first_row < end_row && x < out[3]; ++x) {
         const int64_t left = x * geometry.stride[1] - geometry.padding[1];
-        const auto [first_row, end_row] = taps_inside(top, 0);
-        const auto [first, end] = taps_inside(left, 1);
+        const auto [first, end] = taps_inside(left, 1, {0, in[3]});
         const int64_t together = geometry.dilation[1] == 1 ? end - first : 1;
         for (int64_t r = first_row; r < end_row; ++r) {
           for (int64_t c = first; c < end; c += together) {
@@ -126,28 +124,48 @@ class UnfoldedKernel : public ConvolutionKernel {
     }
   }
 
+  /// Returns the range of taps along an axis that fall inside `range`, if the first tap is at `start`.
+  std::pair<int64_t, int64_t> taps_inside(int64_t start, size_t axis, Lines range) const {
+    const int64_t step = problem_.geometry.dilation[axis];
+    const auto taps_before = [&](int64_t place) {
+      const int64_t room = std::max<int64_t>(0, place - start);
+      return std::min(problem_.weight[axis + 2], step == 1 ? room : divide_up(room, step));
+    };
+    return {taps_before(range.begin), taps_before(range.end)};
+  }
+
+  /// Divides `lines_each` lines of each image among the threads. Calls body(an image, its rows, some of its lines).
   template <class Body>
-  void for_each_image(const at::Tensor& images, const at::Tensor& rows, const Body& body) const {
+  void for_each_band(const at::Tensor& images, const at::Tensor& rows, int64_t lines_each, const Body& body) const {
+    constexpr int64_t kFloatsWorthAThread = 1 << 13;
     auto* const all_images = images.data_ptr<float>();
     auto* const all_rows = rows.data_ptr<float>();
     const int64_t image_floats = images.numel() / images.size(0);
-    at::parallel_for(0, images.size(0), 1, [&](int64_t begin, int64_t end) {
-      for (int64_t n = begin; n < end; ++n)
-        body(all_images + n * image_floats, image_floats, all_rows + n * positions_ * row_length_);
+    const int64_t threads = threads_for(rows.numel(), kFloatsWorthAThread);
+    for_each_share(images.size(0) * lines_each, threads, [&](int64_t /*share*/, int64_t begin, int64_t end) {
+      for_each_run(begin, end, lines_each, [&](int64_t n, int64_t first, int64_t count) {
+        body(all_images + n * image_floats, all_rows + n * positions_ * row_length_, Lines{first, first + count});
+      });
     });
   }
 
   void unfold(const at::Tensor& images, const at::Tensor& rows) const {
-    for_each_image(images, rows, [&](const float* image, int64_t /*image_floats*/, float* out) {
-      if (problem_.geometry.padding != std::vector<int64_t>{0, 0}) std::fill_n(out, positions_ * row_length_, 0.0F);
-      for_each_run([&](int64_t to, int64_t from, int64_t count) { std::copy_n(image + from, count, out + to); });
+    const int64_t line = problem_.output[3] * row_length_;
+    for_each_band(images, rows, problem_.output[2], [&](const float* image, float* out, Lines lines) {
+      if (!all_are(problem_.geometry.padding, 0)) std::fill(out + lines.begin * line, out + lines.end * line, 0.0F);
+      for_each_run_of_taps(lines, {0, problem_.input[2]}, [&](int64_t to, int64_t from, int64_t count) {
+        std::copy_n(image + from, count, out + to);
+      });
     });
   }
 
   void fold(const at::Tensor& rows, const at::Tensor& images) const {
-    for_each_image(images, rows, [&](float* image, int64_t image_floats, const float* in) {
-      std::fill_n(image, image_floats, 0.0F);
-      for_each_run([&](int64_t from, int64_t to, int64_t count) { simd::add_to(image + to, in + from, count); });
+    const int64_t line = problem_.input[3] * problem_.input[1];
+    for_each_band(images, rows, problem_.input[2], [&](float* image, const float* in, Lines lines) {
+      std::fill(image + lines.begin * line, image + lines.end * line, 0.0F);
+      for_each_run_of_taps({0, problem_.output[2]}, lines, [&](int64_t from, int64_t to, int64_t count) {
+        simd::add_to(image + to, in + from, count);
+      });
     });
   }
 

@@ -9,12 +9,11 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "lib/core/vectors-inl.h"
+#include "lib/ops/int16/rounding-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::simd::HWY_NAMESPACE {
 
-using Floats = hn::Vec<Wide>;
 template <size_t kLength>
 using Line = std::array<Floats, kLength>;
 
@@ -118,22 +117,24 @@ HWY_INLINE void transform_square(const Load& load, const Store& store) {
   });
 }
 
-/// One vector of channels of a square of an image, parts of which may lie outside.
+/// One vector of channels of a square of an image. Unless kIsInside, parts of the square may lie outside the image.
+template <class T, class Lanes, bool kIsInside>
 struct Pixels {
-  float* image;
+  T* image;
   size_t top;  // -1 wraps around to a huge value, and so counts as outside too.
   size_t left;
   size_t height;
   size_t width;
   size_t channels;
+  Lanes lanes;
 
-  HWY_INLINE bool holds(size_t y, size_t x) const { return top + y < height && left + x < width; }
-  HWY_INLINE float* at(size_t y, size_t x) const { return image + ((top + y) * width + left + x) * channels; }
+  HWY_INLINE bool holds(size_t y, size_t x) const { return kIsInside || (top + y < height && left + x < width); }
+  HWY_INLINE T* at(size_t y, size_t x) const { return image + ((top + y) * width + left + x) * channels; }
   HWY_INLINE Floats operator()(size_t y, size_t x) const {
-    return holds(y, x) ? hn::LoadU(Wide(), at(y, x)) : hn::Zero(Wide());
+    return holds(y, x) ? load(lanes, at(y, x)) : hn::Zero(Wide());
   }
   HWY_INLINE void operator()(size_t y, size_t x, Floats value) const {
-    if (holds(y, x)) hn::StoreU(value, Wide(), at(y, x));
+    if (holds(y, x)) store(value, lanes, at(y, x));
   }
 };
 
@@ -148,29 +149,43 @@ struct Square {
   HWY_INLINE void operator()(size_t y, size_t x, Floats value) const { hn::StoreU(value, Wide(), at(y, x)); }
 };
 
-/// Calls body(pixels, points) for each tile and vector of channels. The pixels are the input of a convolution, or its
-/// output.
-template <class Body>
-HWY_INLINE void for_each_tile(const TiledImages images, const TileRun tiles, bool are_inputs, const Body& body) {
+/// Calls body(pixels, points) for each tile, slice and vector of channels. The pixels are the input of a convolution,
+/// or its output.
+template <class T, class Body>
+HWY_NOINLINE void for_each_tile_of(const TiledImages images, const TileRun tiles, bool are_inputs, const Body& body) {
   const size_t border = are_inputs ? tiles.padding : 0;
+  const size_t side = are_inputs ? kWinogradTile + 2 : kWinogradTile;
   const size_t tiled_height = images.height + (are_inputs ? 2 * border - 2 : 0);
   const size_t tiled_width = images.width + (are_inputs ? 2 * border - 2 : 0);
   const size_t height = images.height;
   const size_t width = images.width;
   const size_t channels = images.channels;
+  const size_t columns = hwy::RoundUpTo(channels, 16);
   const size_t down = (tiled_height + kWinogradTile - 1) / kWinogradTile;
   const size_t across = (tiled_width + kWinogradTile - 1) / kWinogradTile;
   size_t left = tiles.first % across * kWinogradTile;
   size_t top = tiles.first / across % down * kWinogradTile;
   const size_t depth = images.depth;
   const size_t slice = height * width * channels;
-  float* image = images.values + tiles.first / (across * down) * depth * slice;
+  T* image = reinterpret_cast<T*>(images.values) + tiles.first / (across * down) * depth * slice;
   for (int64_t tile = 0; tile < tiles.count; ++tile) {
-    for (size_t z = 0; z < depth; ++z) {
-      for (size_t c = 0; c < channels; c += kWideLanes) {
-        body(
-            Pixels{image + z * slice + c, top - border, left - border, height, width, channels},
-            Square<6>{tiles.points + (tile * tiles.rows_each + z) * channels + c, static_cast<ptrdiff_t>(tiles.plane)});
+    const size_t y = top - border;
+    const size_t x = left - border;
+    const bool is_inside = top >= border && left >= border && y + side <= height && x + side <= width;
+    const size_t end = depth - (tile + 1 == tiles.count ? tiles.skipped_last : 0);
+    for (size_t z = tile == 0 ? tiles.skipped_first : 0; z < end; ++z) {
+      for (size_t c = 0; c < columns; c += kWideLanes) {
+        T* const first = image + z * slice + c;
+        const Square<6> points{tiles.points + (tile * tiles.rows_each + z) * columns + c,
+                               static_cast<ptrdiff_t>(tiles.plane)};
+        if (c + kWideLanes > channels) {
+          const FirstLanes lanes{channels - HWY_MIN(c, channels)};
+          body(Pixels<T, FirstLanes, false>{first, y, x, height, width, channels, lanes}, points);
+        } else if (is_inside) {
+          body(Pixels<T, AllLanes, true>{first, y, x, height, width, channels}, points);
+        } else {
+          body(Pixels<T, AllLanes, false>{first, y, x, height, width, channels}, points);
+        }
       }
     }
     left += kWinogradTile;
@@ -183,18 +198,23 @@ HWY_INLINE void for_each_tile(const TiledImages images, const TileRun tiles, boo
   }
 }
 
+template <class Body>
+HWY_INLINE void for_each_tile(const TiledImages& images, const TileRun& tiles, bool are_inputs, const Body& body) {
+  (images.are_bf16 ? for_each_tile_of<Bf16, Body> : for_each_tile_of<float, Body>)(images, tiles, are_inputs, body);
+}
+
 void transform_inputs(const TiledImages& images, const TileRun& tiles) {
   for_each_tile(images, tiles, /*are_inputs=*/true,
-                [](Pixels pixels, Square<6> points) HWY_ATTR { transform_square<InputTransform>(pixels, points); });
+                [](auto pixels, Square<6> points) HWY_ATTR { transform_square<InputTransform>(pixels, points); });
 }
 
 void transform_outputs(const TiledImages& images, const TileRun& tiles) {
   for_each_tile(images, tiles, /*are_inputs=*/false,
-                [](Pixels pixels, Square<6> points) HWY_ATTR { transform_square<OutputTransform>(points, pixels); });
+                [](auto pixels, Square<6> points) HWY_ATTR { transform_square<OutputTransform>(points, pixels); });
 }
 
 void transform_output_gradients(const TiledImages& images, const TileRun& tiles) {
-  for_each_tile(images, tiles, /*are_inputs=*/false, [](Pixels pixels, Square<6> points) HWY_ATTR {
+  for_each_tile(images, tiles, /*are_inputs=*/false, [](auto pixels, Square<6> points) HWY_ATTR {
     transform_square<OutputGradientTransform>(pixels, points);
   });
 }
@@ -203,6 +223,29 @@ void transform_filters(const FilterRun& filters) {
   for (size_t c = 0; c < filters.channels; c += kWideLanes) {
     transform_square<FilterTransform>(Square<3>{filters.taps + c, filters.tap_stride},
                                       Square<6>{filters.points + c, static_cast<ptrdiff_t>(filters.plane)});
+  }
+}
+
+void add_transformed_squares(const FilterRun& filters) {
+  for (size_t c = 0; c < filters.channels; c += kWideLanes) {
+    const Square<6> sums{filters.points + c, static_cast<ptrdiff_t>(filters.plane)};
+    transform_square<FilterTransform>(Square<3>{filters.taps + c, filters.tap_stride},
+                                      [=](size_t y, size_t x, Floats value)
+                                          HWY_ATTR { sums(y, x, hn::MulAdd(value, value, sums(y, x))); });
+  }
+}
+
+void transform_filters_to_words(const FilterRun& filters, ptrdiff_t gap, const float* factors) {
+  for (size_t c = 0; c < filters.channels; c += kWideLanes) {
+    std::array<Line<6>, 6> first;
+    transform_square<FilterTransform>(Square<3>{filters.taps + c, filters.tap_stride},
+                                      [&](size_t y, size_t x, Floats value) HWY_ATTR { first[y][x] = value; });
+    const Square<6> words{filters.points + c, static_cast<ptrdiff_t>(filters.plane)};
+    const size_t channels = filters.channels;
+    transform_square<FilterTransform>(
+        Square<3>{filters.taps + gap + c, filters.tap_stride}, [&](size_t y, size_t x, Floats second) HWY_ATTR {
+          words(y, x, round_to_words(first[y][x], second, load(AllLanes(), factors + (y * 6 + x) * channels + c)));
+        });
   }
 }
 
@@ -223,6 +266,8 @@ HWY_EXPORT(transform_inputs);
 HWY_EXPORT(transform_outputs);
 HWY_EXPORT(transform_output_gradients);
 HWY_EXPORT(transform_filters);
+HWY_EXPORT(add_transformed_squares);
+HWY_EXPORT(transform_filters_to_words);
 HWY_EXPORT(transform_filter_gradients);
 
 void transform_inputs(const TiledImages& images, const TileRun& tiles) {
@@ -235,6 +280,10 @@ void transform_output_gradients(const TiledImages& images, const TileRun& tiles)
   HWY_DYNAMIC_DISPATCH(transform_output_gradients)(images, tiles);
 }
 void transform_filters(const FilterRun& filters) { HWY_DYNAMIC_DISPATCH(transform_filters)(filters); }
+void add_transformed_squares(const FilterRun& filters) { HWY_DYNAMIC_DISPATCH(add_transformed_squares)(filters); }
+void transform_filters_to_words(const FilterRun& filters, ptrdiff_t gap, const float* factors) {
+  HWY_DYNAMIC_DISPATCH(transform_filters_to_words)(filters, gap, factors);
+}
 void transform_filter_gradients(const FilterRun& filters) { HWY_DYNAMIC_DISPATCH(transform_filter_gradients)(filters); }
 
 }  // namespace lockstep::simd

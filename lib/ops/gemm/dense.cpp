@@ -101,7 +101,7 @@ struct TunedDense : torch::autograd::Function<TunedDense> {
     variable_list results(saved.size());
     results[factors] = of_shift;
     for (size_t i = 0; i < factors; i += 2) {
-      if (context->needs_input_grad(i + 1)) results[i + 1] = product(as_rows(passed).t(), as_rows(saved[i]));
+      if (context->needs_input_grad(i + 1)) results[i + 1] = sum_of_outer_products(as_rows(passed), as_rows(saved[i]));
       if (context->needs_input_grad(i)) results[i] = product(as_rows(passed), saved[i + 1]).view(saved[i].sizes());
     }
     return results;
@@ -149,7 +149,7 @@ struct TunedLinear : torch::autograd::Function<TunedLinear> {
     const variable_list saved = context->get_saved_variables();
     const at::Tensor rows = as_rows(grads[0]);
     variable_list results(2);
-    if (context->needs_input_grad(1)) results[1] = product(rows.t(), as_rows(saved[0]));
+    if (context->needs_input_grad(1)) results[1] = sum_of_outer_products(rows, as_rows(saved[0]));
     if (context->needs_input_grad(0)) results[0] = product(rows, saved[1]).view(saved[0].sizes());
     return results;
   }

@@ -1,10 +1,10 @@
 #include "lib/ops/gemm/product.h"
 
 #include <ATen/ATen.h>
-#include <ATen/Parallel.h>
 
-#include "lib/core/bytes.h"
 #include "lib/ops/gemm/gemm_simd.h"
+#include "lib/ops/gemm/matmul_simd.h"
+#include "lib/ops/support/parallel.h"
 #include "lib/ops/tuning.h"
 
 namespace lockstep::ops {
@@ -16,29 +16,72 @@ simd::Operand operand_of(at::Tensor& matrix) {
   return {matrix.const_data_ptr<float>(), static_cast<size_t>(matrix.stride(0)), static_cast<size_t>(matrix.stride(1))};
 }
 
-/// Divides c among the threads along its longer side.
-void spread_over_threads(const simd::Gemm& whole) {
-  constexpr size_t kWorthAThread = 1 << 20;
-  const bool by_rows = whole.rows >= whole.columns;
-  const int64_t unit = by_rows ? 12 : 64;
-  const auto count = static_cast<int64_t>(by_rows ? whole.rows : whole.columns);
-  const auto grain =
-      static_cast<int64_t>(kWorthAThread / (unit * whole.depth * (by_rows ? whole.columns : whole.rows)) + 1);
-  at::parallel_for(0, divide_up(count, unit), grain, [&](int64_t begin, int64_t end) {
-    simd::Gemm part = whole;
-    (by_rows ? part.rows : part.columns) = std::min(end * unit, count) - begin * unit;
-    const size_t row = by_rows ? begin * unit : 0;
-    const size_t column = by_rows ? 0 : begin * unit;
-    part.a = whole.a.from(row, 0);
-    part.b = whole.b.from(0, column);
-    part.c += row * whole.c_stride + column;
-    simd::gemm(part);
+constexpr int64_t kRowUnit = 6;
+constexpr int64_t kColumnUnit = 32;
+
+/// The number of parts into which the threads divide each dimension of a product.
+struct Division {
+  int64_t rows = 1;
+  int64_t depth = 1;
+  int64_t columns = 1;
+};
+
+/// Returns the division in which the busiest thread has the least to do. Each thread packs its part of b and reads its
+/// part of a, so parts should be square, and parts of the depth need sums of their own.
+Division divide(int64_t rows, int64_t depth, int64_t columns, bool may_divide_depth) {
+  constexpr int64_t kProductsWorthAThread = 1 << 19;
+  constexpr int64_t kLeastDepth = 64;
+  const int64_t threads = threads_for(rows * depth * columns, kProductsWorthAThread);
+  Division best;
+  int64_t least_cost = INT64_MAX;
+  const int64_t most_in_depth = may_divide_depth ? std::clamp<int64_t>(depth / kLeastDepth, 1, threads) : 1;
+  for (int64_t in_depth = 1; in_depth <= most_in_depth; ++in_depth) {
+    for (int64_t across = 1; across <= std::min(threads / in_depth, divide_up(columns, kColumnUnit)); ++across) {
+      const int64_t down = std::min(threads / in_depth / across, divide_up(rows, kRowUnit));
+      const int64_t m = std::min(rows, round_up(divide_up(rows, down), kRowUnit));
+      const int64_t n = std::min(columns, round_up(divide_up(columns, across), kColumnUnit));
+      const int64_t k = divide_up(depth, in_depth);
+      // In products: packing a value takes about as long as 24 of them, reading one as 12, and summing one as 64.
+      const int64_t cost = k * (m * n + 24 * n + 12 * m) + (in_depth > 1 ? 64 * m * n : 0);
+      if (cost < least_cost) best = {down, in_depth, across};
+      least_cost = std::min(cost, least_cost);
+    }
+  }
+  return best;
+}
+
+void spread_over_threads(const simd::Gemm& whole, bool may_divide_depth) {
+  const auto [all_rows, all_depth, all_columns] =
+      std::array{int64_t(whole.rows), int64_t(whole.depth), int64_t(whole.columns)};
+  const Division division = divide(all_rows, all_depth, all_columns, may_divide_depth);
+  const int64_t threads = division.rows * division.depth * division.columns;
+  if (threads == 1) return simd::gemm(whole);
+  const EvenBlocks rows(all_rows, kRowUnit, all_rows + kRowUnit, division.rows);
+  const EvenBlocks depth(all_depth, 1, all_depth, division.depth);
+  const EvenBlocks columns(all_columns, kColumnUnit, all_columns + kColumnUnit, division.columns);
+  // The first part of the depth goes straight to c.
+  const at::Tensor later_parts = at::empty({division.depth - 1, all_rows, all_columns}, at::kFloat);
+  for_each_in_parallel(threads, threads, [&](int64_t thread) {
+    const int64_t j = thread % division.columns;
+    const int64_t i = thread / division.columns % division.rows;
+    const int64_t k = thread / division.columns / division.rows;
+    float* const c = k == 0 ? whole.c : floats(later_parts, (k - 1) * all_rows * all_columns);
+    const size_t c_stride = k == 0 ? whole.c_stride : whole.columns;
+    simd::gemm({size_t(rows.length(i)), size_t(depth.length(k)), size_t(columns.length(j)),
+                whole.a.from(rows.first(i), depth.first(k)), whole.b.from(depth.first(k), columns.first(j)),
+                c + rows.first(i) * c_stride + columns.first(j), c_stride, k == 0 && whole.adds_to_c});
+  });
+  if (division.depth == 1) return;
+  for_each_in_parallel(all_rows, threads, [&](int64_t row) {
+    for (int64_t k = 1; k < division.depth; ++k) {
+      simd::add_to(whole.c + row * whole.c_stride, floats(later_parts, ((k - 1) * all_rows + row) * all_columns),
+                   whole.columns);
+    }
   });
 }
 
-}  // namespace
-
-void multiply(const at::Tensor& a, const at::Tensor& b, const at::Tensor& c, bool adds) {
+void multiply_on_threads(const at::Tensor& a, const at::Tensor& b, const at::Tensor& c, bool adds,
+                         bool may_divide_depth) {
   TORCH_CHECK(a.size(1) == b.size(0) && c.size(0) == a.size(0) && c.size(1) == b.size(1) &&
                   (c.stride(1) == 1 || c.size(1) == 1),
               "cannot multiply ", a.sizes(), " and ", b.sizes(), " into ", c.sizes());
@@ -53,11 +96,28 @@ void multiply(const at::Tensor& a, const at::Tensor& b, const at::Tensor& c, boo
                          adds};
   // With few rows and many weights, transposing the rows and the result costs less than transposing the weights.
   if (adds || plain.b.column_stride == 1 || rows % 16 != 0 || rows * (depth + columns) * 2 > depth * columns)
-    return spread_over_threads(plain);
+    return spread_over_threads(plain, may_divide_depth);
   const at::Tensor turned = at::empty({c.size(1), c.size(0)}, at::kFloat);
   const auto turn = [](const simd::Operand& m) { return simd::Operand{m.values, m.column_stride, m.row_stride}; };
-  spread_over_threads({columns, depth, rows, turn(plain.b), turn(plain.a), floats(turned), rows, false});
+  spread_over_threads({columns, depth, rows, turn(plain.b), turn(plain.a), floats(turned), rows, false},
+                      may_divide_depth);
   simd::transpose(floats(turned), rows, columns, rows, plain.c, plain.c_stride);
+}
+
+}  // namespace
+
+void multiply(const at::Tensor& a, const at::Tensor& b, const at::Tensor& c, bool adds) {
+  multiply_on_threads(a, b, c, adds, /*may_divide_depth=*/false);
+}
+
+void sum_outer_products(const at::Tensor& a, const at::Tensor& b, const at::Tensor& c, bool adds) {
+  multiply_on_threads(a.t(), b, c, adds, /*may_divide_depth=*/true);
+}
+
+at::Tensor sum_of_outer_products(const at::Tensor& a, const at::Tensor& b) {
+  at::Tensor c = at::empty({a.size(1), b.size(1)}, at::kFloat);
+  sum_outer_products(a, b, c);
+  return c;
 }
 
 at::Tensor product(const at::Tensor& a, const at::Tensor& b) {

@@ -10,4 +10,11 @@ void multiply(const at::Tensor& a, const at::Tensor& b, const at::Tensor& c, boo
 
 at::Tensor product(const at::Tensor& a, const at::Tensor& b);
 
+/// Like multiply(transpose(a), b, c, adds), which is the gradient of a layer's weights. That result is small and its
+/// sums are long, so the threads also divide the sums, and the rounding depends on the number of threads.
+void sum_outer_products(const at::Tensor& a, const at::Tensor& b, const at::Tensor& c, bool adds = false);
+
+/// Returns the result of sum_outer_products().
+at::Tensor sum_of_outer_products(const at::Tensor& a, const at::Tensor& b);
+
 }  // namespace lockstep::ops

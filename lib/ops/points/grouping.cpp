@@ -121,6 +121,11 @@ void check_shapes(const GroupInputs& in) {
   }
 }
 
+bool has_bf16_result(const GroupInputs& in) {
+  return in.may_be_bf16 && in.values.is_cpu() && is_bf16(in.values) &&
+         (!in.per_member.defined() || is_bf16(in.per_member));
+}
+
 /// The logits and the values may each be float32 or bfloat16. The output is float32, because the backward pass
 /// subtracts it from the values.
 struct TunedSoftmaxPool : torch::autograd::Function<TunedSoftmaxPool> {
@@ -175,8 +180,7 @@ struct TunedSoftmaxPool : torch::autograd::Function<TunedSoftmaxPool> {
 at::Tensor group(const GroupInputs& in) {
   check_shapes(in);
   if (!has_kernel_for(in.values)) return group_reference(in);
-  const bool in_bf16 = in.may_be_bf16 && in.values.is_cpu() && is_bf16(in.values) &&
-                       (!in.per_member.defined() || is_bf16(in.per_member));
+  const bool in_bf16 = has_bf16_result(in);
   const auto ready = [](const at::Tensor& values, at::ScalarType type = at::kFloat) {
     return values.defined() ? std::optional(values.to(type).contiguous()) : std::nullopt;
   };
@@ -189,7 +193,8 @@ at::Tensor group_reference(const GroupInputs& in) {
   at::Tensor output = values.gather(1, in.indices.flatten(1).unsqueeze(2).expand({-1, -1, values.size(2)}))
                           .unflatten(1, in.indices.sizes().slice(1));
   if (in.per_group.defined()) output = output + in.per_group.unsqueeze(2);
-  return in.per_member.defined() ? output + in.per_member : output;
+  if (in.per_member.defined()) output = output + in.per_member;
+  return has_bf16_result(in) ? output.to(at::kBFloat16) : output;
 }
 
 at::Tensor softmax_pool(const at::Tensor& logits, const at::Tensor& values) {

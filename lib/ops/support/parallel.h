@@ -49,6 +49,17 @@ void for_each_share(int64_t count, int64_t shares, const Body& body) {
   });
 }
 
+/// Cuts [begin, end) at the multiples of `length`, as when the lines of a batch are cut into those of each image. Calls
+/// body(image, first line within the image, number of lines) for each piece.
+template <class Body>
+void for_each_run(int64_t begin, int64_t end, int64_t length, const Body& body) {
+  while (begin < end) {
+    const int64_t count = std::min(end - begin, length - begin % length);
+    body(begin / length, begin % length, count);
+    begin += count;
+  }
+}
+
 /// Calls body(i) for each i below `count`, on at most `threads` threads.
 template <class Body>
 void for_each_in_parallel(int64_t count, int64_t threads, const Body& body) {
