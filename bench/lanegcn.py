@@ -88,17 +88,28 @@ class ActorNet(nn.Module):
         return self.blocks[-1](merged)[:, :, -1]
 
 
+def sparse_product(matrix: Tensor, x: Tensor) -> Tensor:
+    if x.dtype == matrix.dtype:
+        with torch.autocast(x.device.type, enabled=False):
+            return matrix @ x
+    # PyTorch has no sparse product in 16 bits on CPUs, but embedding_bag() computes the same sums.
+    rows, columns, values = matrix.crow_indices(), matrix.col_indices(), matrix.values().to(x.dtype)
+    return nn.functional.embedding_bag(
+        columns, x, rows, mode="sum", per_sample_weights=values, include_last_offset=True
+    )
+
+
 class SparseProduct(torch.autograd.Function):
     """A sparse matrix multiplication that is given the transpose, which autograd would recompute every step."""
 
     @staticmethod
     def forward(context: Any, x: Tensor, matrix: Tensor, transposed: Tensor) -> Tensor:
         context.transposed = transposed
-        return matrix @ x
+        return sparse_product(matrix, x)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return context.transposed @ gradients[0], None, None
+        return sparse_product(context.transposed, gradients[0]), None, None
 
 
 def add_adjacency(batch: Inputs) -> None:

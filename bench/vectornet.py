@@ -68,7 +68,9 @@ class VectorNet(nn.Module):
             both = torch.cat([x, most.index_select(0, owners)], 1)
             return [layer(both) for layer in layers]
         halves = [(*layer.weight.chunk(2, 1), layer.bias) for layer in layers]
-        return [linear(most, shared, bias).index_select(0, owners).addmm_(x, own.T) for own, shared, bias in halves]
+        starts = [(linear(most, shared, bias).index_select(0, owners), own) for own, shared, bias in halves]
+        # Autocast does not convert the operands of operations in place.
+        return [start.addmm_(x.to(start.dtype), own.T.to(start.dtype)) for start, own in starts]
 
     def forward(self, batch: Inputs) -> dict[str, Tensor]:
         x = self.input(batch["vectors"])

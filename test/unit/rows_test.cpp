@@ -10,7 +10,8 @@ namespace lockstep::test {
 namespace {
 
 TEST_CASE("the row norm agrees with its reference") {
-  for (const auto& sizes : std::vector<std::vector<int64_t>>{{1, 16}, {333, 48}, {70, 5, 32}, {131, 64}, {67, 128}}) {
+  for (const auto& sizes : std::vector<std::vector<int64_t>>{
+           {1, 16}, {333, 48}, {70, 5, 32}, {131, 64}, {67, 128}, {90, 37}, {9, 700, 21}, {5, 3}}) {
     for (const int form : {0, 1, 2, 3}) {
       const auto with = [&](auto norm) {
         return [=](const Tensors& in) {
@@ -33,6 +34,8 @@ TEST_CASE("products over edges agree with their reference") {
     };
     check_parity(with(ops::edge_products), with(ops::edge_products_reference),
                  {at::randn({rows, 48}), at::randn({4, 80, 48})}, 1e-5);
+    check_parity(with(ops::edge_products), with(ops::edge_products_reference),
+                 {at::randn({rows, 21}), at::randn({4, 37, 21})}, 1e-5);
   }
 }
 
@@ -43,7 +46,7 @@ TEST_CASE("convolutions of sequences agree with their reference") {
       return [=](const Tensors& in) { return Tensors{convolve(in[0], in[1], by)}; };
     };
     check_parity(with(ops::sequence_convolution), with(ops::sequence_convolution_reference),
-                 {at::randn({31, steps, channels}), at::randn({32, channels, kernel})}, 1e-5);
+                 {at::randn({31, steps, channels}), at::randn({27 + steps, channels, kernel})}, 1e-5);
   }
 }
 
@@ -61,7 +64,8 @@ TEST_CASE("maximum and attention within segments agree with their references") {
   };
   check_parity(mapping(ops::linear_with_maximum), mapping(ops::linear_with_maximum_reference),
                {inputs[0], at::randn({2, 37, 192}), at::randn({2, 37})}, 1e-5);
-  for (const int64_t heads : {1, 2})
+  check_parity(with(ops::segment_max), with(ops::segment_max_reference), {inputs[0].narrow(1, 0, 37)}, 1e-6);
+  for (const int64_t heads : {1, 2, 4})
     check_parity(with(ops::segment_attention, heads), with(ops::segment_attention_reference, heads), inputs, 1e-5);
 }
 
@@ -96,6 +100,27 @@ TEST_CASE("a row program agrees with its reference") {
                    2e-5);
     }
   }
+}
+
+TEST_CASE("a row program pads widths that are no multiple of 16") {
+  using ops::RowProgram;
+  const at::Tensor lengths = at::randint(1, 20, {41});
+  const at::Tensor rows = at::randn({lengths.sum().item<int64_t>(), 5});
+  const auto with = [&](auto run) {
+    return [=](const Tensors& in) {
+      RowProgram program(5);
+      const auto x = program.norm(program.linear(RowProgram::kInput, in[0], in[1]), in[2], in[1], /*relu=*/true);
+      const auto mapped = program.linear(x, in[3], in[4], program.linear(program.maximum(x), in[5], {}));
+      program.maximum(program.norm(mapped, in[6], in[4], /*relu=*/false, program.linear(x, in[5], {})));
+      return Tensors{
+          (program.*run)({rows.to(in[0].scalar_type()), ops::segment_table(lengths), at::repeat_interleave(lengths)})};
+    };
+  };
+  const Tensors inputs{at::randn({21, 5}), at::randn({21}) + 3, at::randn({21}), at::randn({37, 21}),
+                       at::randn({37}),    at::randn({37, 21}), at::randn({37})};
+  check_parity(with(&RowProgram::run), with(&RowProgram::run_reference), inputs, 2e-5);
+  CHECK(run(with(&RowProgram::run), inputs, at::kFloat)[0].grad_fn()->next_edge(0).function->name().find(
+            "TiledProgram") != std::string::npos);
 }
 
 TEST_CASE("a row program refuses steps that do not fit") {

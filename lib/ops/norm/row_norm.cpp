@@ -18,13 +18,15 @@ using torch::autograd::variable_list;
 /// Divides the samples into blocks. The gradients of the weight and the bias are summed by block, so they do not depend
 /// on the number of threads.
 struct Blocks {
-  static constexpr int64_t kSamples = 64;
+  static constexpr int64_t kMostSamples = 64;
+  static constexpr int64_t kMostValues = 8 << 10;
 
   explicit Blocks(const at::Tensor& input)
       : samples(input.size(0)),
         each(input.numel() / samples),
         channels(input.size(-1)),
-        count(divide_up(samples, kSamples)) {}
+        length(std::clamp<int64_t>(kMostValues / each, 1, kMostSamples)),
+        count(divide_up(samples, length)) {}
 
   /// Calls body(first block, end block) on each thread.
   template <class Body>
@@ -34,15 +36,14 @@ struct Blocks {
                         [&](int64_t /*share*/, int64_t begin, int64_t end) { body(begin, end); });
   }
 
-  int64_t start(int64_t block) const { return block * kSamples * each; }
-  simd::NormExtent extent(int64_t block) const {
-    return {std::min(kSamples, samples - block * kSamples), each, channels};
-  }
+  int64_t start(int64_t block) const { return block * length * each; }
+  simd::NormExtent extent(int64_t block) const { return {std::min(length, samples - block * length), each, channels}; }
   int64_t values(int64_t block) const { return extent(block).count * each; }
 
   int64_t samples;
   int64_t each;
   int64_t channels;
+  int64_t length;  ///< The number of samples in a block.
   int64_t count;
 };
 
@@ -59,7 +60,7 @@ struct TunedRowNorm : torch::autograd::Function<TunedRowNorm> {
         const int64_t start = blocks.start(block);
         simd::normalise_rows(
             blocks.extent(block),
-            {values.read(start, blocks.values(block)), floats(weight), floats(moments, 2 * Blocks::kSamples * block)},
+            {values.read(start, blocks.values(block)), floats(weight), floats(moments, 2 * blocks.length * block)},
             floats(bias), residual ? floats(*residual, start) : nullptr, relu, floats(output, start));
       }
     });
@@ -85,8 +86,7 @@ struct TunedRowNorm : torch::autograd::Function<TunedRowNorm> {
         const int64_t start = blocks.start(block);
         simd::normalise_rows_backward(
             blocks.extent(block),
-            {values.read(start, blocks.values(block)), floats(saved[1]),
-             floats(saved[2], 2 * Blocks::kSamples * block)},
+            {values.read(start, blocks.values(block)), floats(saved[1]), floats(saved[2], 2 * blocks.length * block)},
             {floats(output, start), floats(grad, start), of_input.prepare(start, blocks.values(block)),
              floats(passed, start), floats(sums, block * 2 * blocks.channels)});
         of_input.commit();
@@ -100,8 +100,7 @@ struct TunedRowNorm : torch::autograd::Function<TunedRowNorm> {
 }  // namespace
 
 at::Tensor row_norm(const RowNormInputs& in) {
-  if (!has_tuned_type(in.input) || in.weight.scalar_type() != at::kFloat || in.input.size(-1) % 16 != 0)
-    return row_norm_reference(in);
+  if (!has_tuned_type(in.input) || in.weight.scalar_type() != at::kFloat) return row_norm_reference(in);
   return TunedRowNorm::apply(
       in.input.contiguous(), in.weight, in.bias,
       in.residual.defined() ? std::optional(in.residual.to(at::kFloat).contiguous()) : std::nullopt, in.relu);

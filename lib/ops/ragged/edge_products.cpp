@@ -12,6 +12,7 @@
 #include "lib/ops/ragged/rows_simd.h"
 #include "lib/ops/support/autograd_support.h"
 #include "lib/ops/support/number_types.h"
+#include "lib/ops/support/padding.h"
 #include "lib/ops/support/parallel.h"
 #include "lib/ops/support/scratch.h"
 #include "lib/ops/tuning.h"
@@ -178,9 +179,10 @@ std::shared_ptr<const EdgeSets::Sorted> EdgeSets::sorted() const {
 
 at::Tensor edge_products(const at::Tensor& input, const at::Tensor& weights, const EdgeSets& edges) {
   const bool in_bf16 = multiplies_in_bf16(input) && !is_bf16(weights);
-  if (!(in_bf16 || is_tuned_for(input)) || input.size(-1) % 16 != 0 || weights.size(1) % 16 != 0)
-    return edge_products_reference(input, weights, edges);
-  return TunedEdgeProducts::apply(input.to(at::kFloat).contiguous(), weights, edges, in_bf16);
+  if (!(in_bf16 || is_tuned_for(input))) return edge_products_reference(input, weights, edges);
+  return without_padding(
+      TunedEdgeProducts::apply(pad_rows(input.to(at::kFloat)).contiguous(), pad_matrices(weights), edges, in_bf16),
+      weights.size(1));
 }
 
 at::Tensor edge_products_reference(const at::Tensor& input, const at::Tensor& weights, const EdgeSets& edges) {
@@ -201,9 +203,7 @@ at::Tensor edge_products_reference(const at::Tensor& input, const at::Tensor& we
 at::Tensor sequence_convolution(const at::Tensor& input, const at::Tensor& weight, int64_t stride) {
   if (multiplies_in_bf16(input))
     return convolution(input.transpose(1, 2), weight, {{stride}, {weight.size(2) / 2}, {1}}).transpose(1, 2);
-  if (!is_tuned_for(input) || weight.size(0) % 16 != 0) return sequence_convolution_reference(input, weight, stride);
-  if (const int64_t missing = -input.size(2) & 15; missing > 0)
-    return sequence_convolution(at::pad(input, {0, missing}), at::pad(weight, {0, 0, 0, missing}), stride);
+  if (!is_tuned_for(input)) return sequence_convolution_reference(input, weight, stride);
   const int64_t count = input.size(0);
   const int64_t steps = input.size(1);
   const int64_t kept = divide_up(steps, stride);
@@ -219,7 +219,7 @@ at::Tensor sequence_convolution(const at::Tensor& input, const at::Tensor& weigh
     taps.push_back(edges.narrow(0, 0, (end - edges.data_ptr<int64_t>()) / 2));
   }
   return edge_products(input.flatten(0, 1), weight.permute({2, 0, 1}), {taps, count * kept, count * steps})
-      .view({count, kept, -1});
+      .unflatten(0, {count, kept});
 }
 
 at::Tensor sequence_convolution_reference(const at::Tensor& input, const at::Tensor& weight, int64_t stride) {

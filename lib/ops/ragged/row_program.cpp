@@ -68,7 +68,8 @@ Value RowProgram::add_rectified(Value base, Value in) {
 bool RowProgram::suits_tiles(const at::Tensor& rows) const {
   const auto suits = [](const Step& step) {
     const bool reads_input = (step.in == kInput && step.kind != Kind::linear) || step.added == kInput;
-    return !reads_input && step.width % (16 * step.heads) == 0 &&
+    // Other steps are padded at the end of their rows, but attention would need padding between its heads.
+    return !reads_input && (step.kind != Kind::attention || step.width % (16 * step.heads) == 0) &&
            (!step.weight.defined() || (has_tuned_type(step.weight) && !is_bf16(step.weight)));
   };
   return (is_tuned_for(rows) || (multiplies_in_bf16(rows) && !is_bf16(rows))) && !rows.requires_grad() &&

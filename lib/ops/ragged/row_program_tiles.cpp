@@ -1,7 +1,6 @@
 // The tuned kernel of row_program.h.
 
 #include <ATen/ATen.h>
-#include <ATen/Parallel.h>
 
 #include <span>
 
@@ -14,6 +13,8 @@
 #include "lib/ops/row_program.h"
 #include "lib/ops/support/autograd_support.h"
 #include "lib/ops/support/number_types.h"
+#include "lib/ops/support/padding.h"
+#include "lib/ops/support/parallel.h"
 #include "lib/ops/tuning.h"
 
 namespace lockstep::ops {
@@ -27,10 +28,15 @@ using Value = RowProgram::Value;
 
 constexpr int64_t kTileRows = 128;  // A tile is larger only if a single segment has more rows.
 
-/// The program's steps, and the division of the rows into tiles of whole segments.
+/// The program's steps, and the division of the rows into tiles of whole segments. The steps' results are padded to
+/// whole vectors. Their weights are padded with zeros, so the padding never reaches other columns.
 struct Plan {
   Plan(std::vector<Step> all_steps, const at::Tensor& segments, int64_t rows, bool in_bf16)
       : steps(std::move(all_steps)), in_bf16(in_bf16) {
+    for (Step& step : steps) {
+      true_widths.push_back(step.width);
+      if (step.kind != Kind::input) step.width = padded_width(step.width);
+    }
     constexpr int64_t kFewestRows = 32;
     const int64_t tile_rows = std::clamp(rows / at::get_num_threads(), kFewestRows, kTileRows);
     const auto table = segments.accessor<int64_t, 2>();
@@ -48,6 +54,10 @@ struct Plan {
     return at::empty({step.is_of_segments ? tiles.back() : starts.back(), step.width}, type);
   }
 
+  simd::NormExtent norm_extent(Value value, int64_t rows) const {
+    return {rows, true_widths[value], true_widths[value], steps[value].width - true_widths[value]};
+  }
+
   bool multiplies_in_bf16(const Step& step) const {
     return in_bf16 && step.kind == Kind::linear && step.in != RowProgram::kInput;
   }
@@ -61,15 +71,12 @@ struct Plan {
   /// Calls body(share, first tile, end tile) for each thread's share of the tiles. The shares do not depend on timing.
   template <class Body>
   void for_each_share(const Body& body) const {
-    const int64_t count = std::ssize(tiles) - 1;
-    at::parallel_for(0, shares, 1, [&](int64_t begin, int64_t end) {
-      for (int64_t share = begin; share < end; ++share)
-        body(share, share * count / shares, (share + 1) * count / shares);
-    });
+    ops::for_each_share(std::ssize(tiles) - 1, shares, body);
   }
 
   std::vector<Step> steps;
   bool in_bf16;
+  std::vector<int64_t> true_widths;
   std::vector<int64_t> starts;  ///< Each segment's first row, and then the end.
   std::vector<int64_t> tiles;   ///< Each tile's first segment, and then the end.
   int64_t most_rows = 0;
@@ -105,6 +112,7 @@ class Tile {
       const Step& step = plan.steps[value];
       const int64_t notes = step.kind == Kind::norm ? 2 : step.kind == Kind::maximum ? step.width : 0;
       scratch_.push_back(at::empty({is_in_place(value) ? 0 : plan.most_rows, step.width}, at::kFloat));
+      if (plan.true_widths[value] < step.width) scratch_.back().zero_();  // A norm does not write the padding.
       notes_.push_back(at::empty({plan.most_rows, notes}, step.kind == Kind::norm ? at::kFloat : at::kInt));
     }
   }
@@ -175,8 +183,8 @@ class Tile {
         });
       }
       case Kind::norm:
-        return simd::normalise_rows({count, width, width}, norm_operands(value), floats(step.bias), added, step.relu,
-                                    out);
+        return simd::normalise_rows(plan_.norm_extent(value, count), norm_operands(value), floats(step.bias), added,
+                                    step.relu, out);
       case Kind::maximum:
         return for_each_segment([&](int64_t i, int64_t first, int64_t length) {
           simd::max_of_rows(in + first * width, length, width, out + i * width, winners(value) + i * width);
@@ -210,7 +218,12 @@ class Backward {
   /// For each step, `sums` points to the accumulator of its parameter gradients: [weight rows and then the bias,
   /// width].
   Backward(const Plan& plan, const Weights& weights, const Tile& tile, std::vector<float*> sums)
-      : steps_(plan.steps), weights_(weights), tile_(tile), sums_(std::move(sums)), gradients_(steps_.size()) {
+      : plan_(plan),
+        steps_(plan.steps),
+        weights_(weights),
+        tile_(tile),
+        sums_(std::move(sums)),
+        gradients_(steps_.size()) {
     for (const Step& step : steps_) buffer_floats_ = std::max(buffer_floats_, plan.most_rows * step.width);
   }
 
@@ -259,8 +272,9 @@ class Backward {
         pass_through_linear(value, gradient);
         break;
       case Kind::norm: {
-        float* const of_input = take_buffer();
-        simd::normalise_rows_backward({count, width, width}, tile_.norm_operands(value),
+        const simd::NormExtent extent = plan_.norm_extent(value, count);
+        float* const of_input = extent.padding > 0 ? take_zeros(step) : take_buffer();
+        simd::normalise_rows_backward(extent, tile_.norm_operands(value),
                                       {step.relu ? tile_[value] : nullptr, gradient, of_input,
                                        step.added && step.relu ? gradient : nullptr, sums_[value]});
         add_to_gradient(step.in, of_input);
@@ -330,6 +344,7 @@ class Backward {
     }
   }
 
+  const Plan& plan_;
   const std::vector<Step>& steps_;
   const Weights& weights_;
   const Tile& tile_;
@@ -412,14 +427,19 @@ at::Tensor RowProgram::run_in_tiles(const Inputs& in) const {
   auto plan = std::make_shared<Plan>(steps_, in.segments, in.rows.size(0), multiplies_in_bf16(in.rows));
   variable_list parameters;
   for (Step& step : plan->steps) {
+    if (step.kind == Kind::linear)
+      step.weight = step.in == kInput ? pad_rows(step.weight.t()).t() : pad_matrices(step.weight);
+    if (step.kind == Kind::norm) step.weight = pad_rows(step.weight);
+    if (step.bias.defined()) step.bias = pad_rows(step.bias);
     for (at::Tensor* const parameter : {&step.weight, &step.bias}) {
       if (!parameter->defined()) continue;
       parameters.push_back(*parameter);
       *parameter = parameter->detach().contiguous();
     }
   }
-  return TiledProgram::apply(at::TensorList(parameters), in.rows.contiguous(), std::shared_ptr<const Plan>(plan),
-                             at::GradMode::is_enabled());
+  const at::Tensor result = TiledProgram::apply(at::TensorList(parameters), in.rows.contiguous(),
+                                                std::shared_ptr<const Plan>(plan), at::GradMode::is_enabled());
+  return without_padding(result, steps_.back().width);
 }
 
 }  // namespace lockstep::ops

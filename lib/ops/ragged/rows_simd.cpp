@@ -12,7 +12,7 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
-#include "lib/core/vectors-inl.h"
+#include "lib/ops/bf16/numbers-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::simd::HWY_NAMESPACE {
@@ -25,41 +25,50 @@ HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Wide(), to); 
 HWY_INLINE Vector all(float value) { return hn::Set(Wide(), value); }
 HWY_INLINE float total(Vector value) { return hn::GetLane(hn::SumOfLanes(Wide(), value)); }
 
-/// Calls body(index, channel) over the values of sample `n`. If kWidth is above 0, the sample is one row of that width.
+HWY_INLINE Vector only(AllLanes /*lanes*/, Vector value) { return value; }
+HWY_INLINE Vector only(FirstLanes lanes, Vector value) {
+  return hn::IfThenElseZero(hn::FirstN(Wide(), lanes.count), value);
+}
+
+/// Calls body(lanes, index, channel) over the values of sample `n`. If kWidth is above 0, the sample is one row of that
+/// width.
 template <int64_t kWidth, class Body>
 HWY_INLINE void for_each_of(const NormExtent extent, int64_t n, const Body body) {
   if constexpr (kWidth > 0) {
-    unrolled<kWidth / kLanes>([&](auto j) HWY_ATTR { body(n * kWidth + j * kLanes, j * kLanes); });
+    unrolled<kWidth / kLanes>([&](auto j) HWY_ATTR { body(AllLanes(), n * kWidth + j * kLanes, j * kLanes); });
   } else {
-    for (int64_t row = n * extent.each; row < (n + 1) * extent.each; row += extent.channels) {
-      for (int64_t channel = 0; channel < extent.channels; channel += kLanes) body(row + channel, channel);
-    }
+    const int64_t first = n * (extent.each + extent.padding);
+    for (int64_t row = first; row < first + extent.each; row += extent.channels)
+      for_each_lanes(extent.channels,
+                     [&](auto lanes, int64_t channel) HWY_ATTR { body(lanes, row + channel, channel); });
   }
 }
 
 /// Short loops of unknown length cost more than their arithmetic, so the usual widths get code of their own.
 template <class Body>
 HWY_INLINE void with_width(const NormExtent& extent, const Body& body) {
-  if (extent.each == 64 && extent.channels == 64) return body(std::integral_constant<int64_t, 64>());
-  if (extent.each == 128 && extent.channels == 128) return body(std::integral_constant<int64_t, 128>());
+  const int64_t width = extent.each == extent.channels && extent.padding == 0 ? extent.channels : 0;
+  if (width == 64) return body(std::integral_constant<int64_t, 64>());
+  if (width == 128) return body(std::integral_constant<int64_t, 128>());
   body(std::integral_constant<int64_t, 0>());
 }
 
 // Each pass covers all rows of the block, because otherwise one row's sums and square root would stall the next row.
 template <int64_t kWidth>
-void normalise_block(const NormExtent extent, const NormOperands in, const float* bias, const float* residual,
-                     bool relu, float* output) {
+HWY_FLATTEN void normalise_block(const NormExtent extent, const NormOperands in, const float* bias,
+                                 const float* residual, bool relu, float* output) {
   const float share = 1 / static_cast<float>(extent.each);
   for (int64_t n = 0; n < extent.count; ++n) {
     Vector sum = all(0);
-    for_each_of<kWidth>(extent, n, [&](int64_t i, int64_t) HWY_ATTR { sum = hn::Add(sum, load(in.input + i)); });
+    for_each_of<kWidth>(
+        extent, n, [&](auto lanes, int64_t i, int64_t) HWY_ATTR { sum = hn::Add(sum, load(lanes, in.input + i)); });
     in.moments[2 * n] = total(sum) * share;
   }
   for (int64_t n = 0; n < extent.count; ++n) {
     const Vector mean = all(in.moments[2 * n]);
     Vector squares = all(0);
-    for_each_of<kWidth>(extent, n, [&](int64_t i, int64_t) HWY_ATTR {
-      const Vector centred = hn::Sub(load(in.input + i), mean);
+    for_each_of<kWidth>(extent, n, [&](auto lanes, int64_t i, int64_t) HWY_ATTR {
+      const Vector centred = only(lanes, hn::Sub(load(lanes, in.input + i), mean));
       squares = hn::MulAdd(centred, centred, squares);
       hwy::Prefetch(output + i);
       if (residual != nullptr) hwy::Prefetch(residual + i);
@@ -69,48 +78,50 @@ void normalise_block(const NormExtent extent, const NormOperands in, const float
   for (int64_t n = 0; n < extent.count; ++n) {
     const Vector mean = all(in.moments[2 * n]);
     const Vector scale = all(in.moments[2 * n + 1]);
-    for_each_of<kWidth>(extent, n, [&](int64_t i, int64_t c) HWY_ATTR {
-      Vector value = hn::MulAdd(hn::Mul(hn::Sub(load(in.input + i), mean), scale), load(in.weight + c), load(bias + c));
-      if (residual != nullptr) value = hn::Add(value, load(residual + i));
-      store(relu ? hn::IfThenZeroElse(hn::Le(value, all(0)), value) : value, output + i);
+    for_each_of<kWidth>(extent, n, [&](auto lanes, int64_t i, int64_t c) HWY_ATTR {
+      const Vector normal = hn::Mul(hn::Sub(load(lanes, in.input + i), mean), scale);
+      Vector value = hn::MulAdd(normal, load(lanes, in.weight + c), load(lanes, bias + c));
+      if (residual != nullptr) value = hn::Add(value, load(lanes, residual + i));
+      store(relu ? hn::IfThenZeroElse(hn::Le(value, all(0)), value) : value, lanes, output + i);
       hwy::Prefetch(in.input + i + extent.count * extent.each);
     });
   }
 }
 
 template <int64_t kWidth>
-void normalise_block_backward(const NormExtent extent, const NormOperands in, const NormGradients g) {
+HWY_FLATTEN void normalise_block_backward(const NormExtent extent, const NormOperands in, const NormGradients g) {
   constexpr int64_t kAhead = 512;  // The hardware prefetcher does not follow five streams by itself.
-  float* const of_bias = g.sums + extent.channels;
+  float* const of_bias = g.sums + extent.channels + extent.padding;
   const float share = 1 / static_cast<float>(extent.each);
   for (int64_t n = 0; n < extent.count; ++n) {
     const Vector mean = all(in.moments[2 * n]);
     const Vector scale = all(in.moments[2 * n + 1]);
     Vector sum = all(0);
     Vector along = all(0);
-    for_each_of<kWidth>(extent, n, [&](int64_t i, int64_t c) HWY_ATTR {
+    for_each_of<kWidth>(extent, n, [&](auto lanes, int64_t i, int64_t c) HWY_ATTR {
       hwy::Prefetch(in.input + i + kAhead);
       hwy::Prefetch(g.of_output + i + kAhead);
       hwy::Prefetch(g.of_input + i + kAhead);
-      Vector passed = load(g.of_output + i);
+      Vector passed = load(lanes, g.of_output + i);
       if (g.output != nullptr) {
         hwy::Prefetch(g.output + i + kAhead);
-        passed = hn::IfThenZeroElse(hn::Le(load(g.output + i), all(0)), passed);
+        passed = hn::IfThenZeroElse(hn::Le(load(lanes, g.output + i), all(0)), passed);
       }
-      if (g.of_residual != nullptr) store(passed, g.of_residual + i);
-      const Vector normal = hn::Mul(hn::Sub(load(in.input + i), mean), scale);
-      store(hn::MulAdd(passed, normal, load(g.sums + c)), g.sums + c);
-      store(hn::Add(passed, load(of_bias + c)), of_bias + c);
-      const Vector weighted = hn::Mul(passed, load(in.weight + c));
-      store(weighted, g.of_input + i);
+      if (g.of_residual != nullptr) store(passed, lanes, g.of_residual + i);
+      const Vector normal = hn::Mul(hn::Sub(load(lanes, in.input + i), mean), scale);
+      store(hn::MulAdd(passed, normal, load(lanes, g.sums + c)), lanes, g.sums + c);
+      store(hn::Add(passed, load(lanes, of_bias + c)), lanes, of_bias + c);
+      const Vector weighted = hn::Mul(passed, load(lanes, in.weight + c));
+      store(weighted, lanes, g.of_input + i);
       sum = hn::Add(sum, weighted);
       along = hn::MulAdd(weighted, normal, along);
     });
     sum = all(total(sum) * share);
     along = hn::Mul(all(total(along) * share), scale);
-    for_each_of<kWidth>(extent, n, [&](int64_t i, int64_t) HWY_ATTR {
-      const Vector centred = hn::Sub(load(in.input + i), mean);
-      store(hn::Mul(hn::NegMulAdd(centred, along, hn::Sub(load(g.of_input + i), sum)), scale), g.of_input + i);
+    for_each_of<kWidth>(extent, n, [&](auto lanes, int64_t i, int64_t) HWY_ATTR {
+      const Vector centred = hn::Sub(load(lanes, in.input + i), mean);
+      const Vector shifted = hn::Sub(load(lanes, g.of_input + i), sum);
+      store(hn::Mul(hn::NegMulAdd(centred, along, shifted), scale), lanes, g.of_input + i);
     });
   }
 }

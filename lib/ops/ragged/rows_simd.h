@@ -1,7 +1,7 @@
 #pragma once
 
 // Passes over rows of features on one thread, for row_norm, row_program, edge_products and segments. Every width is a
-// multiple of 16.
+// multiple of 16, except that the norms take any.
 
 #include <cstdint>
 
@@ -11,6 +11,9 @@ struct NormExtent {
   int64_t count;
   int64_t each;  ///< The number of values that are normalised together, a multiple of `channels`.
   int64_t channels;
+  /// The number of floats behind each row, and behind each half of the sums, that are left as they are. If it is above
+  /// 0, `each` must equal `channels`.
+  int64_t padding = 0;
 };
 
 struct NormOperands {

@@ -10,6 +10,7 @@
 #include "lib/ops/ragged/attention.h"
 #include "lib/ops/ragged/rows_simd.h"
 #include "lib/ops/support/number_types.h"
+#include "lib/ops/support/padding.h"
 #include "lib/ops/support/parallel.h"
 #include "lib/ops/tuning.h"
 
@@ -131,8 +132,9 @@ at::Tensor segment_table(const at::Tensor& lengths) {
 }
 
 at::Tensor segment_max(const at::Tensor& values, const at::Tensor& segments) {
-  if (!has_tuned_type(values) || values.size(1) % 16 != 0) return segment_max_reference(values, segments);
-  return TunedMax::apply(values.to(at::kFloat).contiguous(), segments).to(values.scalar_type());
+  if (!has_tuned_type(values)) return segment_max_reference(values, segments);
+  const at::Tensor largest = TunedMax::apply(pad_rows(values.to(at::kFloat)).contiguous(), segments);
+  return without_padding(largest, values.size(1)).to(values.scalar_type());
 }
 
 at::Tensor segment_max_reference(const at::Tensor& values, const at::Tensor& segments) {
@@ -151,9 +153,17 @@ std::vector<at::Tensor> linear_with_maximum_reference(const AppendedMaximum& in)
 }
 
 at::Tensor segment_attention(const at::Tensor& packed, const at::Tensor& segments, int64_t heads) {
-  if (!has_tuned_type(packed) || packed.size(1) / 3 / heads % 16 != 0)
-    return segment_attention_reference(packed, segments, heads);
-  return TunedAttention::apply(packed.to(at::kFloat).contiguous(), segments, heads).to(packed.scalar_type());
+  if (!has_tuned_type(packed)) return segment_attention_reference(packed, segments, heads);
+  const int64_t width = packed.size(1) / 3 / heads;
+  if (padded_width(width) == width)
+    return TunedAttention::apply(packed.to(at::kFloat).contiguous(), segments, heads).to(packed.scalar_type());
+  // The kernel divides the scores by the root of the padded width, so the queries make up for that.
+  const auto of_queries =
+      static_cast<float>(std::sqrt(static_cast<double>(padded_width(width)) / static_cast<double>(width)));
+  const at::Tensor parts =
+      packed.unflatten(1, {3, heads, width}) * at::tensor({of_queries, 1.0F, 1.0F}).view({3, 1, 1});
+  const at::Tensor mixed = TunedAttention::apply(pad_rows(parts).flatten(1).contiguous(), segments, heads);
+  return without_padding(mixed.unflatten(1, {heads, -1}), width).flatten(1).to(packed.scalar_type());
 }
 
 at::Tensor segment_attention_reference(const at::Tensor& packed, const at::Tensor& segments, int64_t heads) {
