@@ -5,11 +5,27 @@ lockstep_program(unit_tests TORCH SOURCES ${unit_sources} LAYERS bench classific
 lockstep_library(test_families TORCH DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/families EXCLUDE main.cpp LAYERS classification segmentation points volume forecasting)
 lockstep_program(test_trainer TORCH SOURCES families/main.cpp LAYERS app test_families)
 
-# Its own gpu.h functions and its own build of the NCCL communicator take the place of those in the libraries.
-file(GLOB simulation_sources CONFIGURE_DEPENDS simulated_gpu/*.cpp)
-lockstep_program(simulated_trainer TORCH SOURCES ${simulation_sources} ../lib/comm/nccl_communicator.cpp
-                 LAYERS app test_families USES MPI::MPI_C)
-target_include_directories(simulated_trainer PRIVATE simulated_gpu)
+# The simulation's gpu.h functions, NCCL communicator and kernels take the place of those in the libraries.
+find_package(Boost CONFIG QUIET COMPONENTS context)
+if(TARGET Boost::context)
+  file(GLOB simulation_sources CONFIGURE_DEPENDS simulated_gpu/*.cpp)
+  add_library(simulation OBJECT)
+  _lockstep_configure(simulation TORCH SOURCES ${simulation_sources} ../lib/comm/nccl_communicator.cpp ${gpu_kernel_sources}
+                      EXCLUDE main.cpp LAYERS comm USES MPI::MPI_C Boost::context)
+  target_include_directories(simulation PRIVATE simulated_gpu simulated_gpu/cuda)
+  # GCC does not know `#pragma unroll`. Device code may read any memory as a Pack.
+  set_source_files_properties(${gpu_kernel_sources} PROPERTIES LANGUAGE CXX SKIP_PRECOMPILE_HEADERS ON
+                              COMPILE_OPTIONS "-fsanitize=alignment;-fno-strict-aliasing;-Wno-unknown-pragmas;-Wno-pass-failed")
+  lockstep_program(simulated_trainer TORCH SOURCES simulated_gpu/main.cpp LAYERS app test_families USES simulation)
+  lockstep_program(simulated_kernel_tests TORCH SOURCES gpu/kernels/parity.cpp gpu/kernels/on_fibres.cpp
+                   gpu/kernels/counted_work.cpp unit/main.cpp LAYERS train USES simulation doctest::doctest)
+else()
+  message(STATUS "Boost.Context not found: the tests on the simulated GPU are not built")
+endif()
+if(LOCKSTEP_CUDA)
+  lockstep_program(gpu_kernel_tests TORCH SOURCES gpu/kernels/parity.cpp gpu/kernels/on_gpu.cpp unit/main.cpp
+                   LAYERS train USES doctest::doctest)
+endif()
 
 find_package(rapidcheck CONFIG QUIET)
 if(rapidcheck_FOUND)

@@ -42,6 +42,7 @@ class Timing {
     take_steps_until(settings.warmup_steps);
 
     TimeSpent before = runner.time_spent();
+    const int64_t graphs_before = runner.captured_graphs();
     if (probes == 0) timeline::start_recording();
     mine["timing_start"] = unix_seconds();
     const Stopwatch timed;
@@ -56,6 +57,11 @@ class Timing {
                  {"memory", peak_memory_bytes()},
                  {"gpu_memory", device().peak_memory_bytes()}});
     replayed_steps = runner.replayed_steps();
+    timed_captures = runner.captured_graphs() - graphs_before;
+    if (timed_captures > 0) {
+      log.warn("the timed steps include the capture of {}; raise bench.warmup_steps to leave that out",
+               format_count(timed_captures, "CUDA graph"));
+    }
 
     if (probes > 0) {
       runner.stop_replaying();
@@ -72,6 +78,7 @@ class Timing {
   TimeSpent spent;
   std::vector<timeline::Interval> intervals;
   int64_t replayed_steps = 0;
+  int64_t timed_captures = 0;
 
  private:
   const Device& device() const { return world_.devices.device(); }
@@ -133,8 +140,9 @@ std::pair<const char*, std::string> find_limit(const AllRanks& ranks, const std:
 
 }  // namespace
 
-Json bench_training(RunSettings& job, const BenchSettings& settings, World& world, Log& log,
+Json bench_training(RunSettings& job, const BenchSettings& given, World& world, Log& log,
                     const std::function<void()>& before_timing) {
+  BenchSettings settings = given;
   constexpr int64_t kFewestSteps = 4;
   if (settings.warmup_steps + settings.steps < kFewestSteps) {
     bad_input(
@@ -149,6 +157,10 @@ Json bench_training(RunSettings& job, const BenchSettings& settings, World& worl
   const Device& device = world.devices.device();
   before_timing();
   runner->describe();
+  if (settings.warmup_steps < runner->steps_until_replay()) {
+    settings.warmup_steps = runner->steps_until_replay();
+    log.info("the warm-up takes {} steps, so that the capture of the CUDA graph is not timed", settings.warmup_steps);
+  }
 
   const BatchPlan plan = runner->plan();
   const Timing timing(*runner, settings, world, log);
@@ -207,6 +219,7 @@ Json bench_training(RunSettings& job, const BenchSettings& settings, World& worl
           {"device", device.is_gpu() ? device.card().name : "cpu"},
           {"peak_gpu_memory_bytes", gpu_memory},
           {"replayed_steps", timing.replayed_steps},
+          {"timed_graph_captures", timing.timed_captures},
           {"first_step_start_unix", ranks.largest("first_start")},
           {"first_step_end_unix", ranks.largest("first_end")},
           {"timing_start_unix", ranks.largest("timing_start")},

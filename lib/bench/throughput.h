@@ -12,7 +12,7 @@ namespace lockstep {
 // are resolved.
 
 /// Times real training steps, including data loading but without validation, logging or checkpoints.
-Json bench_training(RunSettings& job, const BenchSettings& settings, World& world, Log& log,
+Json bench_training(RunSettings& job, const BenchSettings& given, World& world, Log& log,
                     const std::function<void()>& before_timing);
 
 /// Times the data loader with the family's training transforms, and the shard reader on its own.

@@ -21,13 +21,14 @@ struct RankGpus {
   std::string description;
   std::string why_none;
   std::string allocation;  ///< The environment variable that shows that the rank was allocated GPUs.
+  std::string nccl_host;   ///< NCCL_HOSTID, which takes the place of the host's name in NCCL.
 
   std::string serialize() const {
-    return to_text(Json::array({host, visible, uuid, description, why_none, allocation}));
+    return to_text(Json::array({host, visible, uuid, description, why_none, allocation, nccl_host}));
   }
   static RankGpus parse(const std::string& text) {
     const Json json = parse_json_or_null(text);
-    return {json[0], json[1], json[2], json[3], json[4], json[5]};
+    return {json[0], json[1], json[2], json[3], json[4], json[5], json[6]};
   }
 };
 
@@ -66,12 +67,13 @@ bool should_use_gpus(const DeviceRequest& request, const std::vector<RankGpus>& 
   return false;
 }
 
-// GPUs are compared by UUID, because every rank may see its own GPU as number 0.
+// GPUs are compared by UUID, because every rank may see its own GPU as number 0. NCCL accepts ranks on one GPU if
+// their NCCL_HOSTID differ, which lets a machine with a single GPU test the collectives.
 void refuse_shared_cards(const std::vector<RankGpus>& ranks) {
-  std::map<std::string, size_t> owners;
+  std::map<std::pair<std::string, std::string>, size_t> owners;
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
     const RankGpus& gpus = ranks[rank];
-    if (const auto [owner, is_first] = owners.emplace(gpus.uuid, rank); !is_first) {
+    if (const auto [owner, is_first] = owners.emplace(std::pair(gpus.uuid, gpus.nccl_host), rank); !is_first) {
       bad_input(
           "ranks {} and {} would share {} on {}, which has {} and shows them {}. NCCL needs a GPU for each rank: start "
           "one rank per GPU, or set train.transport=mpi to share GPUs",
@@ -95,7 +97,8 @@ void DeviceGroup::open(const DeviceRequest& request, const Topology& topology, A
   RankGpus mine{.host = host_name(),
                 .visible = static_cast<int>(survey.cards.size()),
                 .why_none = survey.why_none,
-                .allocation = find_allocation()};
+                .allocation = find_allocation(),
+                .nccl_host = environment_variable("NCCL_HOSTID").value_or("")};
   const int index = topology.local_rank(host_.rank()) % std::max(mine.visible, 1);
   if (mine.visible > 0) {
     const gpu::Card& card = survey.cards[index];

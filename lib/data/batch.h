@@ -4,11 +4,25 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace lockstep {
+
+struct Batch;
+
+/// Pads the batches of a family whose shapes change from step to step, so that a few CUDA graphs can serve them all.
+class Padder {
+ public:
+  virtual ~Padder() = default;
+  /// The sizes that change, such as the number of rows of each table. Every batch has the same number of them.
+  virtual std::vector<int64_t> sizes(const Batch& batch) const = 0;
+  /// Grows each size to its capacity, which is larger unless both are 0. The padding must not change the loss or the
+  /// gradient. Sizes that are equal in every batch get equal capacities.
+  virtual void pad(Batch& batch, const std::vector<int64_t>& capacities) const = 0;
+};
 
 /// One micro-batch. It consists of named tensors only, so the training loop can move it to a GPU without knowing the
 /// family. Samples of different sizes are concatenated, with index tensors beside them.
@@ -23,6 +37,8 @@ struct Batch {
   double seconds_making = 0;
   /// Seeds LibTorch's random generator for the forward pass. It is the first key, kept on the host.
   std::optional<uint64_t> seed;
+  /// The family sets this member if its LossLayout::pads_batches is true.
+  std::shared_ptr<const Padder> padder;
 
   const at::Tensor& operator[](const std::string& name) const { return tensors.at(name); }
 

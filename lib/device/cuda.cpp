@@ -78,13 +78,21 @@ at::Tensor pinned_bytes(int64_t bytes) { return at::empty({bytes}, at::dtype(at:
 void* native_handle(c10::Stream stream) { return c10::cuda::CUDAStream(stream).stream(); }
 
 std::function<void()> capture(const std::function<void()>& work) {
-  // A graph takes its memory from a pool of its own, and nothing can be returned to the driver during a capture.
+  GraphPool own;
+  return capture_into(own, work);
+}
+
+std::function<void()> capture_into(GraphPool& pool, const std::function<void()>& work) {
+  // A graph takes its memory from a separate pool, and nothing can be returned to the driver during a capture.
   c10::cuda::device_synchronize();
   c10::cuda::CUDACachingAllocator::emptyCache();
 
   const auto graph = std::make_shared<at::cuda::CUDAGraph>();
+  // LibTorch refuses to use a pool again after its last graph is gone, so the pool's number lives as long as they do.
+  auto number = std::static_pointer_cast<at::cuda::MempoolId_t>(pool.handle.lock());
+  if (!number) pool.handle = number = std::make_shared<at::cuda::MempoolId_t>(at::cuda::graph_pool_handle());
   // The default mode would also forbid the queries of NCCL's watchdog, on another thread.
-  graph->capture_begin(/*pool=*/{0, 0}, cudaStreamCaptureModeThreadLocal);
+  graph->capture_begin(*number, cudaStreamCaptureModeThreadLocal);
   try {
     work();
   } catch (...) {
@@ -95,7 +103,7 @@ std::function<void()> capture(const std::function<void()>& work) {
     throw;
   }
   graph->capture_end();
-  return [graph] { graph->replay(); };
+  return [graph, number] { graph->replay(); };
 }
 
 bool is_capturing() { return c10::cuda::currentStreamCaptureStatusMayInitCtx() != c10::cuda::CaptureStatus::None; }

@@ -7,6 +7,7 @@
 #include <c10/core/Stream.h>
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -53,5 +54,13 @@ void* native_handle(c10::Stream stream);
 /// running it. Returns a function that replays the graph, on the same addresses. `work` must not wait for the GPU.
 std::function<void()> capture(const std::function<void()>& work);
 bool is_capturing();
+
+/// The memory that several graphs share for their temporary tensors. It is freed with the last of them.
+struct GraphPool {
+  std::weak_ptr<void> handle;
+};
+
+/// Like capture(). Graphs of one pool may be replayed in any order, but each overwrites what the others allocated.
+std::function<void()> capture_into(GraphPool& pool, const std::function<void()>& work);
 
 }  // namespace lockstep::gpu

@@ -20,6 +20,7 @@ MemoryUse memory_use() { refuse(); }
 at::Tensor pinned_bytes(int64_t /*bytes*/) { refuse(); }
 void* native_handle(c10::Stream /*stream*/) { refuse(); }
 std::function<void()> capture(const std::function<void()>& /*work*/) { refuse(); }
+std::function<void()> capture_into(GraphPool& /*pool*/, const std::function<void()>& /*work*/) { refuse(); }
 bool is_capturing() { return false; }
 
 }  // namespace lockstep::gpu

@@ -54,6 +54,9 @@ struct LossLayout {
   /// True if steps may be replayed as a CUDA graph. That requires that the operations of measure() and loss() depend
   /// only on the shapes of their tensors, and that neither copies a value from or to the GPU (use ops::constant()).
   bool replayable = false;
+  /// True if the shapes change from step to step, and each batch has a Batch::padder. Steps that are replayed are then
+  /// padded to a few size classes, each with its own graph.
+  bool pads_batches = false;
 };
 
 /// The sizes of the MetricTotals that score() returns, and the metrics that can select the best checkpoint.

@@ -5,6 +5,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include "lib/core/timeline.h"
+#include "lib/device/autotuning.h"
 #include "lib/family/entry.h"
 
 namespace lockstep {
@@ -38,6 +39,7 @@ class FamilyModelOf final : public FamilyModel {
 
   MetricTotals score(const Batch& batch) override {
     const at::NoGradGuard no_gradients;
+    const WithoutAutotuning any_size;
     const Autocast autocast(precision_);
     return family_.score(*model_, batch);
   }
@@ -45,6 +47,7 @@ class FamilyModelOf final : public FamilyModel {
   std::string predict(std::span<const std::unique_ptr<FamilyModel>> models, std::span<const Path> inputs,
                       std::span<const Path> outputs) override {
     const at::NoGradGuard no_gradients;
+    const WithoutAutotuning any_size;
     const Autocast autocast(precision_);
     Ensemble<typename F::Model> ensemble;
     for (const auto& each : models) ensemble.push_back(dynamic_cast<FamilyModelOf&>(*each).model_.get());

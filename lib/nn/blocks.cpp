@@ -33,7 +33,8 @@ ResidualBlock::ResidualBlock(const std::vector<ConvolutionOptions>& chain, int64
 at::Tensor ResidualBlock::forward(const at::Tensor& input) const {
   at::Tensor features = input;
   for (size_t i = 0; i + 1 < units_.size(); ++i) features = units_[i](features, Activation::relu);
-  return units_.back()(features, Activation::relu, downsample_ ? (*downsample_)(input, Activation::none) : input);
+  const at::Tensor shortcut = ops::for_second_use(input);
+  return units_.back()(features, Activation::relu, downsample_ ? (*downsample_)(shortcut, Activation::none) : shortcut);
 }
 
 }  // namespace lockstep::nn

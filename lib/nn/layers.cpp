@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "lib/ops/dense.h"
+#include "lib/ops/lowered_weights.h"
 
 namespace lockstep::nn {
 
@@ -28,7 +29,7 @@ Convolution::Convolution(const ConvolutionOptions& options) {
 
 at::Tensor Convolution::forward(const at::Tensor& input) const {
   const at::Tensor output = ops::convolution(input, weight, geometry_);
-  return bias.defined() ? (output.movedim(1, -1) + bias.to(output.scalar_type())).movedim(-1, 1) : output;
+  return bias.defined() ? (output.movedim(1, -1) + ops::lowered(bias).to(output.scalar_type())).movedim(-1, 1) : output;
 }
 
 UpConvolution::UpConvolution(int64_t inputs, int64_t outputs, at::IntArrayRef stride) {
@@ -39,10 +40,10 @@ UpConvolution::UpConvolution(int64_t inputs, int64_t outputs, at::IntArrayRef st
 // One matrix multiplication gives each input voxel's output block, and the concatenation moves the blocks into place.
 at::Tensor UpConvolution::forward(const at::Tensor& input, const at::Tensor& skip) const {
   const at::Tensor filters = weight.movedim(1, -1);
-  const at::Tensor blocks =
-      ops::linear(input.movedim(1, -1), filters.flatten(1).t(), bias.expand(filters.sizes().slice(1)).flatten())
-          .unflatten(4, filters.sizes().slice(1))
-          .permute({0, 1, 4, 2, 5, 3, 6, 7});
+  const at::Tensor blocks = ops::linear(input.movedim(1, -1), filters.flatten(1).t(),
+                                        ops::lowered(bias).expand(filters.sizes().slice(1)).flatten())
+                                .unflatten(4, filters.sizes().slice(1))
+                                .permute({0, 1, 4, 2, 5, 3, 6, 7});
   std::vector<int64_t> sizes = blocks.sizes().vec();
   sizes.back() = skip.size(1);
   return at::cat({blocks, skip.movedim(1, -1).reshape(sizes)}, -1)
@@ -77,8 +78,11 @@ at::Tensor BatchNorm::forward(const at::Tensor& input, Activation activation, co
 void BatchNorm::observe(const at::Tensor& statistics, int64_t n) {
   // A pass without gradients only gathers global sums, and the same samples will come again.
   if (!observed.defined() || !at::GradMode::is_enabled()) return;
-  observed.add_(statistics, n);
-  observed_weight.add_(n);
+  ops::BatchedWrites at_once;
+  ops::BatchedWrites& chosen = writes ? *writes : at_once;
+  chosen.add(observed, statistics, static_cast<double>(n));
+  chosen.add(observed_weight, static_cast<double>(n));
+  at_once.flush();
 }
 
 InstanceNorm::InstanceNorm(int64_t channels) {

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "lib/ops/batch_norm.h"
+#include "lib/ops/batched_writes.h"
 #include "lib/ops/convolution.h"
 #include "lib/ops/pooling.h"
 
@@ -96,6 +97,8 @@ class BatchNorm : public Module {
   /// [2, C], and N to `observed_weight`, [1].
   at::Tensor observed;
   at::Tensor observed_weight;
+  /// If it is set, those additions go through it, and the trainer flushes it after each forward pass.
+  std::shared_ptr<ops::BatchedWrites> writes;
   /// The ranks that share batch statistics. The trainer sets it when train.sync_batch_norm is on.
   std::shared_ptr<const ops::NormPeers> peers;
 

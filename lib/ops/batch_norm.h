@@ -42,6 +42,10 @@ struct BatchNormResult {
 BatchNormResult batch_norm_training(const BatchNormInputs& in);
 BatchNormResult batch_norm_training_reference(const BatchNormInputs& in);
 
+/// Returns `values`, for a second consumer such as a shortcut. If they are the output of a norm on a GPU, its backward
+/// pass adds the two consumers' gradients as it reads them, which saves autograd a pass over the memory.
+at::Tensor for_second_use(const at::Tensor& values);
+
 /// The reference implementation of synchronised batch norm, without the residual and the activation. Collective.
 BatchNormResult batch_norm_among_peers(const BatchNormInputs& in);
 

@@ -13,7 +13,7 @@ struct PoolingWindow {
 };
 
 /// Computes the same as at::max_pool2d(), which is its reference implementation. For the backward pass, the tuned
-/// kernel stores one byte for each output, where LibTorch stores eight.
+/// kernels store one byte for each output, where LibTorch stores eight.
 at::Tensor max_pool(const at::Tensor& input, const PoolingWindow& window);
 
 /// Computes the same as at::avg_pool2d(), which is its reference implementation. The padding counts in the average.

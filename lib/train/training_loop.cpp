@@ -191,8 +191,9 @@ void TrainingLoop::check_health(const DueTasks& due) {
   if (!due.compare) return;
   const at::Tensor& weights = steps_.replica().parameters().values();
   const bool is_one_kind = compare_model_states(model_.module(), weights, state_.step, settings_, world_);
-  if (!is_one_kind && due.share_weights)
-    world_.devices.comm().broadcast(weights, {"sharing the weights", state_.step - 1}).wait();
+  if (is_one_kind || !due.share_weights) return;
+  world_.devices.comm().broadcast(weights, {"sharing the weights", state_.step - 1}).wait();
+  torch::autograd::impl::bump_version(weights);  // So that LoweredCopy notices the write.
 }
 
 void TrainingLoop::log_progress() {

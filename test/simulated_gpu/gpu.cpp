@@ -51,6 +51,7 @@ at::Tensor pinned_bytes(int64_t bytes) {
 void* native_handle(c10::Stream stream) { return reinterpret_cast<void*>(stream.id()); }
 
 std::function<void()> capture(const std::function<void()>& work) { return simulation::capture(work); }
+std::function<void()> capture_into(GraphPool& /*pool*/, const std::function<void()>& work) { return capture(work); }
 bool is_capturing() { return simulation::is_capturing(); }
 
 }  // namespace gpu

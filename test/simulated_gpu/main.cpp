@@ -12,6 +12,7 @@
 #include "lib/families/volume/entry.h"
 #include "test/families/families.h"
 #include "test/simulated_gpu/streams.h"
+#include "test/simulated_gpu/work.h"
 
 int main(int argc, char** argv) {
   const std::array families{lockstep::classification::entry(), lockstep::segmentation::entry(),
@@ -19,7 +20,9 @@ int main(int argc, char** argv) {
                             lockstep::forecasting::entry(),    lockstep::test::ragged(),
                             lockstep::test::faulty(),          lockstep::test::torch_layers()};
   const int status = lockstep::run(argc, argv, families);
-  std::fputs(fmt::format("simulated GPU: {} stalls of the host\n", lockstep::simulation::host_stalls()).c_str(),
+  std::fputs(fmt::format("simulated GPU: {} stalls of the host, {} autotuned convolutions\n",
+                         lockstep::simulation::host_stalls(), lockstep::simulation::work().autotuned_shapes.size())
+                 .c_str(),
              stderr);
   std::fflush(nullptr);
   std::_Exit(status);  // As exit_quickly() does for CPUs; no profiler watches the simulation.

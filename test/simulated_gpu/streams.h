@@ -6,7 +6,7 @@
 // stale bytes; and queueing one throws unless its stream has waited for the kernels that used its memory. A captured
 // graph has no effect until it is replayed, and then repeats the same calls on the same memory with the same scalars.
 //
-// It says nothing of cuDNN, of CUDA's kernels or of speed.
+// Our own kernels run on fibres.h. It says nothing of cuDNN, of LibTorch's CUDA kernels or of speed.
 
 #include <ATen/core/Tensor.h>
 

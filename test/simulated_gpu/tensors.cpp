@@ -6,7 +6,9 @@
 
 #include <set>
 
+#include "test/simulated_gpu/cuda_habits.h"
 #include "test/simulated_gpu/streams.h"
+#include "test/simulated_gpu/work.h"
 
 namespace lockstep::simulation {
 namespace {
@@ -73,7 +75,9 @@ void convert_tensors(Stack& values, at::ScalarType type) {
   for (c10::IValue& value : values) value = map_tensors(value, [&](const at::Tensor& each) { return each.to(type); });
 }
 
-Stack call_on_cpu(const c10::OperatorHandle& op, Stack stack) {
+Stack call_on_cpu(const c10::OperatorHandle& op, Stack stack, bool in_tf32 = false) {
+  const size_t first_factor = op.schema().name() == "aten::addmm" ? 1 : 0;
+  for (size_t i = first_factor; in_tf32 && i < first_factor + 2; ++i) stack[i] = round_to_tf32(stack[i].toTensor());
   // Tensor cores sum 16-bit products in float32 and round the result. That is also many times faster than ATen's
   // 16-bit kernels on a CPU without 16-bit instructions.
   const auto type = type_of_16_bit_product(op, stack);
@@ -86,6 +90,7 @@ Stack call_on_cpu(const c10::OperatorHandle& op, Stack stack) {
 void run_operation(const c10::OperatorHandle& op, Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const Stack arguments = torch::jit::pop(*stack, schema.arguments().size());
+  refuse_if_nondeterministic(schema, arguments);
   Stack on_cpu;
   Tensors inputs;
   Tensors inputs_on_cpu;
@@ -112,12 +117,14 @@ void run_operation(const c10::OperatorHandle& op, Stack* stack) {
   } else {
     Memories used(inputs.size());
     std::ranges::transform(inputs, used.begin(), memory_of);
+    const bool in_tf32 = multiplies_in_tf32(schema, on_cpu);
     run_kernel(
-        used, [&] { *results = call_on_cpu(op, on_cpu); },
-        [op, on_cpu, results, inputs] {
-          const Tensors fresh = tensors_in(call_on_cpu(op, on_cpu));
+        used, [&] { *results = call_on_cpu(op, on_cpu, in_tf32); },
+        [op, on_cpu, results, inputs, in_tf32] {
+          const Tensors fresh = tensors_in(call_on_cpu(op, on_cpu, in_tf32));
           for (size_t i = 0; const at::Tensor& place : tensors_in(*results)) place.copy_(fresh[i++]);
         });
+    count_operation(schema, inputs_on_cpu, tensors_in(*results));
   }
 
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -144,6 +151,7 @@ at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_bloc
   };
   if (is_on_card(from) && is_on_card(to)) {
     run_kernel({memory_of(from), memory_of(to)}, copy, copy);
+    count_kernel("aten::copy_", to.numel() * (from.element_size() + to.element_size()));
   } else if (non_blocking && is_pinned(is_on_card(from) ? to : from)) {
     queue_copy({memory_of(is_on_card(from) ? from : to)}, copy);
   } else {

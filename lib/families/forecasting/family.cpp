@@ -48,7 +48,7 @@ std::vector<std::string> Forecasting::load_pretrained(Model& model) const {
 }
 
 LossLayout Forecasting::loss_layout() const {
-  LossLayout layout{.counts = method_->counts};
+  LossLayout layout{.counts = method_->counts, .replayable = true, .pads_batches = true};
   for (const Method::Term& term : method_->terms) layout.terms.push_back({term.name});
   return layout;
 }

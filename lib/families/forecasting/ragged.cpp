@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include "lib/families/forecasting/padding.h"
 #include "lib/ops/segments.h"
 
 namespace lockstep::forecasting {
@@ -49,6 +50,7 @@ Batch join(std::span<const Inputs> scenes) {
   }
   for (const Inputs& scene : scenes)
     std::ranges::transform(batch.counts, scene.counts, batch.counts.begin(), std::plus());
+  batch.padder = make_padder(scenes[0]);
   return batch;
 }
 

@@ -160,8 +160,10 @@ MetricTotals Segmentation::score(Model& model, const Batch& batch) const {
         const at::Tensor mask =
             batch[mask_key(i)].slice(0, down.own_begin, down.own_end).slice(1, across.own_begin, across.own_end);
         count_confusion(totals.counts, mask, likeliest_classes(logits), classes_);
+        // On a GPU, the loss's own sum over pixels is not deterministic.
         totals.rows[i].add_(at::cross_entropy_loss(logits.unsqueeze(0), mask.unsqueeze(0).to(at::kLong), /*weight=*/{},
-                                                   at::Reduction::Sum, kIgnored));
+                                                   at::Reduction::None, kIgnored)
+                                .sum());
       }
     }
   }

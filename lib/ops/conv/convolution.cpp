@@ -9,6 +9,7 @@
 #include "lib/ops/bf16/pair_product.h"
 #include "lib/ops/conv/convolution_kernel.h"
 #include "lib/ops/gradient_places.h"
+#include "lib/ops/lowered_weights.h"
 #include "lib/ops/support/autograd_support.h"
 #include "lib/ops/support/number_types.h"
 #include "lib/ops/tuning.h"
@@ -137,7 +138,7 @@ at::Tensor convolution(const at::Tensor& input, const at::Tensor& weight, const 
       return TunedConvolution::apply(plan->laid_out(input), channels_innermost(weight), plan);
     }
   }
-  return convolution_reference(input, weight, geometry);
+  return convolution_reference(input, lowered(weight), geometry);
 }
 
 at::Tensor convolution_reference(const at::Tensor& input, const at::Tensor& weight,

@@ -1,6 +1,7 @@
 #include "lib/ops/dense.h"
 
 #include <ATen/ATen.h>
+#include <ATen/Context.h>
 #include <torch/autograd.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include "lib/ops/bf16/linear.h"
 #include "lib/ops/gemm/dense_simd.h"
 #include "lib/ops/gemm/product.h"
+#include "lib/ops/lowered_weights.h"
 #include "lib/ops/support/number_types.h"
 #include "lib/ops/support/parallel.h"
 #include "lib/ops/tuning.h"
@@ -176,11 +178,19 @@ std::vector<at::Tensor> factors_of(const DenseInputs& in) {
   return factors;
 }
 
+/// at::linear(), with the weights' 16-bit copies if there are any, and in all of float32's digits under NoTF32Guard.
+at::Tensor linear_by_libtorch(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias = {}) {
+  // With a bias, the multiplication would go to cuBLASLt, which the guard does not reach.
+  if (bias.defined() && !input.is_cpu() && at::NoTF32Guard::should_disable_tf32())
+    return at::linear(input, weight) + bias;
+  return at::linear(input, lowered(weight), lowered(bias));
+}
+
 }  // namespace
 
 at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias) {
   const bool in_bf16 = takes_bf16_kernel({{input}, {weight}, bias});
-  if (!in_bf16 && (!is_tuned_for(input) || !is_tuned_for(weight))) return at::linear(input, weight, bias);
+  if (!in_bf16 && (!is_tuned_for(input) || !is_tuned_for(weight))) return linear_by_libtorch(input, weight, bias);
   if (bias.defined()) return dense({{input}, {weight}, bias});
   if (!in_bf16) return TunedLinear::apply(input, weight);
   const std::array factors{input, weight};
@@ -199,8 +209,8 @@ at::Tensor dense(const DenseInputs& in) {
 
 at::Tensor dense_reference(const DenseInputs& in) {
   const bool is_bias = in.shift.dim() == 1;
-  at::Tensor sum = at::linear(in.inputs.at(0), in.weights.at(0), is_bias ? in.shift : at::Tensor());
-  for (size_t i = 1; i < in.inputs.size(); ++i) sum = sum + at::linear(in.inputs[i], in.weights.at(i));
+  at::Tensor sum = linear_by_libtorch(in.inputs.at(0), in.weights.at(0), is_bias ? in.shift : at::Tensor());
+  for (size_t i = 1; i < in.inputs.size(); ++i) sum = sum + linear_by_libtorch(in.inputs[i], in.weights.at(i));
   if (!is_bias) sum = (sum.movedim(0, -2) + in.shift).movedim(-2, 0);
   if (in.slope == 1) return sum;
   return in.slope == 0 ? sum.relu() : at::leaky_relu(sum, in.slope);

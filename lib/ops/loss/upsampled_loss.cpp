@@ -6,6 +6,7 @@
 
 #include "lib/ops/gpu/gpu_support.h"
 #include "lib/ops/loss/upsampled_loss_kernels.h"
+#include "lib/ops/resize.h"
 #include "lib/ops/tuning.h"
 
 namespace lockstep::ops {
@@ -108,8 +109,9 @@ at::Tensor upsampled_cross_entropy(const at::Tensor& logits, const at::Tensor& l
 }
 
 at::Tensor upsampled_cross_entropy_reference(const at::Tensor& logits, const at::Tensor& labels) {
-  const at::Tensor large = at::upsample_bilinear2d(logits, labels.sizes().slice(1), /*align_corners=*/false);
-  return at::cross_entropy_loss(large, labels.to(at::kLong), /*weight=*/{}, at::Reduction::Sum, kIgnoredLabel);
+  const at::Tensor large = resize_bilinear(logits, labels.sizes().slice(1));
+  // On a GPU, the loss's own sum over pixels is not deterministic.
+  return at::cross_entropy_loss(large, labels.to(at::kLong), /*weight=*/{}, at::Reduction::None, kIgnoredLabel).sum();
 }
 
 }  // namespace lockstep::ops

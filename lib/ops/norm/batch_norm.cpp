@@ -8,6 +8,7 @@
 #include "lib/core/aligned.h"
 #include "lib/core/error.h"
 #include "lib/ops/norm/batch_norm_simd.h"
+#include "lib/ops/norm/gpu_norm.h"
 #include "lib/ops/norm/pieces.h"
 #include "lib/ops/support/autograd_support.h"
 #include "lib/ops/support/number_types.h"
@@ -222,6 +223,7 @@ BatchNormResult batch_norm_training(const BatchNormInputs& in) {
         "set train.sync_batch_norm=true",
         c10::str(in.input.sizes()));
   }
+  if (has_gpu_norm_for(in)) return normalise_on_gpu(in, /*parts=*/1);
   if (!has_tuned_kernel(in)) return batch_norm_training_reference(in);
   const at::Tensor moments = at::empty({1, 3, in.input.size(1)}, at::kFloat);
   return {measure_and_normalise(in, moments), moments.as_strided({2, moments.size(2)}, {moments.size(2), 1})};
@@ -241,6 +243,9 @@ BatchNormResult batch_norm_training_reference(const BatchNormInputs& in) {
 }
 
 at::Tensor instance_norm(const BatchNormInputs& in) {
+  BatchNormInputs alone = in;
+  alone.peers = nullptr;
+  if (has_gpu_norm_for(in)) return normalise_on_gpu(alone, /*parts=*/in.input.size(0)).output;
   if (!in.input.is_cpu()) {
     // LibTorch's instance norm would convert to channels-first, and the next convolution would convert back.
     std::vector<at::Tensor> samples = in.input.size(0) > 1 ? in.input.split(1) : std::vector{in.input};
@@ -250,8 +255,6 @@ at::Tensor instance_norm(const BatchNormInputs& in) {
     return add_and_activate(samples.size() > 1 ? at::cat(samples) : samples[0], in);
   }
   if (!has_tuned_kernel(in)) return instance_norm_reference(in);
-  BatchNormInputs alone = in;
-  alone.peers = nullptr;
   return measure_and_normalise(alone, at::empty({in.input.size(0), 3, in.input.size(1)}, at::kFloat));
 }
 
@@ -262,6 +265,7 @@ at::Tensor instance_norm_reference(const BatchNormInputs& in) {
 }
 
 at::Tensor batch_norm_inference(const BatchNormInputs& in, const at::Tensor& mean, const at::Tensor& variance) {
+  if (!at::GradMode::is_enabled() && has_gpu_norm_for(in)) return normalise_on_gpu(in, mean, variance);
   if (!has_tuned_kernel(in) || at::GradMode::is_enabled()) return batch_norm_inference_reference(in, mean, variance);
   const at::Tensor input = channels_innermost(in.input);
   const Pieces pieces(input, 1);

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <torch/autograd.h>
 
+#include "lib/ops/pool/gpu_pooling.h"
 #include "lib/ops/pool/pooling_simd.h"
 #include "lib/ops/support/autograd_support.h"
 #include "lib/ops/support/number_types.h"
@@ -55,16 +56,21 @@ struct TunedPooling : torch::autograd::Function<TunedPooling> {
 };
 
 /// Invalid windows are left to the reference implementation, which reports them.
-bool has_tuned_kernel(const at::Tensor& input, const PoolingWindow& window) {
+bool suits_kernels(const at::Tensor& input, const PoolingWindow& window) {
   constexpr int64_t kWidest = 16;  // A position in the window must fit in a byte.
   const auto [size, stride, padding] = window;
-  return has_tuned_type(input) && input.dim() == 4 && size >= 1 && size <= kWidest && stride >= 1 && padding >= 0 &&
-         2 * padding <= size && std::min(input.size(2), input.size(3)) + 2 * padding >= size;
+  return input.dim() == 4 && size >= 1 && size <= kWidest && stride >= 1 && padding >= 0 && 2 * padding <= size &&
+         std::min(input.size(2), input.size(3)) + 2 * padding >= size;
+}
+
+bool has_tuned_kernel(const at::Tensor& input, const PoolingWindow& window) {
+  return has_tuned_type(input) && suits_kernels(input, window);
 }
 
 }  // namespace
 
 at::Tensor max_pool(const at::Tensor& input, const PoolingWindow& window) {
+  if (suits_kernels(input, window) && has_gpu_max_pool_for(input)) return max_pool_on_gpu(input, window);
   if (!has_tuned_kernel(input, window)) return at::max_pool2d(input, window.size, window.stride, window.padding);
   return TunedPooling::apply(channels_innermost(input), window, Kind::maximum);
 }

@@ -9,6 +9,7 @@
 #include "lib/ops/bf16/tile_matrices.h"
 #include "lib/ops/convolution.h"
 #include "lib/ops/gemm/matmul_simd.h"
+#include "lib/ops/lowered_weights.h"
 #include "lib/ops/ragged/rows_simd.h"
 #include "lib/ops/support/autograd_support.h"
 #include "lib/ops/support/number_types.h"
@@ -187,7 +188,7 @@ at::Tensor edge_products(const at::Tensor& input, const at::Tensor& weights, con
 
 at::Tensor edge_products_reference(const at::Tensor& input, const at::Tensor& weights, const EdgeSets& edges) {
   at::Tensor sum = at::zeros({edges.receivers(), weights.size(1)}, weights.options());
-  const std::vector<at::Tensor> matrices = weights.unbind();
+  const std::vector<at::Tensor> matrices = lowered(weights).unbind();
   for (size_t i = 0; i < matrices.size(); ++i) {
     const at::Tensor& set = edges.sets().at(i);
     if (!set.defined()) {
@@ -201,6 +202,12 @@ at::Tensor edge_products_reference(const at::Tensor& input, const at::Tensor& we
 }
 
 at::Tensor sequence_convolution(const at::Tensor& input, const at::Tensor& weight, int64_t stride) {
+  // N is often a count of rows that changes with each batch, and cuDNN would search for algorithms for each new one.
+  if (!input.is_cpu()) {
+    const int64_t reach = weight.size(2) / 2;
+    const at::Tensor windows = at::constant_pad_nd(input, {0, 0, reach, reach}).unfold(1, weight.size(2), stride);
+    return at::linear(windows.flatten(2), lowered(weight).flatten(1));
+  }
   if (multiplies_in_bf16(input))
     return convolution(input.transpose(1, 2), weight, {{stride}, {weight.size(2) / 2}, {1}}).transpose(1, 2);
   if (!is_tuned_for(input)) return sequence_convolution_reference(input, weight, stride);

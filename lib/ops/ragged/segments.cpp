@@ -115,7 +115,10 @@ std::vector<at::Tensor> map_with(const at::Tensor& largest, const AppendedMaximu
 
 /// Returns the rows as a padded tensor, [segments, longest segment, C].
 at::Tensor padded(const at::Tensor& values, const at::Tensor& segments) {
-  return values.index_select(0, segments.clamp_min(0).flatten()).unflatten(0, segments.sizes());
+  // The padding reads all rows in turn, because a GPU adds the gradients of one row one after another.
+  const at::Tensor rows = segments.flatten();
+  const at::Tensor in_turn = at::arange(rows.numel(), rows.options()).remainder_(std::max<int64_t>(values.size(0), 1));
+  return values.index_select(0, at::where(rows < 0, in_turn, rows)).unflatten(0, segments.sizes());
 }
 
 }  // namespace

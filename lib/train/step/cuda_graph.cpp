@@ -3,6 +3,8 @@
 #include <ATen/ATen.h>
 #include <fmt/ranges.h>
 
+#include "lib/train/step/size_classes.h"
+
 namespace lockstep {
 namespace {
 
@@ -17,39 +19,53 @@ std::string shapes_of(StepInput& input) {
 }  // namespace
 
 void CudaGraphStep::run(StepInput input) {
-  const bool fits = !shapes_vary_ && input.samples == usual_samples_ && all_ranks_fit(input);
-  if (!fits || ++usual_steps_ <= kStepsBeforeCapture) {
+  Graph* const graph = may_replay(input) ? &graph_of(input.size_class) : nullptr;
+  const bool fits = graph != nullptr && all_ranks_fit(*graph, input);
+  if (fits) {
+    ++usual_steps_;
+    ++graph->steps;
+  }
+  // The first step of a size class runs eagerly, because new shapes may need kernels that are not yet loaded.
+  if (!fits || usual_steps_ <= kStepsBeforeCapture || graph->steps == 1) {
     make_room();
     compute_(input);
     return;
   }
-  if (replay_) {
+  if (graph->replay) {
     const std::vector<at::Tensor*> fresh = input.tensors();
-    for (size_t i = 0; const at::Tensor* place : captured_.tensors()) place->copy_(*fresh[i++]);
+    for (size_t i = 0; const at::Tensor* place : graph->input.tensors()) place->copy_(*fresh[i++]);
   } else {
-    capture(input);
+    capture(*graph, input);
   }
-  replay_();
+  graph->replay();
   world_.devices.comm().note_replay({"the replayed graph", input.step});
   ++replayed_steps_;
 }
 
+CudaGraphStep::Graph& CudaGraphStep::graph_of(int64_t size_class) {
+  if (const int64_t dropped = size_class - SizeClasses::kMost; graphs_.contains(dropped)) {
+    world_.devices.device().wait_until_idle();
+    graphs_.erase(dropped);
+  }
+  return graphs_[size_class];
+}
+
 // The vote costs no time: the host is ahead of the GPU.
-bool CudaGraphStep::all_ranks_fit(StepInput& input) {
+bool CudaGraphStep::all_ranks_fit(Graph& graph, StepInput& input) {
   const std::string shapes = shapes_of(input);
-  if (shapes_.empty()) shapes_ = shapes;
-  if (!on_any_rank(world_.comm, shapes != shapes_, {"agreeing on a replay", input.step})) return true;
+  if (graph.shapes.empty()) graph.shapes = shapes;
+  if (!on_any_rank(world_.comm, shapes != graph.shapes, {"agreeing on a replay", input.step})) return true;
   log_.info("the batches of step {} have other shapes than the first, so steps run eagerly, without a CUDA graph",
             input.step + 1);
   shapes_vary_ = true;
   return false;
 }
 
-void CudaGraphStep::capture(const StepInput& input) {
-  captured_ = input;
-  for (at::Tensor* tensor : captured_.tensors()) *tensor = tensor->clone();
+void CudaGraphStep::capture(Graph& graph, const StepInput& input) {
+  graph.input = input;
+  for (at::Tensor* tensor : graph.input.tensors()) *tensor = tensor->clone();
   try {
-    replay_ = gpu::capture([&] { compute_(captured_); });
+    graph.replay = gpu::capture_into(pool_, [&] { compute_(graph.input); });
   } catch (const c10::OutOfMemoryError&) {
     throw;
   } catch (const c10::Error& error) {
@@ -59,13 +75,15 @@ void CudaGraphStep::capture(const StepInput& input) {
   // An eager step needs as much memory again, besides the graph's own pool.
   const bool is_tight = gpu::memory_use().reserved_bytes > world_.devices.device().card().memory_bytes * 2 / 5;
   memory_is_tight_ = on_any_rank(world_.comm, is_tight, {"agreeing on a replay", input.step});
-  if (replayed_steps_ == 0) log_.info("from step {} on, full steps are replayed as a CUDA graph", input.step + 1);
+  if (captured_graphs_++ == 0) log_.info("from step {} on, full steps are replayed as a CUDA graph", input.step + 1);
 }
 
 void CudaGraphStep::make_room() {
-  if (replay_ && (memory_is_tight_ || shapes_vary_)) {
+  if (!memory_is_tight_ && !shapes_vary_) return;
+  for (auto& [size_class, graph] : graphs_) {
+    if (!graph.replay) continue;
     world_.devices.device().wait_until_idle();
-    replay_ = nullptr;
+    graph.replay = nullptr;
   }
 }
 

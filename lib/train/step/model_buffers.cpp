@@ -49,12 +49,19 @@ int64_t ModelBuffers::scratch_size() const {
 
 void ModelBuffers::record_into(const at::Tensor& scratch) {
   statistics_.observe_into(scratch);
+  statistics_.write_through(observations_);
   if (others_.values() == 0) return;
   samples_ = scratch.narrow(0, statistics_.scratch_size(), 1);
   change_sums_ = scratch.narrow(0, statistics_.scratch_size() + 1, others_.values());
 }
 
+void ModelBuffers::begin_step() {
+  observations_->flush();  // Those of a forward pass between the steps must land before the sums are cleared.
+  others_.save();
+}
+
 void ModelBuffers::record_changes(const Batch& batch) const {
+  observations_->flush();
   if (samples_.defined() && !batch.stands_in) others_.record(batch.samples, change_sums_, samples_);
 }
 

@@ -31,7 +31,7 @@ class ModelBuffers {
   /// Makes the batch norms share their statistics with `peers`, or with nobody if that is null.
   void share_with(const std::shared_ptr<const ops::NormPeers>& peers) { statistics_.share_with(peers); }
 
-  void begin_step() { others_.save(); }
+  void begin_step();
   /// Undoes what forward passes have written since begin_step(). Call it only after their backward passes, which may
   /// read the written values.
   void undo_changes() const { others_.restore(); }
@@ -42,6 +42,7 @@ class ModelBuffers {
 
  private:
   RunningStatistics statistics_;
+  std::shared_ptr<ops::BatchedWrites> observations_ = std::make_shared<ops::BatchedWrites>();
   nn::BufferChanges others_;
   at::Tensor change_sums_;  // Both are undefined if the model has no other buffers.
   at::Tensor samples_;

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "lib/core/error.h"
+#include "lib/ops/weight_update.h"
 
 namespace lockstep {
 
@@ -64,26 +65,32 @@ at::Tensor Optimizer::make_rate(double rate) const {
 
 void Optimizer::step(const at::Tensor& gradients, const at::Tensor& rate, const std::optional<at::Tensor>& skip,
                      std::optional<double> momentum) {
-  const at::NoGradGuard no_gradients;
-  const at::Tensor& values = parameters_.values();
+  using Rule = ops::WeightUpdate::Rule;
   const OptimizerSettings& s = settings_;
+  ops::WeightUpdate update{.weights = parameters_.values(),
+                           .gradients = gradients,
+                           .lowered = lowered_,
+                           .learning_rate = rate,
+                           .skip = skip,
+                           .weight_decay = s.weight_decay};
   if (s.name == "sgd") {
-    // A buffer of zeros makes the first step come out right without being a special case.
-    std::vector<at::Tensor> velocity;
-    if (s.momentum > 0) velocity.push_back(buffers_.at("momentum_buffer"));
-    at::_fused_sgd_(values, gradients, velocity, s.weight_decay, s.momentum > 0 ? momentum.value_or(s.momentum) : 0,
-                    rate, /*dampening=*/0, s.nesterov,
-                    /*maximize=*/false, /*is_first_step=*/false, /*grad_scale=*/std::nullopt, /*found_inf=*/skip);
-    return;
+    update.rule = s.nesterov ? Rule::nesterov : Rule::sgd;
+    if (s.momentum > 0) {
+      update.first_moments = buffers_.at("momentum_buffer");
+      update.first_decay = momentum.value_or(s.momentum);
+    }
+  } else {
+    steps_.add_(1);
+    if (skip) steps_.sub_(*skip);
+    update.rule = s.name == "adam" ? Rule::adam : Rule::adamw;
+    update.first_moments = buffers_.at("exp_avg");
+    update.second_moments = buffers_.at("exp_avg_sq");
+    update.steps = steps_;
+    update.first_decay = momentum.value_or(s.betas[0]);
+    update.second_decay = s.betas[1];
+    update.epsilon = s.eps;
   }
-  steps_.add_(1);
-  if (skip) steps_.sub_(*skip);
-  const auto update =
-      s.name == "adam" ? &at::_ops::_fused_adam__tensor_lr::call : &at::_ops::_fused_adamw__tensor_lr::call;
-  update(values, gradients, buffers_.at("exp_avg"), buffers_.at("exp_avg_sq"), {}, steps_, rate,
-         momentum.value_or(s.betas[0]), s.betas[1], s.weight_decay, s.eps, /*amsgrad=*/false, /*maximize=*/false,
-         /*grad_scale=*/std::nullopt,
-         /*found_inf=*/skip);
+  ops::update_weights(update);
 }
 
 NamedTensors Optimizer::state() const {

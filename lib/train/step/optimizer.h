@@ -40,6 +40,9 @@ class Optimizer {
   void step(const at::Tensor& gradients, const at::Tensor& rate, const std::optional<at::Tensor>& skip,
             std::optional<double> momentum = {});
 
+  /// From now on, each step also writes the new weights into `lowered`, a 16-bit buffer with the same layout.
+  void also_write(at::Tensor lowered) { lowered_ = std::move(lowered); }
+
   /// Shares the optimiser's memory, so copying into it restores the state. Keys are "optimizer.PARAMETER.KIND",
   /// with PyTorch's names for the kinds, and Adam's "optimizer.step".
   NamedTensors state() const;
@@ -49,6 +52,7 @@ class Optimizer {
   const FlatParameters& parameters_;
   NamedTensors buffers_;  // By PyTorch's name, such as "exp_avg".
   at::Tensor steps_;
+  at::Tensor lowered_;
 };
 
 /// Scales `gradients` down to an L2 norm of `limit` if their norm is larger, without waiting for the GPU.

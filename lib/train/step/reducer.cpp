@@ -7,6 +7,7 @@
 #include "lib/core/pulse.h"
 #include "lib/core/timeline.h"
 #include "lib/ops/gradient_places.h"
+#include "lib/ops/lowered_weights.h"
 
 namespace lockstep {
 
@@ -76,6 +77,8 @@ void Reducer::backward(const at::Tensor& loss, Turn turn) {
 
 void Reducer::take_gradient(Slot& slot) {
   at::Tensor& fresh = slot.parameter.mutable_grad();
+  if (const at::Tensor of_copy = ops::take_lowered_gradient(slot.parameter); of_copy.defined())
+    fresh = fresh.defined() ? fresh + of_copy : of_copy;
   if (!fresh.defined()) return;
   summation_->add(slot.gradient, fresh);
   slot.written = true;
@@ -91,6 +94,7 @@ void Reducer::close_micro_batch() {
     if (!std::exchange(slot.written, false)) summation_->add(slot.gradient, {});
   }
   summation_->add(summed_extra_, extra_);
+  summation_->flush();
   extra_.zero_();
 }
 

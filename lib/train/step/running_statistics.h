@@ -23,6 +23,11 @@ class RunningStatistics {
   /// The layers add their observations to `scratch` from now on. The caller zeroes and reduces it.
   void observe_into(const at::Tensor& scratch);
 
+  /// The layers make those additions through `writes` from now on. The caller flushes it.
+  void write_through(const std::shared_ptr<ops::BatchedWrites>& writes) {
+    for (const auto& layer : layers_) layer->writes = writes;
+  }
+
   void share_with(const std::shared_ptr<const ops::NormPeers>& peers) {
     for (const auto& layer : layers_) layer->peers = peers;
   }

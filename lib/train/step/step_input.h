@@ -19,6 +19,7 @@ struct StepInput {
   /// replayed.
   std::optional<double> momentum;
   int64_t micro_batches = 0;  ///< The number of micro-batches on all ranks together.
+  int64_t size_class = 0;     ///< Which of the SizeClasses the batches are padded to, if they are padded.
 
   /// Every tensor, always in the same order.
   std::vector<at::Tensor*> tensors() {

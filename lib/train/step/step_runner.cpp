@@ -5,6 +5,7 @@
 #include "lib/core/text.h"
 #include "lib/core/timeline.h"
 #include "lib/core/version.h"
+#include "lib/device/precision.h"
 #include "lib/ops/packed_weights.h"
 #include "lib/train/compat/accumulate.h"
 #include "lib/train/precision_choice.h"
@@ -58,9 +59,12 @@ StepRunner::StepRunner(const RunSettings& settings, FamilyModel& model, const Re
     require_agreement(world.comm, {{"the kind of hardware", rounding_hardware(settings, world.devices.device())}},
                       "train.reproducible needs the same kind on all ranks");
   }
-  if (world.devices.device().is_gpu() && why_no_graph() == nullptr) {
+  if (!world.devices.device().is_gpu()) return;
+  const auto lowered_type = Precision::named(settings.train.precision, world.devices.device().id().type()).lowered;
+  if (lowered_type && settings.train.tuned_kernels)
+    replica_.optimizer().also_write(lowered_.emplace(replica_.parameters(), *lowered_type).values());
+  if (why_no_graph() == nullptr)
     graph_.emplace([this](const StepInput& input) { compute(input); }, plan_.samples_in(0), world, log);
-  }
 }
 
 const char* StepRunner::why_no_graph() const {
@@ -110,7 +114,10 @@ void StepRunner::take_step() try {
       replica_.make_input(step_, plan_.samples_in(step_), std::move(batches), schedule_.rate(step_), world_.comm);
   input.momentum = schedule_.momentum(step_);
   input.micro_batches = plan_.micro_batches_in(step_);
+  if (graph_ && graph_->may_replay(input) && replica_.layout().pads_batches)
+    input.size_class = size_classes_.pad(input.batches, world_.comm, step_);
   uploader_.send(input.tensors());
+  if (lowered_) lowered_->refresh();
   if (graph_) {
     graph_->run(input);
   } else {
@@ -142,6 +149,7 @@ void StepRunner::explain_lack_of_memory() const {
 void StepRunner::compute(const StepInput& input) {
   std::optional<ops::KeepPackedWeights> between_micro_batches;
   if (input.batches.size() > 1) between_micro_batches.emplace();
+  const auto in_16_bits = lowered_ ? lowered_->use() : nullptr;
   if (model_.needs_accumulate()) {
     step_through_accumulate(model_, replica_, input);
   } else {

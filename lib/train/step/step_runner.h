@@ -9,7 +9,9 @@
 #include "lib/train/health/stragglers.h"
 #include "lib/train/run_settings.h"
 #include "lib/train/step/cuda_graph.h"
+#include "lib/train/step/lowered_copy.h"
 #include "lib/train/step/replica.h"
+#include "lib/train/step/size_classes.h"
 
 namespace lockstep {
 
@@ -42,10 +44,14 @@ class StepRunner {
   const Schedule& schedule() const { return schedule_; }
   const Replica& replica() const { return replica_; }
 
-  // These three count from the construction of this runner.
+  // These four count from the construction of this runner.
   double seconds_waiting_for_data() const { return spent_.data; }
   const TimeSpent& time_spent() const { return spent_; }
   int64_t replayed_steps() const { return graph_ ? graph_->replayed_steps() : 0; }
+  int64_t captured_graphs() const { return graph_ ? graph_->captured_graphs() : 0; }
+
+  /// The number of first steps that are slower than the rest because they prepare or capture a CUDA graph.
+  int64_t steps_until_replay() const { return graph_ ? CudaGraphStep::kStepsBeforeCapture + 1 : 0; }
 
   /// Logs the host, CPUs and GPU of each rank.
   void describe_ranks() const;
@@ -69,6 +75,8 @@ class StepRunner {
   BatchPlan plan_;
   Schedule schedule_;
   Replica replica_;
+  std::optional<LoweredCopy> lowered_;
+  SizeClasses size_classes_;
   Uploader uploader_;
   std::optional<CudaGraphStep> graph_;
   std::optional<Loader> loader_;

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "data_hdf5/batch_plan.h"
+#include "lib/ops/batched_writes.h"
 
 namespace lockstep {
 namespace {
@@ -15,23 +16,34 @@ class AnyOrder : public Summation {
   explicit AnyOrder(Communicator& comm) : comm_(comm) {}
 
   void begin(int64_t /*micro_batches*/) override { is_first_ = true; }
-  void next() override { is_first_ = false; }
-  void launch(const at::Tensor& bucket, Label label) override { launched_.push_back(comm_.all_reduce(bucket, label)); }
+  void flush() override { writes_.flush(); }
 
   void add(const at::Tensor& part, const at::Tensor& value) override {
     if (is_first_) {
-      assign(part, value);
+      writes_.assign(part, value);
     } else if (value.defined()) {
-      part.add_(value);
+      writes_.add(part, value);
     }
   }
 
+  void next() override {
+    flush();
+    is_first_ = false;
+  }
+
+  void launch(const at::Tensor& bucket, Label label) override {
+    flush();
+    launched_.push_back(comm_.all_reduce(bucket, label));
+  }
+
   void finish() override {
+    flush();
     for (const Pending& pending : std::exchange(launched_, {})) pending.wait();
   }
 
  private:
   Communicator& comm_;
+  ops::BatchedWrites writes_;
   std::vector<Pending> launched_;
   bool is_first_ = true;
 };

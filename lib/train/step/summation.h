@@ -20,6 +20,8 @@ class Summation {
   virtual void begin(int64_t micro_batches) = 0;
   /// An undefined `value` counts as zero. A rank without micro-batches adds one undefined value for every part.
   virtual void add(const at::Tensor& part, const at::Tensor& value) = 0;
+  /// On a GPU, add() may put off its work until the next call of any other function. This one does nothing else.
+  virtual void flush() {}
   virtual void next() = 0;
   virtual void launch(const at::Tensor& bucket, Label label) = 0;
   virtual void finish() = 0;

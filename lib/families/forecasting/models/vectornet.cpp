@@ -1,6 +1,7 @@
 // VectorNet (Gao et al., 2020), with the widths of TNT-Trajectory-Prediction. Its tables:
 //   vectors      [vectors, 10]    place, movement, step, traffic control, turns (2), intersection, polyline
 //   identifiers  [polylines, 2]   the least x and y of a polyline's places
+//   hidden weights  [hidden, 1]   ones, which leave padding out of the completion loss
 // its links: "polyline" of each vector, "agent" and "hidden"; and its segments: "polylines" and "scenes".
 
 #include <ATen/ATen.h>
@@ -42,6 +43,12 @@ struct Decoder {
   std::shared_ptr<nn::RowLinear> out;
 };
 
+/// The running sums of moves, [scenes, steps, 2]. PyTorch lists cumsum() as not deterministic on GPUs.
+at::Tensor add_up(const at::Tensor& moves) {
+  const at::Tensor is_later = at::ones({moves.size(1), moves.size(1)}, moves.options().dtype(at::kBool)).triu(1);
+  return at::where(is_later.unsqueeze(2), 0, moves.unsqueeze(1)).sum(2);
+}
+
 class VectorNet : public Forecaster {
  public:
   VectorNet(const ModelSettings& settings, int64_t width)
@@ -67,12 +74,14 @@ class VectorNet : public Forecaster {
     const at::Tensor true_moves = at::diff(truth, 1, 1, at::zeros_like(truth.narrow(1, 0, 1)));
     Sums sums{{"regression", (moves - true_moves).square().sum()}};
     if (completion_) {
-      sums["completion"] = hidden.numel() == 0
-                               ? at::zeros({}, moves.options())
-                               : at::smooth_l1_loss((*completion_)(attended.index_select(0, hidden)),
-                                                    features.detach().index_select(0, hidden), at::Reduction::Sum);
+      sums["completion"] = at::zeros({}, moves.options());
+      if (hidden.numel() > 0) {
+        const at::Tensor errors = at::smooth_l1_loss((*completion_)(attended.index_select(0, hidden)),
+                                                     features.detach().index_select(0, hidden), at::Reduction::None);
+        sums["completion"] = (errors * batch["hidden weights"].to(errors.scalar_type())).sum();
+      }
     }
-    return {moves.cumsum(1).unsqueeze(1), at::zeros({moves.size(0), 1}, moves.options()), sums};
+    return {add_up(moves).unsqueeze(1), at::zeros({moves.size(0), 1}, moves.options()), sums};
   }
 
  private:
@@ -147,8 +156,11 @@ class VectorNetMethod : public Method {
     inputs.segments["scenes"] = {std::ssize(lengths)};
     inputs.link("agent", {"identifiers"}) = {0};
     std::vector<int64_t>& hidden = inputs.link("hidden", {"identifiers"});
-    if (settings_.completion && draw.purpose == Purpose::train && lengths.size() > 1)
+    Inputs::Table& hidden_weights = inputs.table("hidden weights", {1});
+    if (settings_.completion && draw.purpose == Purpose::train && lengths.size() > 1) {
       hidden = {1 + Random(draw.key).below(std::ssize(lengths) - 1)};
+      hidden_weights.add({1.0});
+    }
     return inputs;
   }
 

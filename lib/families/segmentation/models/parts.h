@@ -6,6 +6,7 @@
 
 #include "lib/nn/blocks.h"
 #include "lib/nn/dropout.h"
+#include "lib/ops/resize.h"
 
 namespace lockstep::segmentation {
 
@@ -33,7 +34,7 @@ inline std::shared_ptr<nn::Dropout> attach_dropout(nn::Module& owner, double sha
 
 /// Resizes bilinearly to the height and width of `pattern`.
 inline at::Tensor resize_like(const at::Tensor& input, const at::Tensor& pattern) {
-  return at::upsample_bilinear2d(input, pattern.sizes().slice(2), /*align_corners=*/false);
+  return ops::resize_bilinear(input, pattern.sizes().slice(2));
 }
 
 /// Global average pooling, to [N, C, 1, 1].

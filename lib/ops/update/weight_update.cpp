@@ -1,0 +1,82 @@
+#include "lib/ops/weight_update.h"
+
+#include <ATen/ATen.h>
+
+#include "lib/ops/gpu/gpu_tensors.h"
+#include "lib/ops/tuning.h"
+
+namespace lockstep::ops {
+namespace {
+
+using Rule = WeightUpdate::Rule;
+
+void update_on_gpu(const WeightUpdate& u) {
+  run_on_gpu(
+      u.weights.device(),
+      kernels::GpuUpdate{u.rule, u.weights.numel(), floats(u.weights), floats(u.gradients), floats(u.first_moments),
+                         floats(u.second_moments), number_type(u.lowered), u.lowered.data_ptr(),
+                         floats(u.learning_rate), floats(u.skip.value_or(at::Tensor())), floats(u.steps), u.first_decay,
+                         u.second_decay, static_cast<float>(u.weight_decay), static_cast<float>(u.epsilon)});
+}
+
+WeightUpdate trial_update(Rule rule, at::ScalarType lowered, const at::TensorOptions& options) {
+  const auto values = [&](int64_t salt) { return trial_values({1200}, salt).to(options); };
+  return {.rule = rule,
+          .weights = values(0),
+          .gradients = values(1),
+          .first_moments = values(2),
+          .second_moments = values(3).abs() + 1,
+          .lowered = at::zeros({1200}, options.dtype(lowered)),
+          .learning_rate = at::full({}, 0.25, options),
+          .steps = at::full({}, 3, options.dtype(at::kFloat)),
+          .first_decay = 0.9,
+          .second_decay = 0.99,
+          .weight_decay = 0.1,
+          .epsilon = 1e-3};
+}
+
+bool kernel_agrees(at::Device device, at::ScalarType lowered) {
+  return std::ranges::all_of(std::array{Rule::sgd, Rule::nesterov, Rule::adam, Rule::adamw}, [&](Rule rule) {
+    const WeightUpdate found = trial_update(rule, lowered, at::dtype(at::kFloat).device(device));
+    const WeightUpdate exact = trial_update(rule, at::kDouble, at::dtype(at::kDouble));
+    update_on_gpu(found);
+    update_weights_reference(exact);
+    return is_within(1e-5, found.weights, exact.weights) && is_within(1e-2, found.lowered, exact.weights) &&
+           is_within(1e-5, found.first_moments, exact.first_moments) &&
+           is_within(1e-5, found.second_moments, exact.second_moments);
+  });
+}
+
+bool has_kernel_for(const WeightUpdate& u) {
+  if (!u.lowered.defined() || !has_gpu_type(u.weights) || u.weights.numel() % 4 != 0) return false;
+  static const bool is_right =
+      passes_its_trial("the optimiser", [&] { return kernel_agrees(u.weights.device(), u.lowered.scalar_type()); });
+  return is_right;
+}
+
+}  // namespace
+
+void update_weights(const WeightUpdate& update) {
+  has_kernel_for(update) ? update_on_gpu(update) : update_weights_reference(update);
+}
+
+void update_weights_reference(const WeightUpdate& u) {
+  const at::NoGradGuard no_gradients;
+  if (u.rule == Rule::sgd || u.rule == Rule::nesterov) {
+    // A buffer of zeros makes the first step come out right without being a special case.
+    std::vector<at::Tensor> velocity;
+    if (u.first_moments.defined()) velocity.push_back(u.first_moments);
+    at::_fused_sgd_(u.weights, u.gradients, velocity, u.weight_decay, u.first_decay, u.learning_rate, /*dampening=*/0,
+                    /*nesterov=*/u.rule == Rule::nesterov, /*maximize=*/false, /*is_first_step=*/false,
+                    /*grad_scale=*/std::nullopt, /*found_inf=*/u.skip);
+  } else {
+    const auto update =
+        u.rule == Rule::adam ? &at::_ops::_fused_adam__tensor_lr::call : &at::_ops::_fused_adamw__tensor_lr::call;
+    update(u.weights, u.gradients, u.first_moments, u.second_moments, {}, u.steps, u.learning_rate, u.first_decay,
+           u.second_decay, u.weight_decay, u.epsilon, /*amsgrad=*/false, /*maximize=*/false,
+           /*grad_scale=*/std::nullopt, /*found_inf=*/u.skip);
+  }
+  if (u.lowered.defined()) u.lowered.copy_(u.weights);
+}
+
+}  // namespace lockstep::ops

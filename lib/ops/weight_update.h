@@ -1,0 +1,34 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <optional>
+
+#include "lib/ops/update/update_kernels.h"
+
+namespace lockstep::ops {
+
+/// One step of an optimiser over flat buffers, with PyTorch's mathematics.
+struct WeightUpdate {
+  using Rule = kernels::GpuUpdate::Rule;
+
+  Rule rule = Rule::sgd;
+  at::Tensor weights;
+  at::Tensor gradients;
+  at::Tensor first_moments;   ///< SGD's momentum buffer, which is undefined without momentum, or Adam's exp_avg.
+  at::Tensor second_moments;  ///< Adam's exp_avg_sq.
+  at::Tensor lowered;         ///< If it is defined, it gets the new weights in its own 16-bit type.
+  at::Tensor learning_rate;
+  std::optional<at::Tensor> skip;  ///< A float32 scalar. Nothing changes if it is 1.
+  at::Tensor steps;                ///< Adam's number of steps, this one included, as a float32 scalar.
+  double first_decay = 0;          ///< SGD's momentum, or Adam's first beta.
+  double second_decay = 0;
+  double weight_decay = 0;
+  double epsilon = 0;
+};
+
+/// On a GPU, one kernel updates the weights and writes `lowered`.
+void update_weights(const WeightUpdate& update);
+void update_weights_reference(const WeightUpdate& update);
+
+}  // namespace lockstep::ops
