@@ -13,7 +13,7 @@ compiled  As eager or rewritten, under torch.compile.
 graphs    As compiled, with CUDA graphs (mode="reduce-overhead").
 
 All variants use the trainer's device, precision, TF32 and cuDNN autotuning. Synthetic data is created on the device in
-advance, and scenes are collated into batches in advance.
+advance, and scenes are collated into batches and moved to the device in advance.
 """
 
 import importlib
@@ -81,7 +81,7 @@ def from_memory(settings: Settings) -> Batches:
             yield images[chosen].permute(0, 3, 1, 2).float().mul_(scale).sub_(shift), labels[chosen]
 
 
-def from_scenes(settings: Settings, variant: str) -> Batches:
+def from_scenes(settings: Settings, variant: str, device: torch.device) -> Batches:
     samples = read_samples(Path(settings["data.path"]) / "train")[dist.get_rank() :: dist.get_world_size()]
     make: Any = make_model(settings).make_inputs
     batches: list[Inputs] = []
@@ -90,7 +90,7 @@ def from_scenes(settings: Settings, variant: str) -> Batches:
         add_masks(batches[-1])
         if settings["model.arch"] == "lanegcn" and variant not in ("stock", "eager"):
             add_adjacency(batches[-1])
-    return itertools.cycle((batch,) for batch in batches)
+    return itertools.cycle([({name: each.to(device) for name, each in batch.items()},) for batch in batches])
 
 
 def synthetic(settings: Settings, layout: torch.memory_format, device: torch.device) -> Batches:
@@ -191,9 +191,10 @@ def make_network(variant: str, settings: Settings, layout: torch.memory_format, 
         # One whole graph is faster on CPUs than one for each bucket.
         torch._dynamo.config.optimize_ddp = device.type != "cpu"
         ragged = settings["family"] == "forecasting"
-        network = torch.compile(
-            network, dynamic=ragged or None, mode="reduce-overhead" if variant == "graphs" else None
-        )
+        # A rehearsal only traces the larger models, because generating their code for a CPU takes minutes.
+        backend = os.environ.get("LOCKSTEP_COMPILE_BACKEND", "inductor")
+        mode = "reduce-overhead" if variant == "graphs" and backend == "inductor" else None
+        network = torch.compile(network, dynamic=ragged or None, mode=mode, backend=backend)
     if tuned and dist.get_world_size() == 1:
         return network
     return DistributedDataParallel(network, gradient_as_bucket_view=tuned, broadcast_buffers=not tuned)
@@ -228,7 +229,7 @@ def measure(variant: str, settings: Settings, device: torch.device) -> dict[str,
     scaler = torch.GradScaler(device.type, enabled=lowered is torch.float16)
     optimizer = make_optimizer(model, settings, tuned or None)
     if settings["family"] == "forecasting":
-        batches = from_scenes(settings, variant)
+        batches = from_scenes(settings, variant, device)
     elif settings["data.path"] == "synthetic":
         batches = synthetic(settings, layout, device)
     else:

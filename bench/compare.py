@@ -108,6 +108,10 @@ class Runner:
             return self.run(
                 ["mpirun", "-np", str(self.options.ranks), "env", *assignments, sys.executable, *script], {}
             )
+        if self.options.ranks == 1:  # torchrun would only add the seconds that it takes to import PyTorch.
+            environment |= {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "LOCAL_WORLD_SIZE": "1"}
+            environment |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "GLOO_SOCKET_IFNAME": "lo"}
+            return self.run([sys.executable, *script], environment)
         meeting = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
         torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={self.options.ranks}"]
         return self.run([*torchrun, *meeting, *script], environment | {"GLOO_SOCKET_IFNAME": "lo"})
@@ -170,7 +174,7 @@ def print_table(table: dict[str, Result]) -> None:
 
 
 def parse_options() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:12} {workload.summary}" for name, workload in WORKLOADS.items())
+    listing = "\n".join(f"  {name:14} {workload.summary}" for name, workload in WORKLOADS.items())
     variants = sorted({name for workload in WORKLOADS.values() for name in workload.variants})
     parser = argparse.ArgumentParser(
         "bench/compare",

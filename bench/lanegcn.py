@@ -231,8 +231,8 @@ class LaneGcn(nn.Module):
 def loss_terms(paths: Tensor, scores: Tensor, headings: Tensor | None, batch: Inputs) -> Any:
     kept = (~batch["future"][:, 1:, 0].isnan()).any(1)
     future, paths, scores = batch["future"][kept], paths[kept], scores[kept]
-    present, rows = ~future[..., 0].isnan(), torch.arange(len(future))
-    last = (present * torch.arange(present.shape[1])).argmax(1)
+    present, rows = ~future[..., 0].isnan(), torch.arange(len(future), device=future.device)
+    last = (present * torch.arange(present.shape[1], device=future.device)).argmax(1)
     misses = (paths[rows, :, last] - future[rows, last][:, None]).detach().norm(dim=2)
     least, best = misses.min(1)
     gaps = (scores[rows, best][:, None] - scores)[(least[:, None] < 2) & (misses - least[:, None] > 0.2)]

@@ -16,6 +16,7 @@ class Workload:
     device: str = "cpu"
     variants: tuple[str, ...] = ("stock", "eager", "compiled", "planar", "onednn")
     packs: tuple[str, ...] = ()  # Arguments of `trainer pack generated`, if both sides read generated data.
+    small: tuple[str, ...] = ()  # Settings that make a GPU workload small enough to rehearse on a CPU.
 
     def arguments(self, data: Path | None) -> list[str]:
         path = data if self.needs_data or self.packs else "synthetic"
@@ -26,7 +27,9 @@ class Workload:
 
 # The baselines get synthetic tensors ready-made, so the trainer does not augment them either.
 UNAUGMENTED = ("data.train.flip=false", "data.train.color_jitter=[]")
-ON_GPUS = ("train.precision=bf16", "bench.warmup_steps=10", "data.generated.samples=1000000")
+UNAUGMENTED_TILES = ("model.classes=15", "data.train.rotate=0", "data.train.flip=false", "data.train.photometric=false")
+ON_GPUS = ("train.precision=bf16", "bench.warmup_steps=10")
+GPU_VARIANTS = ("stock", "eager", "compiled", "graphs")
 ONE_CORE_LOADER = ("data.workers=0", "train.micro_batch=25", "bench.steps=60")
 
 WORKLOADS = {
@@ -56,23 +59,70 @@ WORKLOADS = {
         f"gpu{batch}": Workload(
             f"ResNet-50 on GPUs, 224 x 224, bf16, batch {batch} per rank, synthetic",
             "classification/resnet50.yaml",
-            (*UNAUGMENTED, *ON_GPUS, f"train.micro_batch={batch}", f"bench.steps={steps}"),
+            (
+                *UNAUGMENTED,
+                *ON_GPUS,
+                "data.generated.samples=1000000",
+                f"train.micro_batch={batch}",
+                f"bench.steps={steps}",
+            ),
             device="cuda",
-            variants=("stock", "eager", "compiled", "graphs"),
+            variants=GPU_VARIANTS,
+            small=("model.arch=resnet_small", "model.widths=[8]", "data.train.random_resized_crop=8"),
         )
         for batch, steps in ((256, 60), (32, 200))
+    },
+    "gpu-isdnet": Workload(
+        "ISDNet on GPUs, 512 x 512, bf16, batch 8 per rank, synthetic",
+        "segmentation/flair.yaml",
+        (*UNAUGMENTED_TILES, *ON_GPUS, "train.sync_batch_norm=false", "train.micro_batch=8", "bench.steps=100"),
+        device="cuda",
+        variants=GPU_VARIANTS,
+        small=("data.train.crop=64",),
+    ),
+    "gpu-unet": Workload(
+        "The 3D U-Net on GPUs, 128 x 128 x 128, bf16, batch 2 per rank, synthetic",
+        "volume/hippocampus.yaml",
+        (
+            *ON_GPUS,
+            "data.train.augment=false",
+            "data.patch=[128,128,128]",
+            "data.generated.size=[128,128,128]",
+            "train.micro_batch=2",
+            "bench.steps=30",
+        ),
+        device="cuda",
+        variants=GPU_VARIANTS,
+        small=("data.patch=[8,8,8]", "data.generated.size=[12,12,12]", "model.width=8"),
+    ),
+    "gpu-points": Workload(
+        "The point upsampler on GPUs, 2,048 to 8,192 points, bf16, batch 32 per rank, synthetic",
+        "points/pu1k.yaml",
+        (*ON_GPUS, "train.micro_batch=32", "bench.steps=30"),
+        device="cuda",
+        variants=("stock", "eager", "rewritten", "compiled"),
+        small=("data.input_points=130", "data.target_points=520"),
+    ),
+    # The warm-up passes over all batches twice, so that neither side meets a new shape while it is timed.
+    **{
+        f"gpu-{name}": Workload(
+            f"{title} on GPUs, bf16, batch {batch} per rank, generated scenes of 18 actors and 1,000 lane nodes",
+            f"forecasting/{name}.yaml",
+            (*ON_GPUS, f"train.micro_batch={batch}", f"bench.warmup_steps={4 + 1024 // batch}", "bench.steps=100"),
+            device="cuda",
+            variants=("stock", "eager", "rewritten", "compiled"),
+            packs=("forecasting", "data.generated.samples=512", "data.generated.val_samples=1"),
+            small=small,
+        )
+        for name, title, batch, small in (
+            ("lanegcn", "LaneGCN", 32, ("model.actor_width=8", "model.map_width=8", "model.modes=2")),
+            ("vectornet", "VectorNet", 64, ("model.width=8",)),
+        )
     },
     "isdnet": Workload(
         "ISDNet, 512 x 512, batch 2 per rank, synthetic",
         "segmentation/flair.yaml",
-        (
-            "model.classes=15",
-            "data.train.rotate=0",
-            "data.train.flip=false",
-            "data.train.photometric=false",
-            "bench.steps=4",
-            "bench.warmup_steps=2",
-        ),
+        (*UNAUGMENTED_TILES, "bench.steps=4", "bench.warmup_steps=2"),
     ),
     "points": Workload(
         "The point upsampler, 2,048 to 8,192 points, batch 4 per rank, synthetic",

@@ -29,7 +29,7 @@ endif()
 
 set(LOCKSTEP_ENV "" CACHE PATH "The conda environment of jobs/setup.sh, if it made this build")
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/built-with CONTENT "${LOCKSTEP_ENV}\n")
-install(DIRECTORY config docs examples jobs DESTINATION share/lockstep USE_SOURCE_PERMISSIONS PATTERN "bundle.*" EXCLUDE)
+install(DIRECTORY config docs examples jobs DESTINATION share/lockstep USE_SOURCE_PERMISSIONS PATTERN "bundle*" EXCLUDE)
 install(FILES LICENSE README.md environment.yml ${PROJECT_BINARY_DIR}/built-with DESTINATION share/lockstep)
 install(FILES ${PROJECT_BINARY_DIR}/cuda-version ${PROJECT_BINARY_DIR}/mpi-source DESTINATION share/lockstep OPTIONAL)
 

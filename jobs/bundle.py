@@ -1,4 +1,7 @@
-"""Writes the bundle from a conda environment: bundle.py ENVIRONMENT ARCHIVE. jobs/bundle.sh calls it."""
+"""Writes the bundle from a conda environment; jobs/bundle.sh calls it.
+
+bundle.py ENVIRONMENT ARCHIVE [PROGRAM ...].
+"""
 
 import io
 import json
@@ -23,9 +26,9 @@ WANTED = {
     "hdf5": ("include/*.h", "lib/libhdf5.so*"),
     "libboost-devel": (
         "lib/cmake/Boost*",
-        *(f"lib/cmake/boost_{n}-*" for n in ("headers", "program_options", "container")),
+        *(f"lib/cmake/boost_{n}-*" for n in ("headers", "program_options", "container", "context")),
     ),
-    "libboost": ("lib/libboost_program_options.so*", "lib/libboost_container.so*"),
+    "libboost": tuple(f"lib/libboost_{n}.so*" for n in ("program_options", "container", "context")),
     "libjpeg-turbo": ("include/j*.h", "lib/libjpeg.so*"),
     "libtiff": ("include/tiff*.h", "lib/libtiff.so*"),
     "libstdcxx": ("lib/libstdc++.so*",),
@@ -33,6 +36,7 @@ WANTED = {
         ("fmt", "nlohmann_json", "yaml-cpp", "libpng", "zlib", "xxhash", "libhwy", "pugixml", "doctest"), DEVELOPMENT
     ),
 }
+BOOST_HEADERS = ("program_options", "context/fiber", "context/pooled_fixedsize_stack")
 FOR_THE_TESTS = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "pyyaml", "safetensors")
 
 
@@ -54,7 +58,7 @@ class Environment:
         """Yields the Boost folders that we include (all of Boost is 180 MB). Compilers differ only within them."""
         boost = self.folder / "include/boost"
         compiler = (self.folder / "bin/clang++", "-std=c++20", "-M", "-xc++", f"-I{boost.parent}", "-")
-        included = output_of(*compiler, given="#include <boost/program_options.hpp>")
+        included = output_of(*compiler, given="".join(f"#include <boost/{name}.hpp>\n" for name in BOOST_HEADERS))
         for name in set(re.findall(r"/include/boost/([^/\s]+)", included)):
             yield from (boost / name).rglob("*.*") if (boost / name).is_dir() else [boost / name]
 
@@ -94,9 +98,13 @@ def add_text(archive: tarfile.TarFile, name: str, text: str) -> None:
     archive.addfile(entry, io.BytesIO(text.encode()))
 
 
-def write_bundle(environment: Environment, path: Path) -> None:
+def write_bundle(environment: Environment, programs: list[Path], path: Path) -> None:
     files = [file for package, patterns in WANTED.items() for file in environment.files_of(package, patterns)]
     files += [file for name in FOR_THE_TESTS for file in environment.files_of(name, ["*site-packages/*"])]
+    if programs:
+        files += environment.files_of("llvm-openmp", ["lib/libomp.so"])
+    # These get a folder of their own, so that they do not hide the node's; see bundle_libraries.sh.
+    of_rdma = set(environment.files_of("rdma-core", ["lib/*"]))
     chosen = environment.with_libraries(
         [*(file for file in files if file.suffix != ".pyc"), *environment.boost_headers()]
     )
@@ -106,21 +114,22 @@ def write_bundle(environment: Environment, path: Path) -> None:
             archive.add(file, f"lockstep/{file.relative_to(ROOT)}", filter=without_owner)
         for file in sorted(chosen):
             name = SITE_PACKAGES.sub("python/", str(file.relative_to(environment.folder)))
+            name = f"rdma/{file.name}" if file in of_rdma else name
             archive.add(file, f"lockstep/bundled/{name}", recursive=False, filter=without_owner)
+        for program in programs:
+            archive.add(program, f"lockstep/bundled/bin/{program.name}", filter=without_owner)
         add_text(archive, "lockstep/bundled/LICENCES", environment.licences(chosen))
         commit = output_of("git", "-C", ROOT, "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*")
         add_text(archive, "lockstep/bundled/commit", commit)
 
 
-def main(environment: str, archive: str) -> None:
+def main(environment: str, archive: str, *programs: str) -> None:
     path = Path(archive)
-    if path.exists():
-        sys.exit(f"error: {path} exists; remove it or name another file")
     if not (ROOT / ".git").exists():
         sys.exit(f"error: {ROOT} is not a git checkout, so it is not known which files belong in the bundle")
     unfinished = path.with_name(f"{path.name}.part")
     try:
-        write_bundle(Environment(Path(environment)), unfinished)
+        write_bundle(Environment(Path(environment)), [Path(program) for program in programs], unfinished)
         if (size := unfinished.stat().st_size) > MOST_BYTES:
             sys.exit(f"error: the bundle would be {size / 2**20:.1f} MiB, over the limit of 50; see `git status`")
         unfinished.rename(path)
@@ -128,7 +137,8 @@ def main(environment: str, archive: str) -> None:
         sys.exit(f"error: {error}")
     finally:
         unfinished.unlink(missing_ok=True)
-    print(f"{path}: {size / 2**20:.1f} MiB. On the node: tar -xf {path.name} && lockstep/test/gpu.sh")
+    arguments = " --minutes 9 -o results" if programs else ""
+    print(f"{path}: {size / 2**20:.1f} MiB. On the node: tar -xf {path.name} && lockstep/test/gpu.sh{arguments}")
 
 
 if __name__ == "__main__":

@@ -11,13 +11,14 @@ LOCKSTEP_BUILD_DIR=$(realpath -m "${LOCKSTEP_BUILD:-$LOCKSTEP_ROOT/build}")
 LOCKSTEP_CHOICES=$LOCKSTEP_BUILD_DIR
 if [ -e "$LOCKSTEP_ROOT/built-with" ]; then LOCKSTEP_CHOICES=$LOCKSTEP_ROOT; fi
 
-# Prints environment.yml for the CUDA version given, or for CPUs if that is 0.
+# Prints environment.yml for the CUDA version given, or for CPUs if that is 0. LOCKSTEP_LEFT_OUT may name packages to
+# leave out, separated by |.
 lockstep_packages() {
   if [ "$1" = 0 ]; then
     cat
   else
     sed -e "s/=cpu/=cuda${1/./}/" -e "s/# With CUDA: /- /" -e "s/CUDA_VERSION/$1/" -e '/# Python/,$d'
-  fi <"$LOCKSTEP_ROOT/environment.yml" | grep -v '^ *#' |
+  fi <"$LOCKSTEP_ROOT/environment.yml" | grep -v -E "^ *(#|- (${LOCKSTEP_LEFT_OUT:-none})=)" |
     if grep -qsx system "$LOCKSTEP_CHOICES/mpi-source"; then grep -v openmpi; else cat; fi
 }
 
@@ -30,6 +31,8 @@ if [ -d "$LOCKSTEP_ROOT/bundled" ]; then
   lockstep_path=$LOCKSTEP_BUILD_DIR/bin:$LOCKSTEP_ENV/bin
   export OPAL_PREFIX=$LOCKSTEP_ENV PRTE_PREFIX=$LOCKSTEP_ENV PMIX_PREFIX=$LOCKSTEP_ENV
   export PYTHONPATH=$LOCKSTEP_ENV/python${PYTHONPATH:+:$PYTHONPATH}
+  # shellcheck source=bundle_libraries.sh
+  . "$LOCKSTEP_ROOT/jobs/bundle_libraries.sh"
 elif [ -e "$LOCKSTEP_ROOT/built-with" ]; then
   LOCKSTEP_PREFIX=$(realpath "$LOCKSTEP_ROOT/../..")
   LOCKSTEP_ENV=$(realpath -e "$LOCKSTEP_PREFIX/env" 2>/dev/null || cat "$LOCKSTEP_ROOT/built-with")

@@ -17,13 +17,13 @@ if(TARGET Boost::context)
   set_source_files_properties(${gpu_kernel_sources} PROPERTIES LANGUAGE CXX SKIP_PRECOMPILE_HEADERS ON
                               COMPILE_OPTIONS "-fsanitize=alignment;-fno-strict-aliasing;-Wno-unknown-pragmas;-Wno-pass-failed")
   lockstep_program(simulated_trainer TORCH SOURCES simulated_gpu/main.cpp LAYERS app test_families USES simulation)
-  lockstep_program(simulated_kernel_tests TORCH SOURCES gpu/kernels/parity.cpp gpu/kernels/on_fibres.cpp
+  lockstep_program(simulated_kernel_tests TORCH SOURCES gpu/kernels/parity.cpp gpu/kernels/precision.cpp gpu/kernels/on_fibres.cpp
                    gpu/kernels/counted_work.cpp unit/main.cpp LAYERS train USES simulation doctest::doctest)
 else()
   message(STATUS "Boost.Context not found: the tests on the simulated GPU are not built")
 endif()
 if(LOCKSTEP_CUDA)
-  lockstep_program(gpu_kernel_tests TORCH SOURCES gpu/kernels/parity.cpp gpu/kernels/on_gpu.cpp unit/main.cpp
+  lockstep_program(gpu_kernel_tests TORCH SOURCES gpu/kernels/parity.cpp gpu/kernels/precision.cpp gpu/kernels/on_gpu.cpp unit/main.cpp
                    LAYERS train USES doctest::doctest)
 endif()
 

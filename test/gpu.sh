@@ -2,10 +2,27 @@
 # Builds for the GPU, runs the tests and benchmarks, and appends the results to one file. It works in a checkout and in
 # an unpacked bundle. Without a GPU it does a trial run on the CPU, and says so.
 #   test/gpu.sh [-o FILE] [STAGE ...]   default: gpu-results.txt, and all of: build test bench256 bench32
+#   test/gpu.sh --minutes M [-o DIR] [STAGE ...]   builds nothing, and does what fits into M minutes (docs/gpu.md)
 # shellcheck disable=SC2329 # run_stage calls the stages by name.
 set -euo pipefail
 here=$(dirname "${BASH_SOURCE[0]}")
 . "$here/../jobs/common.sh"
+
+enter() {
+  . "$here/../jobs/env.sh"
+  have trainer || die "trainer is not built; run the stage build first"
+}
+
+describe_gpus() {
+  if [ "$(count_gpus)" != 0 ]; then nvidia-smi --query-gpu=name,memory.total,driver_version --format=csv,noheader; fi
+}
+
+if [[ " $* " == *" --minutes"[\ =]* ]]; then
+  . "$here/../jobs/env.sh"
+  have trainer || die "trainer is not built; run jobs/setup.sh all, or make a bundle with jobs/bundle.sh --prebuilt"
+  LOCKSTEP_GPUS=$(describe_gpus) PYTHONPATH=$LOCKSTEP_ROOT/bench${PYTHONPATH:+:$PYTHONPATH} \
+    exec "${LOCKSTEP_PYTHON:-python3}" "$here/gpu/slot.py" "$@"
+fi
 
 results=gpu-results.txt
 if [ "${1:-}" = -o ]; then
@@ -19,14 +36,9 @@ for stage in "$@"; do
   [[ " ${all_stages[*]} " == *" $stage "* ]] || die "usage: test/gpu.sh [-o FILE] [STAGE ...], of: ${all_stages[*]}"
 done
 
-enter() {
-  . "$here/../jobs/env.sh"
-  have trainer || die "trainer is not built; run the stage build first"
-}
-
 stage_build() {
   local targets=(trainer test_trainer)
-  if [ "$(count_gpus)" = 0 ]; then targets+=(simulated_trainer); fi
+  if [ "$(count_gpus)" = 0 ]; then targets+=(simulated_trainer simulated_kernel_tests); else targets+=(gpu_kernel_tests); fi
   LOCKSTEP_CUDA=${LOCKSTEP_CUDA:-1} "$here/../jobs/setup.sh" "${targets[@]}" | { grep -v '^\[[0-9]*/' || true; }
   enter
   trainer --version
@@ -61,11 +73,7 @@ stage_bench32() { compare gpu32; }
 run_stage() (
   set -e
   echo "=== $1, $(date -u '+%F %T UTC'), $(nproc) CPUs"
-  if [ "$(count_gpus)" = 0 ]; then
-    echo "NO GPU: nothing below has run on one"
-  else
-    nvidia-smi --query-gpu=name,memory.total,driver_version --format=csv,noheader
-  fi
+  describe_gpus | grep . || echo "NO GPU: nothing below has run on one"
   "stage_$1"
 )
 

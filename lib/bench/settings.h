@@ -9,12 +9,13 @@ namespace lockstep {
 
 struct BenchSettings {
   int64_t steps = 20;
-  int64_t warmup_steps = 5;  // On a GPU, the CUDA graph is captured in the fourth step.
+  int64_t warmup_steps = 5;
   std::optional<int64_t> simulated_ranks;
   std::string scaling = "recipe";
   std::string trace;
   int64_t min_bytes = 8;
   int64_t max_bytes = 64 << 20;
+  std::string profile;
 
   void declare(Schema& schema) {
     schema
@@ -22,7 +23,10 @@ struct BenchSettings {
              "Number of timed steps; `bench collectives` repeats each size this often, or less often if that would "
              "take over half a second")
         .within(1, 1e9);
-    schema.add("bench.warmup_steps", warmup_steps, "Number of untimed steps before `bench train` starts timing")
+    schema
+        .add("bench.warmup_steps", warmup_steps,
+             "Number of untimed steps before `bench train` starts timing; it takes more if the capture of a CUDA graph "
+             "needs them")
         .within(0, 1e9);
     schema
         .add("bench.simulated_ranks", simulated_ranks,
@@ -35,6 +39,9 @@ struct BenchSettings {
              "strong keeps train.global_batch and shrinks the micro-batch if that is needed to use all ranks")
         .one_of({"recipe", "weak", "strong"});
     schema.add("bench.trace", trace, "File to which `bench train` writes a Chrome trace of all ranks");
+    schema.add("bench.profile", profile,
+               "File to which `bench train` writes the time of each GPU kernel or CPU operation on rank 0, from three "
+               "steps after the timed ones");
     schema.add("bench.min_bytes", min_bytes, "Smallest message size in `bench collectives`, in bytes")
         .within(4, 1 << 30);
     schema

@@ -4,6 +4,7 @@
 
 #include "lib/bench/all_ranks.h"
 #include "lib/bench/flop_count.h"
+#include "lib/bench/kernel_profile.h"
 #include "lib/bench/step_profile.h"
 #include "lib/bench/system.h"
 #include "lib/core/process.h"
@@ -37,7 +38,8 @@ class Timing {
         progress_(log, "timing", runner.plan().samples_before(end_)) {
     // On a GPU the host's clock sees the parts of a step only if it waits after each, so some more steps do that.
     const int64_t probes = device().is_gpu() ? 5 : 0;
-    runner.seek({0, end_ + probes});
+    const int64_t profiled = settings.profile.empty() ? 0 : 3;
+    runner.seek({0, end_ + profiled + probes});
     mine["first_start"] = unix_seconds();
     take_steps_until(settings.warmup_steps);
 
@@ -63,15 +65,19 @@ class Timing {
                format_count(timed_captures, "CUDA graph"));
     }
 
+    if (probes == 0) summarise_parts(before);
+    if (profiled > 0) {
+      const std::string table = profile_kernels(device(), profiled, [&] { take_steps_until(end_ + profiled); });
+      if (world.comm.is_root()) write_atomically(settings.profile, table);
+    }
     if (probes > 0) {
       runner.stop_replaying();
-      take_steps_until(end_ + 1);
+      take_steps_until(end_ + profiled + 1);
       before = runner.time_spent();
       timeline::start_recording([this] { device().wait_until_idle(); });
-      take_steps_until(end_ + probes);
+      take_steps_until(end_ + profiled + probes);
+      summarise_parts(before);
     }
-    intervals = timeline::stop_recording();
-    mine.update(profile_steps(intervals, (runner.time_spent() - before).waiting));
   }
 
   Json mine;
@@ -82,6 +88,11 @@ class Timing {
 
  private:
   const Device& device() const { return world_.devices.device(); }
+
+  void summarise_parts(const TimeSpent& before) {
+    intervals = timeline::stop_recording();
+    mine.update(profile_steps(intervals, (runner_.time_spent() - before).waiting));
+  }
 
   std::vector<double> take_steps_until(int64_t step) {
     std::vector<double> seconds;

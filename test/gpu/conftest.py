@@ -3,7 +3,7 @@ import subprocess
 from dataclasses import dataclass
 
 import pytest
-from support import VISIBLE_GPUS, trainer
+from support import ROOT, VISIBLE_GPUS, trainer
 
 
 @dataclass
@@ -14,14 +14,14 @@ class Gpu:
     simulated: bool
 
     def options(self, ranks=None, *, shared=False, family="classification"):
-        """With `shared`, all ranks see one card."""
-        if not shared and (ranks or 1) > self.cards:
-            pytest.skip(f"needs {ranks} GPUs, and there are {self.cards}")
+        """With `shared`, all ranks see one card. Otherwise ranks share cards only if there are too few."""
         if self.simulated:
             seen = {"LOCKSTEP_SIMULATED_GPUS": "1"} if shared else {}
             return {"ranks": ranks, "program": "simulated_trainer", "env": seen}
         visible = (VISIBLE_GPUS or ",".join(map(str, range(self.cards)))).split(",")
         program = "test_trainer" if family == "ragged" else "trainer"
+        if not shared and (ranks or 1) > self.cards:
+            program = (str(ROOT / "test/gpu/as-own-host"), program)
         return {
             "ranks": ranks,
             "program": program,

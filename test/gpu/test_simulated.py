@@ -1,9 +1,10 @@
 """What only the simulated GPU can be made to do: fail on demand, and count."""
 
+import json
 import re
 
 import pytest
-from support import ROOT, assert_same_tensors, refused, trainer
+from support import ROOT, TINY, assert_same_tensors, refused, trainer
 
 
 def simulated(ranks=None, **variables):
@@ -18,6 +19,11 @@ def test_ranks_take_the_card_of_their_local_rank_or_the_only_one(new_run):
     output = new_run("own").train(**simulated(2, GPUS="own")).output
     assert re.findall(r"local rank (\d).*GPU (\d) ", output) == [("0", "0"), ("1", "0")]
     refused(*new_run().arguments(), naming=["ranks 0 and 2", "3 ranks", "2 GPUs"], **simulated(3, GPUS=2))
+
+
+def test_ranks_that_nccl_takes_for_different_hosts_may_share_a_card(new_run):
+    options = simulated(2, GPUS=1) | {"program": (str(ROOT / "test/gpu/as-own-host"), "simulated_trainer")}
+    assert trainer(*new_run().arguments(), **options).stderr.count("simulated NCCL: closed") == 2
 
 
 def test_a_rank_without_a_card_among_ranks_with_one_is_named(new_run):
@@ -71,7 +77,7 @@ def test_a_failure_of_nccl_ends_the_job_with_one_message(new_run, reference_run,
 
 @pytest.mark.parametrize(
     ("family", "settings", "kernels"),
-    [("segmentation", ["data.train.crop=32"], 1), ("points", ["data.input_points=130", "optimizer.lr=1e-4"], 2)],
+    [("segmentation", ["data.train.crop=32"], 4), ("points", ["data.input_points=130", "optimizer.lr=1e-4"], 4)],
 )
 def test_a_wrong_gpu_kernel_gives_way_to_the_reference(new_run, family, settings, kernels):
     recipe = {"family": family, "data": {"path": "synthetic", "generated": {"val_samples": 1}}}
@@ -80,6 +86,48 @@ def test_a_wrong_gpu_kernel_gives_way_to_the_reference(new_run, family, settings
     warnings = trainer(*wrong.arguments(*settings), **simulated(FAULT="kernel")).stderr
     assert warnings.count("differs from the reference") == kernels
     assert_same_tensors(wrong.tensors(), right.tensors(), 1e-3)
+
+
+def test_a_wrong_optimiser_kernel_gives_way_to_the_reference(new_run):
+    settings = ["train.precision=bf16", "optimizer.lr=0.004"]
+    wrong, right = new_run("wrong"), new_run("right").train(*settings, **simulated())
+    assert "the optimiser is not used" in trainer(*wrong.arguments(*settings), **simulated(FAULT="kernel")).stderr
+    losses = [[line["loss"] for line in run.metrics("train")] for run in (wrong, right)]
+    assert losses[0] == pytest.approx(losses[1], abs=2e-2)
+
+
+def test_cudnn_does_not_search_for_shapes_that_keep_changing(new_run):
+    def searches(name, recipe, *settings):
+        done = trainer(*new_run(name, recipe).arguments(*settings), **simulated())
+        return int(re.search(r"(\d+) autotuned", done.stderr)[1])
+
+    scenes = {"family": "forecasting", "data": {"path": "synthetic", "generated": {"val_samples": 2, "roads": 2}}}
+    assert (
+        searches("lanegcn", scenes, "model.actor_width=8", "model.map_width=8", "train.steps=2", "train.micro_batch=2")
+        == 0
+    )
+    only_full_batches = ["data.generated.samples=32", "train.steps=1"]
+    assert (
+        searches("same", TINY, *only_full_batches, "data.generated.val_samples=4", "validate.batch=4")
+        == searches("other", TINY, *only_full_batches, "validate.batch=5")
+        > 0
+    )
+
+
+def test_a_benchmark_does_not_time_the_capture(tmp_path):
+    settings = ["data.path=synthetic", "model.arch=resnet_small", "data.generated.size=8", "train.micro_batch=4"]
+    trainer(
+        "bench",
+        "train",
+        *settings,
+        "bench.warmup_steps=2",
+        "bench.steps=2",
+        "--output",
+        tmp_path / "out.json",
+        **simulated(),
+    )
+    (section,) = json.loads((tmp_path / "out.json").read_text()).values()
+    assert (section["details1"]["warmup_steps"], section["details1"]["timed_graph_captures"]) == (4, 0)
 
 
 def test_the_self_test_notices_wrong_sums(tmp_path):

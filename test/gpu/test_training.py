@@ -21,6 +21,17 @@ RAGGED = {
     "train": {"steps": 8, "global_batch": 9, "micro_batch": 3, "precision": "fp64", "log_every": 1, "bucket_mib": 5e-4},
     "optimizer": {"lr": 2**-6},
 }
+FORECASTERS = [{"angular": True}, {"arch": "vectornet", "completion": True}, {"arch": "vectornet", "form": "devkit"}]
+
+
+def forecasting_recipe(model):
+    return {
+        "family": "forecasting",
+        "model": {"actor_width": 16, "map_width": 16, "width": 32, **model},
+        "data": {"path": "synthetic", "generated": {"val_samples": 3, "roads": 2}},
+        "train": {"steps": 3, "global_batch": 4, "micro_batch": 2, "clip_norm": 35, "log_every": 1, "tf32": False},
+        "optimizer": {"lr": 2**-12},
+    }
 
 
 def losses(run):
@@ -134,7 +145,7 @@ def test_isdnet_follows_the_cpu_and_predicts(gpu, new_run, reference_run, tmp_pa
         "train": {"steps": 5, "global_batch": 4, "sync_batch_norm": True, "log_every": 1, "tf32": False},
         "optimizer": {"lr": 2**-16, "momentum": 0},
     }
-    options = gpu.options(min(gpu.cards, 2))
+    options = gpu.options(2)
     run = new_run("gpu", recipe)
     assert "is not used" not in trainer(*run.arguments(f"train.precision={precision}"), **options).stderr
     cpu = reference_run("train.precision=fp64", recipe=recipe)
@@ -156,7 +167,7 @@ def test_the_upsampler_follows_the_cpu_and_predicts(gpu, new_run, reference_run,
         "train": {"steps": 5, "global_batch": 2, "micro_batch": 1, "log_every": 1, "tf32": False, "loss_scale": 8},
         "optimizer": {"lr": 2**-20, "momentum": 0},
     }
-    options = gpu.options(min(gpu.cards, 2))
+    options = gpu.options(2)
     run = new_run("gpu", recipe)
     assert "is not used" not in trainer(*run.arguments(f"train.precision={precision}"), **options).stderr
     cpu = reference_run("train.precision=fp64", recipe=recipe)
@@ -184,7 +195,7 @@ def test_the_unet_follows_the_cpu(gpu, new_run, settings, tolerance):
         "optimizer": {"lr": 2**-7},
         "validate": {"patches": 1, "mirror": True},
     }
-    run = new_run("gpu", recipe).train(*settings, **gpu.options(min(gpu.cards, 2)))
+    run = new_run("gpu", recipe).train(*settings, **gpu.options(2))
     cpu = new_run("cpu", recipe).train("train.precision=fp64", *settings[1:])
     assert losses(run) == pytest.approx(losses(cpu), abs=tolerance)
     for score in ("loss", "patch_dice", "dice"):
@@ -227,18 +238,10 @@ def test_out_of_memory_names_the_setting_and_changing_it_works(gpu, new_run):
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp64", 1e-7), ("fp32", 1e-3), ("bf16", 0.1)])
-@pytest.mark.parametrize(
-    "model", [{"angular": True}, {"arch": "vectornet", "completion": True}, {"arch": "vectornet", "form": "devkit"}]
-)
+@pytest.mark.parametrize("model", FORECASTERS)
 def test_the_forecasters_follow_the_cpu(gpu, new_run, reference_run, model, precision, tolerance):
-    recipe = {
-        "family": "forecasting",
-        "model": {"actor_width": 16, "map_width": 16, "width": 32, **model},
-        "data": {"path": "synthetic", "generated": {"val_samples": 3, "roads": 2}},
-        "train": {"steps": 3, "global_batch": 4, "micro_batch": 2, "clip_norm": 35, "log_every": 1, "tf32": False},
-        "optimizer": {"lr": 2**-12},
-    }
-    run = new_run("gpu", recipe).train(f"train.precision={precision}", **gpu.options(min(gpu.cards, 2)))
+    recipe = forecasting_recipe(model)
+    run = new_run("gpu", recipe).train(f"train.precision={precision}", **gpu.options(2))
     cpu = reference_run("train.precision=fp64", recipe=recipe)
     assert losses(run) == pytest.approx(losses(cpu), rel=tolerance)
     assert run.summary()["val"]["min_fde"] == pytest.approx(cpu.summary()["val"]["min_fde"], rel=tolerance)
@@ -250,3 +253,52 @@ def test_a_reproducible_run_has_the_same_bits_on_any_number_of_cards(gpu, new_ru
     options = gpu.options(ranks, shared=transport == "mpi")
     many = new_run("many", RECIPE).train(*settings, f"train.transport={transport}", **options)
     assert_same_run(many, reference_run(*settings, recipe=RECIPE, **gpu.options()), 0)
+
+
+@pytest.mark.parametrize("ranks", [1, 3])  # The third rank has no micro-batch.
+@pytest.mark.parametrize("model", FORECASTERS)
+def test_padded_and_replayed_forecasters_match_eager_ones(gpu, new_run, reference_run, model, ranks):
+    recipe, settings = forecasting_recipe(model), ["train.precision=fp64", "train.steps=10"]
+    replayed = new_run("graph", recipe).train(*settings, **gpu.options(ranks))
+    assert replayed.summary()["replayed_steps"] >= 3
+    assert_same_run(replayed, reference_run(*settings, "train.graph=false", recipe=recipe, **gpu.options()))
+
+
+@pytest.mark.parametrize("model", FORECASTERS)
+def test_the_forecasters_follow_the_cpu_with_tf32(gpu, new_run, reference_run, model):
+    recipe = forecasting_recipe(model)
+    run = new_run("gpu", recipe).train("train.tf32=true", **gpu.options())
+    assert losses(run) == pytest.approx(losses(reference_run("train.precision=fp64", recipe=recipe)), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        ("segmentation", ["data.train.crop=64", "data.generated.size=70"]),
+        ("segmentation", ["data.train.crop=64", "data.generated.size=70", "train.tuned_kernels=false"]),
+        ("points", ["data.input_points=130"]),
+        ("volume", ["model.width=8", "data.patch=[16,16,16]", "data.generated.size=[20,14,18]"]),
+        ("forecasting", ["model.actor_width=8", "model.map_width=8", "data.generated.roads=2"]),
+        ("forecasting", ["model.arch=vectornet", "model.completion=true", "data.generated.roads=2"]),
+        ("forecasting", ["model.arch=vectornet", "model.form=devkit", "data.generated.roads=2"]),
+        ("classification", ["model.arch=inception_v3", "model.inception.auxiliary=false", "data.generated.size=75"]),
+    ],
+)
+def test_every_family_has_deterministic_kernels(gpu, new_run, family, settings):
+    recipe = {
+        "family": family,
+        "data": {"path": "synthetic", "generated": {"val_samples": 1}},
+        "train": {"steps": 2, "global_batch": 2, "micro_batch": 2, "log_every": 1, "tf32": False, "reproducible": True},
+        "optimizer": {"lr": 2**-20},
+    }
+    run = new_run("gpu", recipe).train(*settings, **gpu.options())
+    assert losses(run)[0] == pytest.approx(
+        losses(new_run("cpu", recipe).train(*settings, "train.steps=1"))[0], rel=2e-2
+    )
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_the_16_bit_weights_follow_a_resume(gpu, new_run, optimizer):
+    settings = ["train.precision=bf16", "train.reproducible=true", f"optimizer.name={optimizer}"]
+    resumed = new_run("resumed", RECIPE).pause_at(3, *settings, **gpu.options()).train(*settings, **gpu.options())
+    assert_same_run(resumed, new_run("unbroken", RECIPE).train(*settings, **gpu.options()), 0)

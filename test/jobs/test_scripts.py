@@ -131,6 +131,12 @@ def test_the_bundle_is_small_and_has_a_working_mpi_and_the_libraries(tmp_path):
 
     assert sorted(on_node("mpirun --oversubscribe -np 2 printenv OMPI_COMM_WORLD_RANK").split()) == ["0", "1"]
     assert "not found" not in on_node("ldd lockstep/bundled/lib/*.so*")
+    # NCCL must find the node's own libibverbs, which has the drivers.
+    assert not list((tmp_path / "lockstep/bundled/lib").glob("libibverbs*"))
+    assert "/bundled/rdma" not in on_node(
+        "cp -r lockstep/bundled/rdma own; export LD_LIBRARY_PATH=$PWD/own; . lockstep/jobs/env.sh; "
+        "ldd lockstep/bundled/lib/libmpi.so"
+    )
     # A library that the trainer comes to need must be added to jobs/bundle.py.
     listing = subprocess.check_output(["readelf", "--dynamic", shutil.which("trainer")], text=True)
     of_the_node = re.compile(r"lib(torch|c10|cu|nccl|nv|dnnl|g?omp|pthread|[cm]\.|dl\.|rt\.)")

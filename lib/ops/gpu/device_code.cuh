@@ -56,9 +56,16 @@ struct alignas(sizeof(T) * kCount < kWideBytes ? sizeof(T) * kCount : kWideBytes
   __device__ float operator[](int i) const { return static_cast<float>(values[i]); }
   __device__ void set(int i, float value) { values[i] = static_cast<T>(value); }
 
-  /// Accesses `memory` as an array of packs. It must be aligned like a pack.
-  __device__ static Pack load(const void* memory, int64_t index) { return static_cast<const Pack*>(memory)[index]; }
-  __device__ void store(void* memory, int64_t index) const { static_cast<Pack*>(memory)[index] = *this; }
+  /// These access `memory` as an array of packs, so it must be aligned like one. The tests check the alignment of each
+  /// reference that is bound.
+  __device__ static Pack load(const void* memory, int64_t index) {
+    const Pack& place = static_cast<const Pack*>(memory)[index];
+    return place;
+  }
+  __device__ void store(void* memory, int64_t index) const {
+    Pack& place = static_cast<Pack*>(memory)[index];
+    place = *this;
+  }
 };
 
 /// The value type and the pack size for which a kernel is compiled.
