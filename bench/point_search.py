@@ -1,11 +1,21 @@
 """Searches in batches of clouds, [B, N, 3], for the Python upsampler. They give indices, and no gradients."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 
 Search = Callable[[Tensor, Tensor, int], Tensor]
+
+
+@contextmanager
+def all_digits(device: torch.device) -> Iterator[None]:
+    """Distances to near neighbours are smaller than the rounding errors of bf16 and TF32."""
+    allowed, torch.backends.cuda.matmul.allow_tf32 = torch.backends.cuda.matmul.allow_tf32, False
+    with torch.autocast(device.type, enabled=False):
+        yield
+    torch.backends.cuda.matmul.allow_tf32 = allowed
 
 
 @torch.no_grad()
@@ -20,11 +30,13 @@ def by_matrix(queries: Tensor, points: Tensor, count: int) -> Tensor:
 @torch.no_grad()
 def by_blocks(queries: Tensor, points: Tensor, count: int) -> Tensor:
     """Like by_matrix, but in blocks that stay in the CPU's cache, and without the queries' constant squared norms."""
+    points = points.to(torch.promote_types(points.dtype, torch.float32))
     lengths, across = points.square().sum(2)[:, None], points.transpose(1, 2).contiguous()
     pairs_at_once = 1 << (18 if points.is_cpu else 28)
     parts = []
     for some in torch.split(queries, max(1, pairs_at_once // lengths.numel()), 1):
-        gaps = torch.baddbmm(lengths, some, across, alpha=-2)
+        with all_digits(points.device):
+            gaps = torch.baddbmm(lengths, some.to(lengths), across, alpha=-2)
         parts.append(
             (gaps.min(2, keepdim=True) if count == 1 else gaps.topk(count, largest=False, sorted=False)).indices
         )

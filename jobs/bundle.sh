@@ -25,10 +25,10 @@ build_for_wheel() {
   local -x LOCKSTEP_LEFT_OUT='libtorch|onednn|libparquet|nccl'
   install_once 13.0
   tools=$(lockstep_environment 13.0)
-  local -x PATH=$tools/bin:$PATH
+  local -x PATH=$tools/bin:/usr/bin:/bin # CMake also looks for packages beside each folder on the PATH.
   # shellcheck disable=SC2016 # The loader expands $ORIGIN.
   env -u CXXFLAGS -u CFLAGS -u CPPFLAGS -u LDFLAGS cmake --log-level=WARNING -G Ninja -S "$LOCKSTEP_ROOT" -B "$build" \
-    -DTorch_DIR="$torch/Torch" -DCMAKE_PREFIX_PATH="$tools" -DCMAKE_LINKER_TYPE=LLD \
+    -DCMAKE_PREFIX_PATH="$torch;$tools" -DLOCKSTEP_CUDA=ON -DCMAKE_LINKER_TYPE=LLD \
     -DCMAKE_C_COMPILER="$tools/bin/clang" -DCMAKE_CXX_COMPILER="$tools/bin/clang++" \
     -DCMAKE_CUDA_COMPILER="$tools/bin/nvcc" -DCMAKE_CUDA_HOST_COMPILER="$tools/bin/x86_64-conda-linux-gnu-g++" \
     -DCMAKE_DISABLE_FIND_PACKAGE_dnnl=ON -DLOCKSTEP_PARQUET=OFF -DCMAKE_SKIP_BUILD_RPATH=ON \

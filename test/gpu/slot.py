@@ -116,11 +116,17 @@ class Slot:
     def kernel_tests(self, sanitizer: str | None = None) -> Result:
         program = "simulated_kernel_tests" if self.rehearses else "gpu_kernel_tests"
         checker = ["compute-sanitizer", f"--tool={sanitizer}", "--kernel-name=kns=lockstep", "--error-exitcode=1"]
+        checker.append("--report-api-errors=no")  # The libraries handle some errors themselves.
         command = [*checker, program] if sanitizer and not self.rehearses else [program]
         if missing := [name for name in (command[0], program) if not shutil.which(name)]:
             raise StageEnded("skipped", f"{missing[0]} is not on the PATH")
         # Without LibTorch's cache, each tensor is an allocation whose bounds the sanitizer knows.
-        self.run(*command, environment={"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"} if sanitizer else {})
+        try:
+            self.run(*command, environment={"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"} if sanitizer else {})
+        except StageEnded:
+            if "Device not supported" in (self.folder / "log.txt").read_text(errors="replace").rpartition("\n$ ")[2]:
+                raise StageEnded("skipped", "compute-sanitizer does not support this node") from None
+            raise
         return {}
 
     def tests(self) -> Result:

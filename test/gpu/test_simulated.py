@@ -77,12 +77,13 @@ def test_a_failure_of_nccl_ends_the_job_with_one_message(new_run, reference_run,
 
 @pytest.mark.parametrize(
     ("family", "settings", "kernels"),
-    [("segmentation", ["data.train.crop=32"], 4), ("points", ["data.input_points=130", "optimizer.lr=1e-4"], 4)],
+    [("segmentation", ["data.train.crop=64"], 4), ("points", ["data.input_points=130", "optimizer.lr=1e-4"], 4)],
 )
 def test_a_wrong_gpu_kernel_gives_way_to_the_reference(new_run, family, settings, kernels):
     recipe = {"family": family, "data": {"path": "synthetic", "generated": {"val_samples": 1}}}
     settings = [*settings, "train.steps=1", "train.micro_batch=4", "optimizer.momentum=0"]
-    wrong, right = new_run("wrong", recipe), new_run("right", recipe).train(*settings, **simulated())
+    wrong = new_run("wrong", recipe)
+    right = new_run("right", recipe).train(*settings, "train.tuned_kernels=false", **simulated())
     warnings = trainer(*wrong.arguments(*settings), **simulated(FAULT="kernel")).stderr
     assert warnings.count("differs from the reference") == kernels
     assert_same_tensors(wrong.tensors(), right.tensors(), 1e-3)

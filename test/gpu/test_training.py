@@ -281,7 +281,7 @@ def test_the_forecasters_follow_the_cpu_with_tf32(gpu, new_run, reference_run, m
         ("forecasting", ["model.actor_width=8", "model.map_width=8", "data.generated.roads=2"]),
         ("forecasting", ["model.arch=vectornet", "model.completion=true", "data.generated.roads=2"]),
         ("forecasting", ["model.arch=vectornet", "model.form=devkit", "data.generated.roads=2"]),
-        ("classification", ["model.arch=inception_v3", "model.inception.auxiliary=false", "data.generated.size=75"]),
+        ("classification", ["model.arch=inception_v3", "model.inception.auxiliary=false", "data.generated.size=139"]),
     ],
 )
 def test_every_family_has_deterministic_kernels(gpu, new_run, family, settings):

@@ -1,7 +1,6 @@
 // Tensors on the simulated GPU: every operation runs its CPU kernel on the memory behind them.
 
 #include <ATen/ATen.h>
-#include <ATen/autocast_mode.h>
 #include <torch/library.h>
 
 #include <set>
@@ -174,13 +173,6 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   for (const char* name : {"convolution", "convolution_backward", "mm", "addmm", "bmm"}) {
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<run_operation>());
   }
-}
-
-TORCH_LIBRARY_IMPL(_, AutocastPrivateUse1, library) { library.fallback(torch::CppFunction::makeFallthrough()); }
-
-TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, m) {
-  KERNEL_PRIVATEUSEONE(conv2d, lower_precision_fp)
-  KERNEL_PRIVATEUSEONE(linear, lower_precision_fp)
 }
 
 }  // namespace

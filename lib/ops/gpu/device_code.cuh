@@ -9,6 +9,7 @@
 #include <cuda_runtime.h>
 
 #include <cstddef>
+#include <cstring>
 
 #include "lib/ops/gpu/number_type.h"
 
@@ -48,14 +49,37 @@ inline Launch at_least(int64_t threads) {
 
 __device__ inline int64_t this_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
-/// Consecutive values that are loaded or stored together.
-template <class T, int kCount>
-struct alignas(sizeof(T) * kCount < kWideBytes ? sizeof(T) * kCount : kWideBytes) Pack {
+template <class T, int kCount, bool kIsPaired = sizeof(T) == 2 && kCount % 2 == 0>
+struct Numbers {
   T values[kCount];
 
   __device__ float operator[](int i) const { return static_cast<float>(values[i]); }
   __device__ void set(int i, float value) { values[i] = static_cast<T>(value); }
+};
 
+/// Keeps two 16-bit values in each register. Otherwise nvcc unpacks them as soon as they are loaded, which waits for
+/// the load and doubles the registers. Values must be set in ascending order.
+template <class T, int kCount>
+struct Numbers<T, kCount, true> {
+  uint32_t pairs[kCount / 2];
+
+  __device__ float operator[](int i) const {
+    const auto bits = static_cast<uint16_t>(pairs[i / 2] >> (i % 2 * 16));
+    T value;
+    memcpy(static_cast<void*>(&value), &bits, sizeof bits);
+    return static_cast<float>(value);
+  }
+  __device__ void set(int i, float value) {
+    const auto rounded = static_cast<T>(value);
+    uint16_t bits = 0;
+    memcpy(&bits, &rounded, sizeof bits);
+    pairs[i / 2] = i % 2 == 0 ? bits : pairs[i / 2] | uint32_t{bits} << 16;
+  }
+};
+
+/// Consecutive values that are loaded or stored together.
+template <class T, int kCount>
+struct alignas(sizeof(T) * kCount < kWideBytes ? sizeof(T) * kCount : kWideBytes) Pack : Numbers<T, kCount> {
   /// These access `memory` as an array of packs, so it must be aligned like one. The tests check the alignment of each
   /// reference that is bound.
   __device__ static Pack load(const void* memory, int64_t index) {

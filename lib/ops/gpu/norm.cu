@@ -7,6 +7,7 @@ namespace lockstep::kernels {
 namespace {
 
 constexpr int kThreads = NormGrid::kThreads;
+[[maybe_unused]] constexpr int kBlocksPerSm = 2;  // This limits each thread to 128 registers.
 constexpr int kRowsAtOnce = NormGrid::kRowsAtOnce;
 
 /// The kernels that sum walk backwards, and those that follow them walk forwards. Each then starts with the rows that
@@ -151,7 +152,7 @@ struct Coefficients {
 __device__ float below_zero(float value, float slope) { return slope == 0 ? 0 : value * slope; }
 
 template <class Format>
-__global__ void __launch_bounds__(kThreads) sum_values(GpuNormSums problem) {
+__global__ void __launch_bounds__(kThreads, kBlocksPerSm) sum_values(GpuNormSums problem) {
   constexpr int kChannels = Format::kChannels;
   using Values = typename Format::Values;
   const Share<kChannels> share(problem.grid);
@@ -211,7 +212,7 @@ __device__ void prepare_channel(const GpuNormalise& problem, const Share<kChanne
 }
 
 template <class Format>
-__global__ void __launch_bounds__(kThreads) normalise(GpuNormalise problem) {
+__global__ void __launch_bounds__(kThreads, kBlocksPerSm) normalise(GpuNormalise problem) {
   constexpr int kChannels = Format::kChannels;
   using Values = typename Format::Values;
   const Share<kChannels> share(problem.grid);
@@ -270,7 +271,7 @@ struct BackwardRow {
 };
 
 template <class Format>
-__global__ void __launch_bounds__(kThreads) sum_gradients(GpuNormGradientSums problem) {
+__global__ void __launch_bounds__(kThreads, kBlocksPerSm) sum_gradients(GpuNormGradientSums problem) {
   constexpr int kChannels = Format::kChannels;
   const NormBackward& of = problem.of;
   const Share<kChannels> share(of.grid);
@@ -298,7 +299,7 @@ __global__ void __launch_bounds__(kThreads) sum_gradients(GpuNormGradientSums pr
 
 // The gradient is scale * (passed - mean of passed - normalised input * mean of their product).
 template <class Format>
-__global__ void __launch_bounds__(kThreads) find_input_gradient(GpuNormInputGradient problem) {
+__global__ void __launch_bounds__(kThreads, kBlocksPerSm) find_input_gradient(GpuNormInputGradient problem) {
   constexpr int kChannels = Format::kChannels;
   const NormBackward& of = problem.of;
   const Share<kChannels> share(of.grid);

@@ -13,7 +13,7 @@ namespace lockstep::kernels {
 /// How a norm is divided among threads. A block handles one tile of channels in one chunk of a part's rows.
 struct NormGrid {
   static constexpr int kThreads = 256;
-  /// Rows are divided into chunks until there are this many blocks, which fill an H100 once. The number is the same on
+  /// Rows are divided into chunks until there are this many blocks, which fill an H100 twice. The number is the same on
   /// all GPUs, so that they all add in the same order.
   static constexpr int64_t kMostBlocks = 528;
   static constexpr int kWidestTile = 64;

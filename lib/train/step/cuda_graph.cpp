@@ -44,7 +44,7 @@ void CudaGraphStep::run(StepInput input) {
 
 CudaGraphStep::Graph& CudaGraphStep::graph_of(int64_t size_class) {
   if (const int64_t dropped = size_class - SizeClasses::kMost; graphs_.contains(dropped)) {
-    world_.devices.device().wait_until_idle();
+    free_graphs();  // All of them, because newer LibTorch frees cuBLAS's workspace, which they share, with any one.
     graphs_.erase(dropped);
   }
   return graphs_[size_class];
@@ -79,7 +79,10 @@ void CudaGraphStep::capture(Graph& graph, const StepInput& input) {
 }
 
 void CudaGraphStep::make_room() {
-  if (!memory_is_tight_ && !shapes_vary_) return;
+  if (memory_is_tight_ || shapes_vary_) free_graphs();
+}
+
+void CudaGraphStep::free_graphs() {
   for (auto& [size_class, graph] : graphs_) {
     if (!graph.replay) continue;
     world_.devices.device().wait_until_idle();

@@ -48,6 +48,7 @@ class CudaGraphStep {
   Graph& graph_of(int64_t size_class);
   bool all_ranks_fit(Graph& graph, StepInput& input);
   void capture(Graph& graph, const StepInput& input);
+  void free_graphs();
 
   Compute compute_;
   int64_t usual_samples_;

@@ -13,7 +13,7 @@
 #define __device__
 #define __shared__
 #define __align__(bytes) __attribute__((aligned(bytes)))
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 using dim3 = lockstep::simulation::Extent;
 using lockstep::simulation::blockDim;
