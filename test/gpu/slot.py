@@ -97,7 +97,7 @@ class Slot:
 
     def self_test(self, *program: str | Path, ranks: int) -> Result:
         has_nccl = not self.rehearses or program[-1] == "simulated_trainer"
-        arguments = ["selftest", "-f", ROOT / "config/selftest.yaml", "-o", self.scratch]
+        arguments: list[str | Path] = ["selftest", "-f", ROOT / "config/selftest.yaml", "-o", self.scratch]
         self.run(
             *MPIRUN, "-np", str(ranks), *program, *arguments, "train.transport=nccl" if has_nccl else "train.device=cpu"
         )
