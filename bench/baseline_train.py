@@ -192,7 +192,9 @@ def make_network(variant: str, settings: Settings, layout: torch.memory_format, 
         torch._dynamo.config.optimize_ddp = device.type != "cpu"
         ragged = settings["family"] == "forecasting"
         # A rehearsal only traces the larger models, because generating their code for a CPU takes minutes.
-        backend = os.environ.get("LOCKSTEP_COMPILE_BACKEND", "inductor")
+        backend = (
+            "aot_eager" if settings.get("rehearses_gpu") and settings["family"] != "classification" else "inductor"
+        )
         mode = "reduce-overhead" if variant == "graphs" and backend == "inductor" else None
         network = torch.compile(network, dynamic=ragged or None, mode=mode, backend=backend)
     if tuned and dist.get_world_size() == 1:

@@ -42,7 +42,7 @@ def make_model(settings: Mapping[str, Any], variant: str = "stock") -> nn.Module
     if settings["model.arch"] == "pscu":
         if variant in ("stock", "eager"):
             return Upsampler(Form(settings["model.basis"], by_matrix if variant == "stock" else by_blocks))
-        search = by_tree if settings["train.device"] == "cpu" else by_blocks
+        search = by_tree if settings["train.device"] == "cpu" and not settings.get("rehearses_gpu") else by_blocks
         return Upsampler(Form(settings["model.basis"], search, hoists=True))
     if settings["model.arch"] in ("lanegcn", "vectornet"):
         if (settings["model.arch"], settings["model.form"]) == ("vectornet", "devkit"):

@@ -31,8 +31,8 @@ build_for_wheel() {
     -DCMAKE_PREFIX_PATH="$torch;$tools" -DLOCKSTEP_CUDA=ON -DCMAKE_LINKER_TYPE=LLD \
     -DCMAKE_C_COMPILER="$tools/bin/clang" -DCMAKE_CXX_COMPILER="$tools/bin/clang++" \
     -DCMAKE_CUDA_COMPILER="$tools/bin/nvcc" -DCMAKE_CUDA_HOST_COMPILER="$tools/bin/x86_64-conda-linux-gnu-g++" \
-    -DCMAKE_DISABLE_FIND_PACKAGE_dnnl=ON -DLOCKSTEP_PARQUET=OFF -DCMAKE_SKIP_BUILD_RPATH=ON \
-    -DCMAKE_EXE_LINKER_FLAGS='-s -Wl,--enable-new-dtags,-rpath,$ORIGIN/../lib'
+    -DCMAKE_DISABLE_FIND_PACKAGE_dnnl=ON -DLOCKSTEP_PARQUET=OFF -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON \
+    -DCMAKE_INSTALL_RPATH='$ORIGIN/../lib' -DCMAKE_EXE_LINKER_FLAGS='-s -Wl,--enable-new-dtags'
   cmake --build "$build" --parallel "${LOCKSTEP_JOBS:-$(env -u OMP_NUM_THREADS nproc)}" --target "${programs[@]}"
 }
 

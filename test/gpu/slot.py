@@ -71,7 +71,7 @@ class Slot:
         if status != 0:
             raise StageEnded("failed", f"{Path(command[0]).name} ended with status {status}; see log.txt")
 
-    def runner(self, name: str, *settings: str, environment: dict[str, str] | None = None) -> Runner:
+    def runner(self, name: str, *settings: str) -> Runner:
         workload, data = WORKLOADS[name], self.scratch / "data"
         if workload.packs and not data.exists():  # The forecasters share their scenes.
             few = ["data.generated.samples=8", "data.generated.roads=2"] if self.rehearses else []
@@ -80,7 +80,7 @@ class Slot:
         options = argparse.Namespace(
             ranks=1, hosts=False, precision=None, data=data, set=[*small, *settings], allocator="glibc"
         )
-        return SlotRunner(workload, options, self.scratch, self, environment or {})
+        return SlotRunner(workload, options, self.scratch, self)
 
     def measure_ours(self, name: str) -> Result:
         ours = self.ours[name] = self.runner(name).trainer()
@@ -90,9 +90,8 @@ class Slot:
     def measure_baseline(self, name: str, variant: str) -> Result:
         if name not in self.ours:  # The baseline takes its settings from our run.
             self.measure_ours(name)
-        only_traces = self.rehearses and name not in RESNETS and variant in ("compiled", "graphs")
-        environment = {"LOCKSTEP_COMPILE_BACKEND": "aot_eager"} if only_traces else {}
-        rate = self.runner(name, environment=environment).baseline(variant, self.ours[name])["samples_per_second"]
+        self.ours[name]["settings"]["rehearses_gpu"] = self.rehearses
+        rate = self.runner(name).baseline(variant, self.ours[name])["samples_per_second"]
         return {"samples_per_second": rate, "ratio": self.ours[name]["samples_per_second"] / rate}
 
     def self_test(self, *program: str | Path, ranks: int) -> Result:
@@ -148,13 +147,12 @@ class Slot:
 @dataclass
 class SlotRunner(Runner):
     slot: Slot
-    environment: dict[str, str]
 
     def run(self, command: list[str], environment: dict[str, str]) -> Result:
         output = self.scratch / "result.json"
         output.unlink(missing_ok=True)
         launched = time.time()
-        self.slot.run(*command, output, environment=environment | self.environment)
+        self.slot.run(*command, output, environment=environment)
         return {"launched": launched, **json.loads(output.read_text())}
 
 
