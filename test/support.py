@@ -39,7 +39,7 @@ TINY = {
 
 def command(*arguments, ranks=None, program="trainer"):
     launcher = [*MPIRUN, "-np", str(ranks)] if ranks else []
-    return [*launcher, *([program] if isinstance(program, str) else program), *map(str, arguments)]
+    return [*launcher, *(program if isinstance(program, tuple) else [program]), *map(str, arguments)]
 
 
 def trainer(*arguments, ranks=None, status=0, program="trainer", env=None, cwd=None):

@@ -25,6 +25,9 @@ struct WeightUpdate {
   double second_decay = 0;
   double weight_decay = 0;
   double epsilon = 0;
+  /// If it is defined, this float64 scalar on the weights' device replaces `first_decay`, so that a CUDA graph can
+  /// replay the update with another momentum.
+  at::Tensor current_first_decay;
 };
 
 /// On a GPU, one kernel updates the weights and writes `lowered`.

@@ -68,6 +68,17 @@ def test_eager_steps_match_the_cpu_and_replayed_steps_match_those(gpu, new_run, 
     assert graph.summary()["peak_gpu_memory_bytes"] > 0
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp64", 1e-6), ("fp32", 2e-3)])
+@pytest.mark.parametrize("optimizer", ["name=sgd", "nesterov=true", "name=adam", "name=adamw"])
+def test_a_replayed_step_follows_a_cycled_momentum(gpu, new_run, reference_run, optimizer, precision, tolerance):
+    recipe = RECIPE | {"schedule": {"name": "one_cycle"}}
+    settings = [f"optimizer.{optimizer}", "optimizer.eps=1e-3", "optimizer.lr=0.004"]
+    run = new_run("gpu", recipe).train(*settings, f"train.precision={precision}", "train.tf32=false", **gpu.options())
+    assert run.summary()["replayed_steps"] == 5
+    cpu = reference_run(*settings, f"train.precision={precision}", recipe=recipe)
+    assert_same_tensors(run.tensors(), cpu.tensors(), tolerance)
+
+
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-3), ("bf16", 5e-2), ("fp16", 1e-2)])
 def test_each_precision_follows_the_cpu(gpu, new_run, reference_run, precision, tolerance):
     settings = [f"train.precision={precision}", "train.tf32=false", "train.loss_scale=256", "optimizer.lr=0.004"]
@@ -258,7 +269,7 @@ def test_a_reproducible_run_has_the_same_bits_on_any_number_of_cards(gpu, new_ru
 @pytest.mark.parametrize("ranks", [1, 3])  # The third rank has no micro-batch.
 @pytest.mark.parametrize("model", FORECASTERS)
 def test_padded_and_replayed_forecasters_match_eager_ones(gpu, new_run, reference_run, model, ranks):
-    recipe, settings = forecasting_recipe(model), ["train.precision=fp64", "train.steps=10"]
+    recipe, settings = forecasting_recipe(model), ["train.precision=fp64", "train.steps=10", "schedule.name=one_cycle"]
     replayed = new_run("graph", recipe).train(*settings, **gpu.options(ranks))
     assert replayed.summary()["replayed_steps"] >= 3
     assert_same_run(replayed, reference_run(*settings, "train.graph=false", recipe=recipe, **gpu.options()))

@@ -51,7 +51,8 @@ inline Operands operands_of(const kernels::GpuWrites& p) {
 }
 
 inline Operands operands_of(const kernels::GpuUpdate& p) {
-  return {p.gradients, p.first_moments, p.second_moments, p.lowered, p.learning_rate, p.skip, p.steps, p.weights};
+  return {p.gradients, p.first_moments, p.second_moments,      p.lowered, p.learning_rate,
+          p.skip,      p.steps,         p.current_first_decay, p.weights};
 }
 
 }  // namespace lockstep::simulation

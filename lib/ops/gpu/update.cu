@@ -55,12 +55,14 @@ __device__ bool is_adam(const GpuUpdate& problem) {
 
 __device__ Step prepare_step(const GpuUpdate& problem) {
   const double steps = is_adam(problem) ? *problem.steps : 1;
+  const double first_decay =
+      problem.current_first_decay != nullptr ? *problem.current_first_decay : problem.first_decay;
   return {*problem.learning_rate,
-          static_cast<float>(problem.first_decay),
-          static_cast<float>(1 - problem.first_decay),
+          static_cast<float>(first_decay),
+          static_cast<float>(1 - first_decay),
           static_cast<float>(problem.second_decay),
           static_cast<float>(1 - problem.second_decay),
-          static_cast<float>(1 - pow(problem.first_decay, steps)),
+          static_cast<float>(1 - pow(first_decay, steps)),
           static_cast<float>(sqrt(1 - pow(problem.second_decay, steps)))};
 }
 
@@ -101,7 +103,7 @@ __global__ void __launch_bounds__(kThreads) update_weights(GpuUpdate problem) {
       lowered.set(k, weights[k]);
     }
     weights.store(problem.weights, i);
-    lowered.store(problem.lowered, i);
+    if (problem.lowered != nullptr) lowered.store(problem.lowered, i);
     if (problem.first_moments != nullptr) first.store(problem.first_moments, i);
     if (is_adam(problem)) second.store(problem.second_moments, i);
   }

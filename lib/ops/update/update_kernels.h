@@ -26,8 +26,8 @@ struct GpuWrites {
   int count;
 };
 
-/// One step of an optimiser, with PyTorch's mathematics, which also stores the new weights in 16 bits. All arrays have
-/// `count` values, which is a multiple of 4, and are aligned to kWideBytes.
+/// One step of an optimiser, with PyTorch's mathematics, which can also store the new weights in 16 bits. All arrays
+/// have `count` values, which is a multiple of 4, and are aligned to kWideBytes.
 struct GpuUpdate {
   enum class Rule { sgd, nesterov, adam, adamw };
 
@@ -38,7 +38,7 @@ struct GpuUpdate {
   float* first_moments;   ///< SGD's momentum buffer, which may be null, or Adam's exp_avg.
   float* second_moments;  ///< Adam's exp_avg_sq.
   NumberType lowered_type;
-  void* lowered;
+  void* lowered;  ///< May be null.
   const float* learning_rate;
   const float* skip;   ///< Nothing changes if it is 1. May be null.
   const float* steps;  ///< Adam's number of steps, this one included.
@@ -46,6 +46,7 @@ struct GpuUpdate {
   double second_decay;
   float weight_decay;
   float epsilon;
+  const double* current_first_decay;  ///< If it is not null, it replaces `first_decay`.
 };
 
 const char* launch(const GpuWrites& problem, void* stream);

@@ -14,9 +14,31 @@ void update_on_gpu(const WeightUpdate& u) {
   run_on_gpu(
       u.weights.device(),
       kernels::GpuUpdate{u.rule, u.weights.numel(), floats(u.weights), floats(u.gradients), floats(u.first_moments),
-                         floats(u.second_moments), number_type(u.lowered), u.lowered.data_ptr(),
-                         floats(u.learning_rate), floats(u.skip.value_or(at::Tensor())), floats(u.steps), u.first_decay,
-                         u.second_decay, static_cast<float>(u.weight_decay), static_cast<float>(u.epsilon)});
+                         floats(u.second_moments), number_type(u.lowered.defined() ? u.lowered : u.weights),
+                         address_of(u.lowered), floats(u.learning_rate), floats(u.skip.value_or(at::Tensor())),
+                         floats(u.steps), u.first_decay, u.second_decay, static_cast<float>(u.weight_decay),
+                         static_cast<float>(u.epsilon), address_of<double>(u.current_first_decay)});
+}
+
+/// LibTorch's fused optimisers take the momentum only as a number on the host.
+void update_in_separate_operations(const WeightUpdate& u) {
+  const auto assign = [&](const at::Tensor& to, const at::Tensor& from) {
+    to.copy_(u.skip ? at::where(*u.skip == 1, to, from) : from);
+  };
+  const at::Tensor& decay = u.current_first_decay;
+  const at::Tensor rate = u.learning_rate.to(at::kDouble);
+  const at::Tensor gradients = u.rule == Rule::adamw ? u.gradients : u.gradients.add(u.weights, u.weight_decay);
+  if (u.rule == Rule::sgd || u.rule == Rule::nesterov) {
+    assign(u.first_moments, decay * u.first_moments + gradients);
+    assign(u.weights, u.weights - rate * (u.rule == Rule::sgd ? u.first_moments : gradients + decay * u.first_moments));
+    return;
+  }
+  assign(u.first_moments, decay * u.first_moments + (1 - decay) * gradients);
+  assign(u.second_moments, u.second_decay * u.second_moments + (1 - u.second_decay) * gradients.square());
+  const at::Tensor steps = u.steps.to(at::kDouble);
+  const at::Tensor denominators = (u.second_moments / (1 - at::pow(u.second_decay, steps))).sqrt() + u.epsilon;
+  const at::Tensor decayed = u.rule == Rule::adamw ? u.weights * (1 - rate * u.weight_decay) : u.weights;
+  assign(u.weights, decayed - rate / (1 - decay.pow(steps)) * u.first_moments / denominators);
 }
 
 WeightUpdate trial_update(Rule rule, at::ScalarType lowered, const at::TensorOptions& options) {
@@ -48,9 +70,11 @@ bool kernel_agrees(at::Device device, at::ScalarType lowered) {
 }
 
 bool has_kernel_for(const WeightUpdate& u) {
-  if (!u.lowered.defined() || !has_gpu_type(u.weights) || u.weights.numel() % 4 != 0) return false;
-  static const bool is_right =
-      passes_its_trial("the optimiser", [&] { return kernel_agrees(u.weights.device(), u.lowered.scalar_type()); });
+  const bool libtorch_suffices = !u.lowered.defined() && !u.current_first_decay.defined();
+  if (libtorch_suffices || !has_gpu_type(u.weights) || u.weights.numel() % 4 != 0) return false;
+  static const bool is_right = passes_its_trial("the optimiser", [&] {
+    return kernel_agrees(u.weights.device(), u.lowered.defined() ? u.lowered.scalar_type() : at::kHalf);
+  });
   return is_right;
 }
 
@@ -62,7 +86,9 @@ void update_weights(const WeightUpdate& update) {
 
 void update_weights_reference(const WeightUpdate& u) {
   const at::NoGradGuard no_gradients;
-  if (u.rule == Rule::sgd || u.rule == Rule::nesterov) {
+  if (u.current_first_decay.defined()) {
+    update_in_separate_operations(u);
+  } else if (u.rule == Rule::sgd || u.rule == Rule::nesterov) {
     // A buffer of zeros makes the first step come out right without being a special case.
     std::vector<at::Tensor> velocity;
     if (u.first_moments.defined()) velocity.push_back(u.first_moments);

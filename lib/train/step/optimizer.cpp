@@ -90,7 +90,14 @@ void Optimizer::step(const at::Tensor& gradients, const at::Tensor& rate, const 
     update.second_decay = s.betas[1];
     update.epsilon = s.eps;
   }
+  if (update.first_moments.defined()) update.current_first_decay = uploaded_momentum_;
   ops::update_weights(update);
+}
+
+void Optimizer::upload_momentum(double momentum) {
+  if (!uploaded_momentum_.defined())
+    uploaded_momentum_ = at::empty({}, parameters_.values().options().dtype(at::kDouble));
+  uploaded_momentum_.fill_(momentum);
 }
 
 NamedTensors Optimizer::state() const {

@@ -43,6 +43,10 @@ class Optimizer {
   /// From now on, each step also writes the new weights into `lowered`, a 16-bit buffer with the same layout.
   void also_write(at::Tensor lowered) { lowered_ = std::move(lowered); }
 
+  /// Puts the next step's `momentum` on the device. Called before each step and outside its CUDA graph, it lets a
+  /// replayed step use the current momentum instead of the captured one.
+  void upload_momentum(double momentum);
+
   /// Shares the optimiser's memory, so copying into it restores the state. Keys are "optimizer.PARAMETER.KIND",
   /// with PyTorch's names for the kinds, and Adam's "optimizer.step".
   NamedTensors state() const;
@@ -53,6 +57,7 @@ class Optimizer {
   NamedTensors buffers_;  // By PyTorch's name, such as "exp_avg".
   at::Tensor steps_;
   at::Tensor lowered_;
+  at::Tensor uploaded_momentum_;
 };
 
 /// Scales `gradients` down to an L2 norm of `limit` if their norm is larger, without waiting for the GPU.

@@ -15,8 +15,7 @@ struct StepInput {
   std::vector<Batch> batches;  ///< This rank's micro-batches. It may have none.
   Counts counts;               ///< The denominators of the loss, over the global batch.
   at::Tensor rate;             ///< The learning rate.
-  /// Set if the schedule cycles the momentum. The fused kernels cannot take it as a tensor, so such steps are not
-  /// replayed.
+  /// Set if the schedule cycles the momentum. On a GPU, Optimizer::upload_momentum() also puts it into a tensor.
   std::optional<double> momentum;
   int64_t micro_batches = 0;  ///< The number of micro-batches on all ranks together.
   int64_t size_class = 0;     ///< Which of the SizeClasses the batches are padded to, if they are padded.

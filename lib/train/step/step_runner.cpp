@@ -72,7 +72,6 @@ const char* StepRunner::why_no_graph() const {
   if (settings_.train.reproducible) return "train.reproducible is true";
   if (nn::Script::in(model_.module())) return "a TorchScript model may read values back from the GPU or branch on them";
   if (!replica_.layout().replayable) return "this family's operations depend on the data, not only on its shapes";
-  if (schedule_.momentum(0)) return "schedule.cycle_momentum is true";
   return comm_.can_be_captured() ? nullptr : "train.transport=mpi makes the host wait for the GPU";
 }
 
@@ -118,6 +117,7 @@ void StepRunner::take_step() try {
     input.size_class = size_classes_.pad(input.batches, world_.comm, step_);
   uploader_.send(input.tensors());
   if (lowered_) lowered_->refresh();
+  if (input.momentum && world_.devices.device().is_gpu()) replica_.optimizer().upload_momentum(*input.momentum);
   if (graph_) {
     graph_->run(input);
   } else {
