@@ -67,6 +67,7 @@ class Correlator {
 
   void share_the_weights(const EvenBlocks& blocks, int64_t threads) const {
     std::vector<at::Tensor> packed;
+    packed.reserve(packings_.size());
     for (const Packing& packing : packings_) packed.push_back(packing.all_groups());
     // If there are too few blocks of cells, several threads copy the same block and divide the output channels.
     const int64_t parts = std::max<int64_t>(threads / blocks.size(), 1);

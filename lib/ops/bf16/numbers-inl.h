@@ -15,9 +15,11 @@
 
 // Older releases of Highway cannot export a template. These give a kernel's instantiations the names NAME_float and
 // NAME_bf16, and export those.
+// NOLINTBEGIN(bugprone-macro-parentheses): the name of a template cannot stand in parentheses.
 #define LOCKSTEP_FOR_BOTH_TYPES(name)         \
   constexpr auto& name##_float = name<float>; \
   constexpr auto& name##_bf16 = name<Bf16>;
+// NOLINTEND(bugprone-macro-parentheses)
 #define LOCKSTEP_EXPORT_BOTH_TYPES(name) \
   HWY_EXPORT(name##_float);              \
   HWY_EXPORT(name##_bf16)

@@ -129,8 +129,8 @@ struct Bf16Dense : torch::autograd::Function<Bf16Dense> {
     const auto slope = static_cast<float>(context->saved_data["slope"].toDouble());
     const auto [passed, of_shift] =
         shift.defined() ? through_activation(grads[0], saved.back(), shift, slope) : BeforeActivation{grads[0]};
-    std::vector<bool> wanted;
-    for (size_t i = 0; i < factors; ++i) wanted.push_back(context->needs_input_grad(i));
+    std::vector<bool> wanted(factors);
+    for (size_t i = 0; i < factors; ++i) wanted[i] = context->needs_input_grad(i);
     variable_list results = bf16::linear_gradients({saved.data(), factors}, wanted, passed);
     results.insert(results.end(), {of_shift, {}});
     return results;

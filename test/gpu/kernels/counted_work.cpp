@@ -64,7 +64,7 @@ TEST_CASE("a bottleneck block takes at most 25 kernels and 10.2 GB at batch 256"
   const simulation::Work without = count_work(batch, 0);
   const simulation::Work with = count_work(batch, 1);
   const int64_t kernels = count_kernels(with) - count_kernels(without);
-  const double gigabytes = 1e-9 * static_cast<double>((with.bytes - without.bytes) * 256 / batch);
+  const double gigabytes = 1e-9 * static_cast<double>(with.bytes - without.bytes) * 256 / static_cast<double>(batch);
   MESSAGE(kernels, " kernels, ", gigabytes, " GB");
   CHECK(kernels <= 25);
   CHECK(gigabytes <= 10.2);
