@@ -41,6 +41,7 @@ dependencies:
   - python=3.12
   - pytorch=2.10.0=cpu_mkl*
   - torchvision=0.25.*=cpu*
+  - timm=1.0
   - h5py=3.16
   - scipy=1.18
   - pyarrow-core=24.0

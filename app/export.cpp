@@ -1,5 +1,6 @@
 #include "app/trained_model.h"
 #include "lib/core/text.h"
+#include "lib/family/model_state.h"
 #include "lib/weights/safetensors.h"
 #include "lib/weights/torch_file.h"
 
@@ -15,7 +16,8 @@ ExitStatus run_export(const Arguments& arguments, const Context& context) {
     bad_input("-o {} must end in .safetensors or .pth", output.string());
   if (!context.world.comm.is_root()) return ExitStatus::finished;
 
-  const Checkpoint checkpoint = Checkpoint::read(source);
+  Checkpoint checkpoint = Checkpoint::read(source);
+  checkpoint.model = without_private_tensors(std::move(checkpoint.model));
   check_writable(output);
   if (exists(output) && equivalent(source, output))
     bad_input("{} is the checkpoint itself; choose another -o", output.string());
@@ -26,7 +28,9 @@ ExitStatus run_export(const Arguments& arguments, const Context& context) {
   } else {
     const Json about = {
         {"settings", checkpoint.settings}, {"data", checkpoint.state.data}, {"step", checkpoint.state.step}};
-    write_safetensors(output, {checkpoint.model, {{"format", "pt"}, {kExportKey, to_text(about)}}});
+    Safetensors file{checkpoint.model, {{"format", "pt"}, {kExportKey, to_text(about)}}};
+    store_graph(checkpoint.graph, file.metadata);
+    write_safetensors(output, file);
   }
   context.log.info("wrote {} of step {} to {}; weights hash {}", format_count(std::ssize(checkpoint.model), "tensor"),
                    checkpoint.state.step, output.string(), weights_hash(checkpoint.model));

@@ -2,12 +2,15 @@
 #include <zlib.h>
 
 #include "app/command.h"
+#include "app/inspect_model.h"
 #include "data_hdf5/shard_reader.h"
+#include "lib/core/mapped_file.h"
 #include "lib/core/parallel.h"
 #include "lib/core/text.h"
 #include "lib/data/cloud_files.h"
 #include "lib/formats/nifti.h"
 #include "lib/formats/raster.h"
+#include "lib/graph/model_file.h"
 #include "lib/report/metrics_log.h"
 #include "lib/train/checkpoint/checkpoint.h"
 #include "lib/weights/pretrained.h"
@@ -157,14 +160,19 @@ Json inspect_file(const Path& path, Log& log) {
   File(path, File::Mode::read).read_some(writable_bytes_of(start));
   if (is_cloud_file(path) || is_named_like_a_mesh(path)) return inspect_geometry(path, log);
   if (!nifti_extension(path).empty()) return inspect_volume(path, log);
-  if (is_torch_file(start)) return inspect_weights(path, log);
+  if (is_torch_file(start)) {
+    const MappedFile file(path);
+    const bool is_model = with_context(path, [&] { return graph::ModelFile::is_exported(file.text()); });
+    return is_model ? inspect_exported_model(path, file.text(), log) : inspect_weights(path, log);
+  }
   if (raster_format(start)) return with_context(path, [&] { return inspect_image(path, log); });
   if (path.extension() == ".safetensors" || start[sizeof(uint64_t)] == '{') {
     const bool is_ours = parse_safetensors(read_file(path), path).metadata.contains(kCheckpointVersionKey);
     return is_ours ? inspect_checkpoint(path, log) : inspect_weights(path, log);
   }
   bad_input(
-      "{} is not a checkpoint, a file of weights, a JPEG, PNG or TIFF, a NIfTI volume, a point cloud or a mesh; for a "
+      "{} is not a checkpoint, a file of weights, an exported model, a JPEG, PNG or TIFF, a NIfTI volume, a point "
+      "cloud or a mesh; for a "
       "data set, name "
       "its folder",
       path.string());
@@ -185,7 +193,7 @@ ExitStatus run_inspect(const Arguments& arguments, const Context& context) {
 
 Command inspect_command() {
   return {"inspect",
-          "Describe a data set, a checkpoint, weights, an image, a volume, a point cloud or a mesh",
+          "Describe a data set, a checkpoint, weights, an exported model, an image, a volume, a point cloud or a mesh",
           "PATH [--json FILE] [--verify]",
           "Example: trainer inspect data/fashion --verify",
           {{"json", "FILE", "Also write the description to this JSON file"},

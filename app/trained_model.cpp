@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "lib/family/model_state.h"
+#include "lib/nn/script.h"
 #include "lib/train/precision_choice.h"
 #include "lib/train/startup.h"
 #include "lib/weights/pretrained.h"
@@ -23,6 +24,7 @@ Checkpoint read_model(const Path& path, Communicator& comm) {
       const Json about = parse_json(metadata[kExportKey], path);
       model.settings = about.at("settings");
       model.state = {.step = about.at("step"), .data = about.at("data")};
+      model.graph = stored_graph(metadata, path);
     }
   }
   model.model = parse_weights(std::move(bytes), path);
@@ -86,6 +88,7 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
     bad_input("{} holds a {} model, but the family is {}", path.string(), trained_on.family, job->family_name);
   }
 
+  names_model_file_ = given.job.contains("model.file");
   resolve_precision(*job, world);
   if (!job->reason_for_precision.empty()) describe_precision(*job, world.devices.device(), context.log);
   add_model(checkpoint, path, world);
@@ -101,12 +104,16 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
 }
 
 void TrainedModel::add_model(const Checkpoint& checkpoint, const Path& file, World& world) {
+  job->schema().fill_attachment(nn::kGraphAttachment, names_model_file_ ? "" : checkpoint.graph);
   torch::nn::Module& model =
       loops.emplace_back(build_model(*job, *job->family, Description::from_json(checkpoint.state.data), world))
           ->module();
   NamedTensors weights = model_state(model);
-  std::erase_if(weights, [&](const auto& named) {  // Files from old PyTorch versions lack these counters.
-    return named.first.ends_with(".num_batches_tracked") && !checkpoint.model.contains(named.first);
+  // Files from old PyTorch versions lack the norms' counters, and trainer export leaves out private tensors.
+  const NamedTensors required = without_private_tensors(weights);
+  std::erase_if(weights, [&](const auto& named) {
+    const bool is_optional = named.first.ends_with(".num_batches_tracked") || !required.contains(named.first);
+    return is_optional && !checkpoint.model.contains(named.first);
   });
   copy_by_key(checkpoint.model, weights, file);
   for (const auto& [key, tensor] : checkpoint.model) {

@@ -22,6 +22,8 @@ struct TrainedModel {
 
  private:
   void add_model(const Checkpoint& checkpoint, const Path& file, World& world);
+
+  bool names_model_file_ = false;  // The user's model.file then takes the place of a checkpoint's graph.
 };
 
 }  // namespace lockstep

@@ -1,5 +1,5 @@
 # cmake --install and CPack: the program, recipes, job scripts, and the package that find_package(Lockstep) loads.
-set(layers plain torch core formats imaging data_hdf5 report device comm ops nn weights data family train bench app
+set(layers plain torch core formats imaging data_hdf5 report device comm ops nn weights graph data family train bench app
            classification segmentation points volume forecasting)
 foreach(layer IN LISTS layers)
   set_target_properties(lockstep_${layer} PROPERTIES EXPORT_NAME ${layer})
@@ -29,7 +29,8 @@ endif()
 
 set(LOCKSTEP_ENV "" CACHE PATH "The conda environment of jobs/setup.sh, if it made this build")
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/built-with CONTENT "${LOCKSTEP_ENV}\n")
-install(DIRECTORY config docs examples jobs DESTINATION share/lockstep USE_SOURCE_PERMISSIONS PATTERN "bundle*" EXCLUDE)
+install(DIRECTORY config docs examples jobs python DESTINATION share/lockstep USE_SOURCE_PERMISSIONS
+        PATTERN "bundle*" EXCLUDE PATTERN "__pycache__" EXCLUDE)
 install(FILES LICENSE README.md environment.yml ${PROJECT_BINARY_DIR}/built-with DESTINATION share/lockstep)
 install(FILES ${PROJECT_BINARY_DIR}/cuda-version ${PROJECT_BINARY_DIR}/mpi-source DESTINATION share/lockstep OPTIONAL)
 

@@ -20,7 +20,7 @@ set(LOCKSTEP_PUBLIC_HEADERS
   lib/nn/dropout.h
   lib/nn/pointwise.h
   lib/nn/rows.h
-  lib/nn/user_model.h
+  lib/family/user_model.h
   lib/ops/constant.h
   lib/family/pretrained_file.h
   lib/weights/pretrained.h

@@ -36,7 +36,7 @@ WANTED = {
         ("fmt", "nlohmann_json", "yaml-cpp", "libpng", "zlib", "xxhash", "libhwy", "pugixml", "doctest"), DEVELOPMENT
     ),
 }
-BOOST_HEADERS = ("program_options", "context/fiber", "context/pooled_fixedsize_stack")
+BOOST_HEADERS = ("program_options", "algorithm/hex", "context/fiber", "context/pooled_fixedsize_stack")
 FOR_THE_TESTS = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "pyyaml", "safetensors")
 
 

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Source this from bash or zsh to put trainer, mpirun and the tests' Python on the PATH.
+# Source this from bash or zsh to put trainer, mpirun and the tests' Python on the PATH, and lockstep_export on the
+# PYTHONPATH.
 #   LOCKSTEP_HOME   holds the environment and caches (default ~/.cache/lockstep)
 #   LOCKSTEP_BUILD  holds the build (default build/ in the checkout)
 
@@ -50,6 +51,11 @@ case "$PATH" in
   *) export PATH="$lockstep_path:$PATH" ;;
 esac
 unset lockstep_path
+# For `import lockstep_export`.
+case ":${PYTHONPATH:-}:" in
+  *":$LOCKSTEP_ROOT/python:"*) ;;
+  *) export PYTHONPATH="$LOCKSTEP_ROOT/python${PYTHONPATH:+:$PYTHONPATH}" ;;
+esac
 export CCACHE_DIR="${CCACHE_DIR:-$LOCKSTEP_HOME/ccache}"
 
 # shellcheck source=site.sh

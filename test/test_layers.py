@@ -5,8 +5,8 @@ import re
 from support import ROOT
 
 LAYERS = [
-    *("app", "lib/families", "lib/bench", "lib/train", "lib/family", "lib/data", "lib/weights", "lib/nn", "lib/ops"),
-    *("lib/comm", "lib/device", "lib/report", "data_hdf5", "lib/imaging", "lib/formats", "lib/core"),
+    *("app", "lib/families", "lib/bench", "lib/train", "lib/family", "lib/graph", "lib/data", "lib/weights", "lib/nn"),
+    *("lib/ops", "lib/comm", "lib/device", "lib/report", "data_hdf5", "lib/imaging", "lib/formats", "lib/core"),
 ]
 ONLY_IN = {
     "mpi.h": "lib/comm/",

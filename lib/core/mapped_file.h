@@ -14,6 +14,7 @@ class MappedFile {
   MappedFile& operator=(const MappedFile&) = delete;
 
   ByteView bytes() const { return {static_cast<const uint8_t*>(start_), size_}; }
+  std::string_view text() const { return {static_cast<const char*>(start_), size_}; }
 
  private:
   void* start_ = nullptr;

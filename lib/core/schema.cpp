@@ -44,6 +44,11 @@ Setting& Setting::one_of(std::vector<std::string> choices) {
   return *this;
 }
 
+Setting& Setting::advise(std::function<std::string(const std::string&)> advice) {
+  advice_ = std::move(advice);
+  return *this;
+}
+
 Setting& Setting::length(size_t items) {
   length_ = items;
   return *this;
@@ -69,7 +74,8 @@ Value Setting::parse(const std::string& text) const {
   } else if constexpr (std::is_same_v<Value, std::string>) {
     if (choices_.empty()) return text;
     if (std::ranges::count(choices_, lower) != 0) return lower;
-    bad_input("{} is '{}', but must be one of {}{}", key_, text, fmt::join(choices_, ", "), suggestion(text, choices_));
+    bad_input("{} is '{}', but must be one of {}{}{}", key_, text, fmt::join(choices_, ", "),
+              suggestion(text, choices_), advice_ ? advice_(text) : "");
   } else {
     std::optional<Value> number;
     if constexpr (std::is_integral_v<Value>) {
@@ -134,6 +140,10 @@ void Schema::apply(const Config& config) const {
       bad_input("{}: '{}' is a section, not a setting; set one of the settings in it, such as '{}'", value.origin, key,
                 *member);
   }
+}
+
+void Schema::fill_attachment(const std::string& name, const std::string& bytes) const {
+  if (attachments_.contains(name)) *attachments_.at(name) = bytes;
 }
 
 Json Schema::values() const {

@@ -5,7 +5,9 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <limits>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -27,6 +29,8 @@ class Setting {
   Setting& within(double low, double high);
   Setting& at_least(double low) { return within(low, high_); }
   Setting& one_of(std::vector<std::string> choices);
+  /// Adds advice(value) to the error for a value that is not one of the choices.
+  Setting& advise(std::function<std::string(const std::string& value)> advice);
   /// Requires a list to have this many items, unless it is empty.
   Setting& length(size_t items);
   /// Marks a setting that does not affect the results, so a resumed run may use another value.
@@ -57,6 +61,7 @@ class Setting {
   size_t length_ = 0;
   bool may_change_ = false;
   bool can_be_allowed_ = false;
+  std::function<std::string(const std::string&)> advice_;
 };
 
 class Schema {
@@ -66,6 +71,12 @@ class Schema {
   Setting& add(std::string key, Value& target, std::string meaning) {
     return settings_.emplace_back(std::move(key), &target, std::move(meaning));
   }
+
+  /// Declares bytes that belong with the settings but come from a checkpoint, never from the user. They are neither
+  /// printed nor compared. `target` must outlive the schema.
+  void attach(const std::string& name, std::string& target) { attachments_[name] = &target; }
+  /// Assigns the attachment of that name, if there is one.
+  void fill_attachment(const std::string& name, const std::string& bytes) const;
 
   /// Assigns the values of `config` to the settings. Throws an InputError for an unknown key or an invalid value. An
   /// empty value keeps the default.
@@ -81,6 +92,7 @@ class Schema {
 
  private:
   std::deque<Setting> settings_;
+  std::map<std::string, std::string*> attachments_;
 };
 
 }  // namespace lockstep

@@ -31,8 +31,9 @@ void replace_heads(const std::vector<PretrainedFile::Head>& heads, NamedTensors&
   for (const auto& [key, needed] : model_tensors) {
     const auto given = weights.find(key);
     if (given == weights.end() || given->second.sizes() == needed.sizes()) continue;
-    const auto head =
-        std::ranges::find_if(heads, [&](const auto& each) { return key.find(each.key_part) != std::string::npos; });
+    const auto head = std::ranges::find_if(heads, [&](const auto& each) {
+      return each.is_whole_key ? key == each.key_part : key.find(each.key_part) != std::string::npos;
+    });
     if (head == heads.end()) continue;
     const std::string note = describe_replacement(*head, key, given->second, needed);
     if (std::ranges::count(notes, note) == 0) notes.push_back(note);
@@ -63,7 +64,7 @@ void adapt_stem(const PretrainedFile::Stem& stem, NamedTensors& weights, const N
 }
 
 std::string load(torch::nn::Module& model, const PretrainedFile& file) {
-  const NamedTensors model_tensors = under_prefix(model_state(model), file.prefix);
+  const NamedTensors model_tensors = under_prefix(without_private_tensors(model_state(model)), file.prefix);
   NamedTensors weights = read_weights(file.path);
   if (NamedTensors part = under_prefix(weights, file.prefix); !part.empty()) weights = std::move(part);
   if (file.prepare) file.prepare(weights, model_tensors);

@@ -17,6 +17,7 @@ struct PretrainedFile {
   struct Head {
     std::string key_part;          ///< The keys of the head's tensors contain this text.
     std::string output = "class";  ///< What one output of the head stands for, for the log.
+    bool is_whole_key = false;     ///< `key_part` is the key of one tensor.
   };
 
   /// A first convolution. Its weight is adapted to the model's number of input channels by fit_input_channels().

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "lib/ops/channel_affine.h"
 #include "lib/ops/dense.h"
 #include "lib/ops/lowered_weights.h"
 
@@ -94,8 +95,7 @@ at::Tensor InstanceNorm::forward(const at::Tensor& input, Activation activation)
   return ops::instance_norm({input, weight, bias, {}, activation});
 }
 
-// Averaged as [N, positions, C], so that the gradient too has its channels innermost.
-at::Tensor global_average(const at::Tensor& input) { return input.movedim(1, -1).flatten(1, -2).mean(1); }
+at::Tensor global_average(const at::Tensor& input) { return ops::channel_mean_reference(input); }
 
 at::Tensor max_pool(const at::Tensor& input, const PoolingWindow& window) { return ops::max_pool(input, window); }
 

@@ -101,6 +101,8 @@ class BatchNorm : public Module {
   std::shared_ptr<ops::BatchedWrites> writes;
   /// The ranks that share batch statistics. The trainer sets it when train.sync_batch_norm is on.
   std::shared_ptr<const ops::NormPeers> peers;
+  /// The weight of a step's statistics in the running statistics. The trainer reads it once, before the first step.
+  double momentum = kMomentum;
 
  private:
   double epsilon_;

@@ -7,19 +7,12 @@
 
 #include "lib/core/error.h"
 #include "lib/core/hash.h"
+#include "lib/core/mapped_file.h"
 #include "lib/core/text.h"
+#include "lib/nn/dotted_keys.h"
 
 namespace lockstep::nn {
 namespace {
-
-/// The module that holds the tensor of this dotted key, and the tensor's own name.
-std::pair<torch::nn::Module*, std::string> holder_of(torch::nn::Module& owner, const std::string& key) {
-  const size_t dot = key.find('.');
-  if (dot == std::string::npos) return {&owner, key};
-  const std::string first = key.substr(0, dot);
-  if (!owner.named_children().contains(first)) owner.register_module(first, std::make_shared<torch::nn::Module>());
-  return holder_of(*owner.named_children()[first], key.substr(dot + 1));
-}
 
 /// TorchScript puts the cause after its traceback.
 std::string last_line(std::string_view message) {
@@ -27,19 +20,53 @@ std::string last_line(std::string_view message) {
   return std::string(message.substr(message.rfind('\n') + 1));
 }
 
+/// Returns the output that holds the logits, and adds the names of the others to `dropped`.
+c10::IValue main_output(const c10::IValue& result, std::vector<std::string>& dropped) {
+  if (result.isGenericDict() && result.toGenericDict().contains("out")) {
+    for (const auto& entry : result.toGenericDict()) {
+      if (entry.key().toStringRef() != "out") dropped.push_back(entry.key().toStringRef());
+    }
+    return main_output(result.toGenericDict().at("out"), dropped);
+  }
+  if (!result.isTuple() && !result.isList()) return result;
+  const at::ArrayRef<c10::IValue> items =
+      result.isTuple() ? result.toTupleRef().elements().asArrayRef() : result.toListRef();
+  const auto fields = result.isTuple() ? result.toTupleRef().type<c10::TupleType>()->schema() : nullptr;
+  for (size_t i = 1; i < items.size(); ++i) {
+    if (!items[i].isNone()) dropped.push_back(fields ? fields->arguments().at(i).name() : std::to_string(i));
+  }
+  return items.empty() ? result : main_output(items[0], dropped);
+}
+
 }  // namespace
 
 void ScriptSettings::declare(Schema& schema) {
-  schema.add("model.file", file, "The TorchScript file, written by torch.jit.save, that model.arch=script trains")
+  schema
+      .add(
+          "model.file", file,
+          "The file of your own model: from lockstep_export.save or torch.export.save for model.arch=exported, or from "
+          "torch.jit.save for model.arch=script")
       .may_change_on_resume();
   schema.add("model.file_hash", hash,
              "The hash of model.file, filled in automatically so that a run cannot resume with another model");
+  schema.attach(kGraphAttachment, graph);
 }
 
 void ScriptSettings::resolve(const std::string& arch) {
-  if (arch == kScriptArch && file.empty()) bad_input("model.arch is script, which needs a model.file");
-  if (arch != kScriptArch && !file.empty()) bad_input("model.file is set, but model.arch is {}, not script", arch);
-  hash = file.empty() ? "" : to_hex(hash_text(with_context("model.file", [&] { return read_file(file); })));
+  const bool needs_file = arch == kScriptArch || arch == kExportedArch;
+  if (arch == kExportedArch && !graph.empty()) return;
+  if (needs_file && file.empty()) bad_input("model.arch is {}, which needs a model.file", arch);
+  if (!needs_file && !file.empty()) bad_input("model.file is set, but model.arch is {}, not exported or script", arch);
+  hash = file.empty() ? "" : to_hex(with_context("model.file", [&] { return hash_bytes(MappedFile(file).bytes()); }));
+}
+
+void check_output_shape(const std::string& file, const at::Tensor& input, const at::Tensor& output,
+                        at::IntArrayRef expected) {
+  if (std::ranges::equal(output.sizes(), expected,
+                         [](int64_t found, int64_t wanted) { return wanted < 0 || found == wanted; }))
+    return;
+  bad_input("model.file: {} gives {} for an input of {}, but the data needs {}{}", file, output.sizes().vec(),
+            input.sizes().vec(), expected.vec(), expected.back() < 0 ? ", where -1 is any size" : "");
 }
 
 std::shared_ptr<Script> Script::attach(torch::nn::Module& owner, const std::string& file) {
@@ -49,8 +76,10 @@ std::shared_ptr<Script> Script::attach(torch::nn::Module& owner, const std::stri
     script->module_ = std::make_shared<torch::jit::Module>(torch::jit::load(file, at::kCPU));
   } catch (const std::exception& error) {
     const auto* const of_torch = dynamic_cast<const c10::Error*>(&error);
-    bad_input("model.file: {} is not a TorchScript module; save torch.jit.script(model) with torch.jit.save ({})", file,
-              last_line(of_torch != nullptr ? of_torch->what_without_backtrace() : error.what()));
+    bad_input(
+        "model.file: {} is not a TorchScript module; save torch.jit.script(model) with torch.jit.save, or set "
+        "model.arch=exported for a file from torch.export ({})",
+        file, last_line(of_torch != nullptr ? of_torch->what_without_backtrace() : error.what()));
   }
   for (const auto& [key, tensor] : script->module_->named_parameters()) {
     const auto [holder, name] = holder_of(owner, key);
@@ -81,14 +110,13 @@ void Script::train(bool on) {
   module_->train(on);
 }
 
-at::Tensor Script::run(const at::Tensor& input) const try {
+at::Tensor Script::run(const at::Tensor& input) try {
   // TorchScript's graph optimiser rewrites the graph after a few passes, so a resumed run would round differently.
   const torch::jit::GraphOptimizerEnabledGuard as_written(false);
   // contiguous() would leave a one-channel image in the channels-last layout, which the layers would then keep.
-  c10::IValue result = module_->forward({input.clone(at::MemoryFormat::Contiguous)});
-  if (result.isGenericDict() && result.toGenericDict().contains("out")) result = result.toGenericDict().at("out");
-  if (result.isTuple() && result.toTupleRef().size() > 0) result = c10::IValue(result.toTupleRef().elements()[0]);
-  if (result.isTensorList() && !result.toTensorList().empty()) result = result.toTensorList().get(0);
+  std::vector<std::string> dropped;
+  const c10::IValue result = main_output(module_->forward({input.clone(at::MemoryFormat::Contiguous)}), dropped);
+  if (is_training()) dropped_outputs_ = dropped;
   if (!result.isTensor()) bad_input("it returns a {}, not a tensor", result.tagKind());
   return result.toTensor();
 } catch (const c10::OutOfMemoryError&) {
@@ -110,12 +138,7 @@ at::Tensor Script::forward(const at::Tensor& input, const at::Tensor& keys, at::
     if (observed.defined() && at::GradMode::is_enabled()) state_.record(input.size(0), observed, observed_weight);
     state_.restore();
   }
-
-  if (!std::ranges::equal(output.sizes(), expected,
-                          [](int64_t found, int64_t wanted) { return wanted < 0 || found == wanted; })) {
-    bad_input("model.file: {} gives {} for an input of {}, but the data needs {}{}", file_, output.sizes().vec(),
-              input.sizes().vec(), expected.vec(), expected.back() < 0 ? ", where -1 is any size" : "");
-  }
+  check_output_shape(file_, input, output, expected);
   return output;
 }
 

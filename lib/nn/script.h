@@ -16,15 +16,27 @@ struct Module;
 namespace lockstep::nn {
 
 constexpr const char* kScriptArch = "script";
+constexpr const char* kExportedArch = "exported";
+/// The name of ScriptSettings::graph among the schema's attachments.
+constexpr const char* kGraphAttachment = "model.graph";
 
+/// The settings of a model that the user supplies as a file, in either format.
 struct ScriptSettings {
   std::string file;
   std::string hash;
+  /// An exported model without its weights, from a checkpoint. If it is not empty, `file` is not read.
+  std::string graph;
 
   void declare(Schema& schema);
-  /// Fills in the hash. Throws an InputError if `arch` is "script" and there is no file, or the other way round.
+  /// Fills in the hash. Throws an InputError if `arch` names a file format and there is no file, or the other way
+  /// round.
   void resolve(const std::string& arch);
 };
+
+/// Throws an InputError unless the output of the model in `file` has the shape `expected`, in which -1 stands for any
+/// size.
+void check_output_shape(const std::string& file, const at::Tensor& input, const at::Tensor& output,
+                        at::IntArrayRef expected);
 
 /// A TorchScript module as a layer. Its parameters and buffers are registered in its owner under their own keys. A
 /// forward pass leaves the buffers unchanged and adds its changes to `observed`, which is committed once a step.
@@ -46,6 +58,9 @@ class Script : public torch::nn::Module {
   /// Adds the mean of the observed changes to the buffers. Does nothing if no change was observed.
   void commit();
 
+  /// The names of the outputs that the last forward pass in training has dropped.
+  const std::vector<std::string>& dropped_outputs() const { return dropped_outputs_; }
+
   /// Whether commit() is responsible for this buffer.
   bool tracks(const at::Tensor& buffer) const { return state_.contains(buffer); }
   /// The number of elements of the tracked buffers, which is the size of `observed`.
@@ -56,12 +71,13 @@ class Script : public torch::nn::Module {
   at::Tensor observed_weight;
 
  private:
-  at::Tensor run(const at::Tensor& input) const;
+  at::Tensor run(const at::Tensor& input);
 
   std::string file_;
   std::shared_ptr<torch::jit::Module> module_;
   at::Tensor first_weight_;
   BufferChanges state_;
+  std::vector<std::string> dropped_outputs_;
 };
 
 }  // namespace lockstep::nn

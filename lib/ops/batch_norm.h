@@ -8,10 +8,9 @@
 #include <functional>
 #include <memory>
 
-namespace lockstep::ops {
+#include "lib/ops/activation.h"
 
-enum class Activation { none, relu, leaky_relu };
-constexpr double kLeakySlope = 0.01;
+namespace lockstep::ops {
 
 /// The ranks with which a batch norm shares its statistics. All of them must run the same norms in the same order.
 struct NormPeers {
@@ -53,7 +52,12 @@ BatchNormResult batch_norm_among_peers(const BatchNormInputs& in);
 at::Tensor instance_norm(const BatchNormInputs& in);
 at::Tensor instance_norm_reference(const BatchNormInputs& in);
 
-/// Normalises with the given mean and variance, each [C].
+/// Normalises each of `groups` groups of channels of each sample with its own statistics. Differentiable. `peers` does
+/// not apply.
+at::Tensor group_norm(const BatchNormInputs& in, int64_t groups);
+at::Tensor group_norm_reference(const BatchNormInputs& in, int64_t groups);
+
+/// Normalises with the given mean and variance, each [C]. Differentiable.
 at::Tensor batch_norm_inference(const BatchNormInputs& in, const at::Tensor& mean, const at::Tensor& variance);
 at::Tensor batch_norm_inference_reference(const BatchNormInputs& in, const at::Tensor& mean,
                                           const at::Tensor& variance);

@@ -22,4 +22,12 @@ at::Tensor convolution(const at::Tensor& input, const at::Tensor& weight, const 
 at::Tensor convolution_reference(const at::Tensor& input, const at::Tensor& weight,
                                  const ConvolutionGeometry& geometry);
 
+/// The transposed convolution, without bias: input [N, I, spatial...], weight [I, O / groups, kernel...] -> [N, O,
+/// spatial...]. `output_padding` has one entry for each spatial axis. Differentiable.
+at::Tensor transposed_convolution(const at::Tensor& input, const at::Tensor& weight,
+                                  const ConvolutionGeometry& geometry, at::IntArrayRef output_padding);
+
+at::Tensor transposed_convolution_reference(const at::Tensor& input, const at::Tensor& weight,
+                                            const ConvolutionGeometry& geometry, at::IntArrayRef output_padding);
+
 }  // namespace lockstep::ops

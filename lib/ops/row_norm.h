@@ -10,6 +10,7 @@ struct RowNormInputs {
   at::Tensor bias;      ///< [C]
   at::Tensor residual;  ///< The same shape as the input, or undefined.
   bool relu = false;
+  double epsilon = 1e-5;
 };
 
 /// A layer norm, or a group norm with one group. It normalises each of the N samples over all its values, scales and

@@ -1,7 +1,6 @@
 #include "lib/train/training_loop.h"
 
 #include <fmt/ranges.h>
-#include "lib/train/precision_choice.h"
 
 #include <cmath>
 
@@ -12,6 +11,7 @@
 #include "lib/core/version.h"
 #include "lib/train/checkpoint/resume.h"
 #include "lib/train/health/replica_check.h"
+#include "lib/train/precision_choice.h"
 #include "lib/train/validation.h"
 
 namespace lockstep {
@@ -72,8 +72,7 @@ TrainingLoop::TrainingLoop(const RunSettings& settings, FamilyModel& model, cons
   // Transforms that do not fit the data must fail now. After the first epoch, the run's settings could not be changed.
   if (folder == nullptr) return;
   model.make_batch(data, plan().draws(0, 0));
-  if (val != nullptr)
-    model.make_batch(*val, validation_draws(val->size(), settings.validation_batch(model.score_layout()), 0));
+  if (val != nullptr) try_validation(model, *val, settings, world);
 }
 
 void TrainingLoop::resume_or_start(EarlierRun earlier, bool allow_change) {
@@ -112,6 +111,7 @@ void TrainingLoop::open_folder() {
     folder_->open(settings_.schema().to_yaml(), state_.step, log_, world_.alarm, state_.owes_validation);
     if (!earlier_.damage.empty()) folder_->fall_back_to(earlier_.source);
     writer_.emplace(*folder_, settings_.checkpoint.keep);
+    writer_->allow_present_infinities(model_state(model_.module()));
   }
   const std::string holder =
       broadcast_bytes(world_.comm, folder_ != nullptr ? folder_->holder() : "", {"opening the run"});
@@ -242,9 +242,9 @@ void TrainingLoop::save(const RunFolder::Occasion& occasion) {
   if (!writer_) return;
   pulse::enter({"saving", state_.step - 1}, pulse::Pace::slow);
   training_log_.read_back();
-  writer_->start(
-      {model_state(model_.module()), steps_.replica().optimizer_state(), settings_.schema().to_yaml(), state_},
-      occasion, summary("running"));
+  writer_->start({model_state(model_.module()), steps_.replica().optimizer_state(), settings_.schema().to_yaml(),
+                  state_, graph_for_checkpoints(model_.module())},
+                 occasion, summary("running"));
   save_stall_seconds_ += since_saved_.seconds();
   state_.seconds["saving"] += since_saved_.seconds();
 }

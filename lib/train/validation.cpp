@@ -6,6 +6,7 @@
 
 #include "lib/data/loader.h"
 #include "lib/device/uploader.h"
+#include "lib/graph/exported_model.h"
 #include "lib/ops/packed_weights.h"
 #include "lib/report/progress.h"
 #include "lib/train/step/generator.h"
@@ -96,6 +97,19 @@ std::optional<Json> validate_unless(const std::function<bool()>& gives_up, Famil
   scores.update(model.summarise(
       {totals.slice(0, 1), gather_rows(rows, layout.columns, world.comm), gather_names(names, world.comm)}));
   return scores;
+}
+
+void try_validation(FamilyModel& model, const Reader& data, const RunSettings& settings, World& world) {
+  const ScoreLayout layout = model.score_layout();
+  model.make_batch(data, validation_draws(data.size(), settings.validation_batch(layout), 0));
+  if (!graph::ExportedModel::in(model.module()) || layout.has_large_samples) return;
+  Batch batch = model.make_batch(data, validation_draws(data.size(), 1, 0));
+  batch.samples = 1;
+  batch.keys = at::zeros({1}, at::kLong);
+  for (at::Tensor* tensor : batch.all_tensors()) *tensor = tensor->to(world.devices.device().id());
+  model.module().eval();
+  with_context("validation", [&] { model.score(batch); });
+  model.module().train();
 }
 
 }  // namespace lockstep

@@ -17,4 +17,8 @@ Json validate(FamilyModel& model, const Reader& split, const RunSettings& settin
 std::optional<Json> validate_unless(const std::function<bool()>& gives_up, FamilyModel& model, const Reader& split,
                                     const RunSettings& settings, World& world, Log& log, bool interim);
 
+/// Loads the first batch of a validation, and throws the InputError that the transforms would. An exported model may
+/// take only certain sizes, so it also scores one sample, unless the family's samples are large. Not collective.
+void try_validation(FamilyModel& model, const Reader& data, const RunSettings& settings, World& world);
+
 }  // namespace lockstep

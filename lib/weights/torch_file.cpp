@@ -8,13 +8,13 @@
 
 #include "lib/core/error.h"
 #include "lib/weights/pickle.h"
+#include "lib/weights/zip_records.h"
 
 namespace lockstep {
 namespace {
 
 using Kind = Pickled::Kind;
 
-constexpr std::string_view kZipMagic = "PK\x03\x04";
 constexpr std::string_view kLegacyMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 
 /// The bytes of a storage, by its key.
@@ -137,25 +137,11 @@ at::Tensor copy_of(std::string_view bytes) {
   return copy;
 }
 
-/// LibTorch's own reader of memory does not check its bounds.
-struct BoundedBytes : caffe2::serialize::ReadAdapterInterface {
-  explicit BoundedBytes(std::string_view bytes) : bytes(bytes) {}
-  size_t size() const override { return bytes.size(); }
-  size_t read(uint64_t place, void* out, size_t count, const char* /*what*/) const override {
-    return place < bytes.size() ? bytes.copy(static_cast<char*>(out), count, place) : 0;
-  }
-  std::string_view bytes;
-};
-
 TorchCheckpoint parse_zip(const std::string& bytes, bool weights_only) {
-  caffe2::serialize::PyTorchStreamReader archive(std::make_shared<BoundedBytes>(bytes));
-  const auto record = [&](const std::string& name) {
-    const auto [data, size] = archive.getRecord(name);
-    return std::string(static_cast<const char*>(data.get()), size);
-  };
-  if (archive.hasRecord("byteorder") && record("byteorder") != "little")
-    bad_input("it was saved on a big-endian machine");
-  const std::string pickle = record("data.pkl");
+  const ZipRecords archive(bytes);
+  if (archive.contains("archive_format"))
+    bad_input("it is a model from torch.export, not a state dict; train it with model.arch=exported and model.file");
+  const std::string pickle = archive.text("data.pkl");
   std::string_view unread = pickle;
   Unpickler unpickler;
   std::map<std::string, at::Tensor> storages;
@@ -163,7 +149,7 @@ TorchCheckpoint parse_zip(const std::string& bytes, bool weights_only) {
       unpickler.read(unread),
       [&](const std::string& key) {
         at::Tensor& storage = storages[key];
-        if (!storage.defined()) storage = copy_of(record("data/" + key));
+        if (!storage.defined()) storage = archive.bytes("data/" + key);
         return storage;
       },
       weights_only);
@@ -198,7 +184,7 @@ TorchCheckpoint parse_legacy(std::string_view unread, bool weights_only) {
 
 TorchCheckpoint parse(const std::string& bytes, bool weights_only) try {
   TorchCheckpoint found =
-      bytes.starts_with(kZipMagic) ? parse_zip(bytes, weights_only) : parse_legacy(bytes, weights_only);
+      ZipRecords::is_zip(bytes) ? parse_zip(bytes, weights_only) : parse_legacy(bytes, weights_only);
   if (found.weights.empty()) bad_input("it holds no state dict; in Python, save model.state_dict() and not the model");
   return found;
 } catch (const c10::Error& error) {
@@ -208,7 +194,7 @@ TorchCheckpoint parse(const std::string& bytes, bool weights_only) try {
 }  // namespace
 
 bool is_torch_file(std::string_view bytes) {
-  return bytes.starts_with(kZipMagic) ||
+  return ZipRecords::is_zip(bytes) ||
          (bytes.starts_with('\x80') && bytes.substr(0, 32).find(kLegacyMagic) != std::string_view::npos);
 }
 

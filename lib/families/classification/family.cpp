@@ -123,11 +123,19 @@ Sums Classification::measure(Model& model, const Batch& batch) const {
   const auto loss_of = [&](const at::Tensor& logits) {
     return summed_cross_entropy(logits.to(model.number_type()), batch["labels"], settings_.label_smoothing);
   };
+  const auto with_hits = [&](const at::Tensor& loss, const at::Tensor& logits) -> Sums {
+    return {{"loss", loss},
+            {"top1", count_hits(logits, batch["labels"], 1)},
+            {"top5", count_hits(logits, batch["labels"], 5)}};
+  };
+  if (const UserModel* user = model.user_model(); user != nullptr && user->has_loss()) {
+    const auto [sum, logits] = user->loss(normalised_images(model, batch), batch.keys, batch["labels"]);
+    return with_hits(sum, logits);
+  }
   const auto [output, auxiliary] = model.forward_all(normalised_images(model, batch), batch.keys);
-  return {{"loss",
-           auxiliary.defined() ? loss_of(output).add(loss_of(auxiliary), settings_.auxiliary_weight) : loss_of(output)},
-          {"top1", count_hits(output, batch["labels"], 1)},
-          {"top5", count_hits(output, batch["labels"], 5)}};
+  return with_hits(
+      auxiliary.defined() ? loss_of(output).add(loss_of(auxiliary), settings_.auxiliary_weight) : loss_of(output),
+      output);
 }
 
 Terms Classification::loss(const Sums& sums, const Counts& counts) { return means_over_samples(sums, counts); }

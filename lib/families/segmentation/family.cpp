@@ -126,6 +126,9 @@ Sums Segmentation::measure(Model& model, const Batch& batch) const {
   // Padding is zero after normalising.
   const at::Tensor outside = at::arange(images.size(2), batch["extents"].options()).ge(batch["extents"].unsqueeze(2));
   images.masked_fill_(outside.select(1, 0).unsqueeze(2).logical_or(outside.select(1, 1).unsqueeze(1)).unsqueeze(1), 0);
+  static_assert(kIgnored == UserModel::kIgnored);
+  if (const UserModel* user = model.user_model(); user != nullptr && user->has_loss())
+    return {{"loss", user->loss(images, batch.keys, batch["masks"]).sum}};
   return sum_losses(model.all_heads(images, batch.keys), batch["masks"], settings_, images.scalar_type());
 }
 
@@ -137,7 +140,10 @@ std::vector<Window> Segmentation::windows(int64_t length) const {
 at::Tensor Segmentation::tile_logits(Model& model, const at::Tensor& strip, const Window& down,
                                      const Window& across) const {
   at::Tensor tile = normalise(model, strip.slice(1, across.begin, across.end).unsqueeze(0).contiguous());
-  const auto lack = [&](int axis) { return std::max<int64_t>(0, IsdNet::kShortestSide - tile.size(axis)); };
+  // An image that is smaller than a tile is padded to a whole one, if the model does not take its size.
+  const bool fits = model.user_model() == nullptr || model.user_model()->accepts(tile.sizes());
+  const int64_t side = fits ? IsdNet::kShortestSide : settings_.tile.value();
+  const auto lack = [&](int axis) { return std::max<int64_t>(0, side - tile.size(axis)); };
   if (lack(2) + lack(3) > 0) tile = at::constant_pad_nd(tile, {0, lack(3), 0, lack(2)});
   const at::Tensor coarse = model.forward(tile).to(tile.scalar_type()).contiguous();
   return at::upsample_bilinear2d(coarse, tile.sizes().slice(2), /*align_corners=*/false)[0]

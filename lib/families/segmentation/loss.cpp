@@ -2,7 +2,7 @@
 
 #include <ATen/ATen.h>
 
-#include "lib/nn/user_model.h"
+#include "lib/family/averages.h"
 #include "lib/ops/upsampled_loss.h"
 
 namespace lockstep::segmentation {
@@ -18,7 +18,8 @@ at::Tensor affinities(const at::Tensor& features) {
 }  // namespace
 
 LossLayout make_loss_layout(const Settings& settings) {
-  if (nn::is_user_model(settings.model.arch)) return {.terms = {{"ce_out"}}, .counts = {"pixels"}};
+  if (has_user_loss(settings.model.arch, settings.model.script)) return user_loss_layout();
+  if (is_user_model(settings.model.arch)) return {.terms = {{"ce_out"}}, .counts = {"pixels"}, .replayable = true};
   const double auxiliary = settings.auxiliary_weight;
   return {.terms = {{"ce_out"},
                     {"ce_deep", auxiliary},
@@ -49,7 +50,8 @@ Sums sum_losses(const IsdNet::Outputs& outputs, const at::Tensor& masks, const S
 }
 
 Terms normalise_losses(const Sums& sums, const Counts& counts) {
-  const at::Tensor pixels = counts.at("pixels").clamp_min(1);  // If all are ignored, the sums are 0 too.
+  if (!sums.contains("ce_out")) return means_over_samples(sums, counts);  // The user's own loss.
+  const at::Tensor pixels = counts.at("pixels").clamp_min(1);             // If all are ignored, the sums are 0 too.
   Terms terms;
   for (const auto& [name, sum] : sums) terms[name] = sum / (name.starts_with("ce_") ? pixels : counts.at("samples"));
   return terms;

@@ -5,8 +5,9 @@
 #include "lib/families/volume/import/cases.h"
 #include "lib/families/volume/inference.h"
 #include "lib/families/volume/metrics.h"
+#include "lib/family/averages.h"
 #include "lib/family/pretrained_file.h"
-#include "lib/nn/user_model.h"
+#include "lib/family/user_model.h"
 
 namespace lockstep::volume {
 namespace {
@@ -55,14 +56,16 @@ void Volume::check(const Reader& reader) const {
 }
 
 std::shared_ptr<Network> Volume::make_model() const {
-  if (nn::is_user_model(settings_.arch))
-    return std::make_shared<ScriptedNetwork>(settings_.arch, settings_.script.file, targets_.outputs());
+  if (is_user_model(settings_.arch))
+    return std::make_shared<ScriptedNetwork>(settings_.arch, settings_.script, targets_.outputs());
   return std::make_shared<UNet>(
       UNetOptions{topology_, std::ssize(plan_.channels), targets_.outputs(), settings_.widths, loss_.heads()});
 }
 
 std::vector<std::string> Volume::load_pretrained(Model& model) const {
   if (settings_.pretrained.empty()) return {};
+  if (const UserModel* user = model.user_model())
+    return {load_pretrained_file(model, user->pretrained_file(settings_.pretrained))};
   return {load_pretrained_file(model, {.path = settings_.pretrained, .heads = {{"decoder.seg_layers."}}})};
 }
 
@@ -110,8 +113,24 @@ Batch Volume::collate(std::span<const Sample> samples) const {
   return batch;
 }
 
+LossLayout Volume::loss_layout() const {
+  return has_user_loss(settings_.arch, settings_.script) ? user_loss_layout() : loss_.layout();
+}
+
 Sums Volume::measure(Model& model, const Batch& batch) const {
-  return loss_.measure(model.forward_with(batch["images"], loss_.heads(), batch.keys), batch["labels"]);
+  const UserModel* const user = model.user_model();
+  if (user == nullptr || !user->has_loss())
+    return loss_.measure(model.forward_with(batch["images"], loss_.heads(), batch.keys), batch["labels"]);
+  const at::Tensor images = batch["images"].to(model.options());
+  const at::Tensor masks = targets_.encode(batch["labels"], images.scalar_type());
+  if (targets_.are_regions()) return {{"loss", user->loss_of_masks(images, batch.keys, masks.transpose(0, 1)).sum}};
+  // The labels are the values in the user's files, which need not count the classes.
+  const at::Tensor classes = std::get<1>(masks.max(0)).masked_fill_(batch["labels"] == kIgnored, UserModel::kIgnored);
+  return {{"loss", user->loss(images, batch.keys, classes).sum}};
+}
+
+Terms Volume::loss(const Sums& sums, const Counts& counts) const {
+  return sums.contains("loss") ? means_over_samples(sums, counts) : loss_.normalise(sums, counts);
 }
 
 MetricTotals Volume::score(Model& model, const Batch& batch) const {

@@ -27,13 +27,13 @@ class Volume {
   void check(const Reader& reader) const;
   std::shared_ptr<Model> make_model() const;
   std::vector<std::string> load_pretrained(Model& model) const;
-  LossLayout loss_layout() const { return loss_.layout(); }
+  LossLayout loss_layout() const;
   ScoreLayout score_layout() const;
 
   Sample load(const Reader& reader, const Draw& draw) const;
   Batch collate(std::span<const Sample> samples) const;
   Sums measure(Model& model, const Batch& batch) const;
-  Terms loss(const Sums& sums, const Counts& counts) const { return loss_.normalise(sums, counts); }
+  Terms loss(const Sums& sums, const Counts& counts) const;
   MetricTotals score(Model& model, const Batch& batch) const;
   Json summarise(const MetricTotals& totals) const;
 

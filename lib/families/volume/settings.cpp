@@ -1,7 +1,7 @@
 #include "lib/families/volume/settings.h"
 
 #include <fmt/ranges.h>
-#include "lib/nn/user_model.h"
+#include "lib/family/user_model.h"
 
 namespace lockstep::volume {
 namespace {
@@ -15,9 +15,7 @@ void take_from_data(const char* key, std::optional<int64_t>& setting, int64_t fo
 }  // namespace
 
 void Settings::declare(Schema& schema) {
-  schema.add("model.arch", arch, "Network architecture; script trains the TorchScript model in model.file")
-      .one_of(nn::with_user_model_archs({"unet3d"}));
-  script.declare(schema);
+  declare_architecture(schema, arch, {"unet3d"}, script);
   schema
       .add("model.width", widths.first,
            "unet3d only: number of channels in the first stage; each later stage doubles it, up to model.max_width")
@@ -57,7 +55,7 @@ void Settings::declare(Schema& schema) {
 
 Topology Settings::resolve(const Plan& plan, int64_t target_outputs) {
   script.resolve(arch);
-  if (nn::is_user_model(arch)) loss.deep_supervision = false;
+  if (is_user_model(arch)) loss.deep_supervision = false;
   take_from_data("model.channels", channels, std::ssize(plan.channels));
   take_from_data("model.classes", outputs, target_outputs);
   if (spacing.empty()) spacing.assign(plan.spacing.begin(), plan.spacing.end());

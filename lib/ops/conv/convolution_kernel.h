@@ -61,6 +61,19 @@ std::shared_ptr<ConvolutionKernel> make_sliding_kernel(const ConvolutionProblem&
 /// needs enough channels and pixels to be worthwhile.
 std::shared_ptr<ConvolutionKernel> make_winograd_kernel(const ConvolutionProblem& problem);
 
+/// A dilated 3x3 convolution that keeps the size, if that can be done with fewer multiplications.
+std::shared_ptr<ConvolutionKernel> make_dilated_kernel(const ConvolutionProblem& problem);
+
+/// A convolution with one filter for each channel, and a stride of at most 2 along the last axis. The weights and their
+/// gradient are float32, and the other tensors float32 or bfloat16. The arithmetic is float32.
+std::shared_ptr<ConvolutionKernel> make_depthwise_kernel(const ConvolutionProblem& problem);
+
+/// The convolution without groups that make_grouped_kernel() runs for each bundle of groups.
+ConvolutionProblem bundle_of(const ConvolutionProblem& problem);
+/// Any grouped convolution, given a kernel for bundle_of(problem). No other kernel but the depthwise one takes groups.
+std::shared_ptr<ConvolutionKernel> make_grouped_kernel(const ConvolutionProblem& problem,
+                                                       std::shared_ptr<ConvolutionKernel> of_bundle);
+
 /// Any convolution except a strided 1x1, if the build has oneDNN.
 std::shared_ptr<ConvolutionKernel> make_onednn_kernel(const ConvolutionProblem& problem);
 

@@ -10,6 +10,7 @@
 #include "lib/ops/bf16/linear.h"
 #include "lib/ops/gemm/dense_simd.h"
 #include "lib/ops/gemm/product.h"
+#include "lib/ops/gradient_places.h"
 #include "lib/ops/lowered_weights.h"
 #include "lib/ops/support/number_types.h"
 #include "lib/ops/support/parallel.h"
@@ -22,6 +23,13 @@ using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
 at::Tensor as_rows(const at::Tensor& values) { return values.reshape({-1, values.size(-1)}); }
+
+/// Writes directly into the reducer's buffer if it can.
+at::Tensor weight_gradient(const at::Tensor& grad_output, const at::Tensor& input, const at::Tensor& weight) {
+  at::Tensor gradient = weight.is_contiguous() ? take_gradient_place(weight) : at::empty(weight.sizes(), at::kFloat);
+  sum_outer_products(as_rows(grad_output), as_rows(input), gradient);
+  return gradient;
+}
 
 /// Divides an output into blocks of rows that share one bias vector.
 struct Blocks {
@@ -103,7 +111,7 @@ struct TunedDense : torch::autograd::Function<TunedDense> {
     variable_list results(saved.size());
     results[factors] = of_shift;
     for (size_t i = 0; i < factors; i += 2) {
-      if (context->needs_input_grad(i + 1)) results[i + 1] = sum_of_outer_products(as_rows(passed), as_rows(saved[i]));
+      if (context->needs_input_grad(i + 1)) results[i + 1] = weight_gradient(passed, saved[i], saved[i + 1]);
       if (context->needs_input_grad(i)) results[i] = product(as_rows(passed), saved[i + 1]).view(saved[i].sizes());
     }
     return results;
@@ -151,7 +159,7 @@ struct TunedLinear : torch::autograd::Function<TunedLinear> {
     const variable_list saved = context->get_saved_variables();
     const at::Tensor rows = as_rows(grads[0]);
     variable_list results(2);
-    if (context->needs_input_grad(1)) results[1] = sum_of_outer_products(rows, as_rows(saved[0]));
+    if (context->needs_input_grad(1)) results[1] = weight_gradient(rows, saved[0], saved[1]);
     if (context->needs_input_grad(0)) results[0] = product(rows, saved[1]).view(saved[0].sizes());
     return results;
   }

@@ -4,6 +4,7 @@
 
 #include "lib/ops/gemm/gemm_simd.h"
 #include "lib/ops/gemm/matmul_simd.h"
+#include "lib/ops/gemm/matrices.h"
 #include "lib/ops/support/parallel.h"
 #include "lib/ops/tuning.h"
 
@@ -98,8 +99,7 @@ void multiply_on_threads(const at::Tensor& a, const at::Tensor& b, const at::Ten
   if (adds || plain.b.column_stride == 1 || rows % 16 != 0 || rows * (depth + columns) * 2 > depth * columns)
     return spread_over_threads(plain, may_divide_depth);
   const at::Tensor turned = at::empty({c.size(1), c.size(0)}, at::kFloat);
-  const auto turn = [](const simd::Operand& m) { return simd::Operand{m.values, m.column_stride, m.row_stride}; };
-  spread_over_threads({columns, depth, rows, turn(plain.b), turn(plain.a), floats(turned), rows, false},
+  spread_over_threads({columns, depth, rows, transposed(plain.b), transposed(plain.a), floats(turned), rows, false},
                       may_divide_depth);
   simd::transpose(floats(turned), rows, columns, rows, plain.c, plain.c_stride);
 }

@@ -7,6 +7,7 @@
 
 #include "lib/core/aligned.h"
 #include "lib/core/error.h"
+#include "lib/ops/channel_affine.h"
 #include "lib/ops/norm/batch_norm_simd.h"
 #include "lib/ops/norm/gpu_norm.h"
 #include "lib/ops/norm/pieces.h"
@@ -44,12 +45,10 @@ class Affine {
         mean_(pieces.repeat([&](int64_t part, int64_t c) { return moments.mean(part, c); })),
         scale_(pieces.repeat([&](int64_t part, int64_t c) { return weight[c] * moments.inverse_deviation(part, c); })),
         bias_(pieces.repeat([&](int64_t /*part*/, int64_t c) { return bias[c]; })),
-        slope_(activation == Activation::leaky_relu ? kLeakySlope
-               : activation == Activation::relu     ? 0
-                                                    : 1) {}
+        activation_(activation) {}
 
   simd::NormForward kernel(int64_t part) const {
-    return {period_, &mean_[part * period_], &scale_[part * period_], bias_.data(), slope_};
+    return {period_, &mean_[part * period_], &scale_[part * period_], bias_.data(), slope_of(activation_), activation_};
   }
   double scale(int64_t part, int64_t channel) const { return scale_[part * period_ + channel]; }
 
@@ -58,7 +57,7 @@ class Affine {
   AlignedFloats mean_;
   AlignedFloats scale_;
   AlignedFloats bias_;
-  float slope_;
+  Activation activation_;
 };
 
 at::Tensor normalise(const Pieces& pieces, const Affine& affine, const at::Tensor& input, const at::Tensor& residual) {
@@ -77,13 +76,21 @@ void sum_over_peers(const NormPeers& peers, std::vector<double>& values) {
   peers.sum(at::from_blob(values.data(), {std::ssize(values)}, at::kDouble));
 }
 
-/// Fills `moments`, and returns the number of values per channel.
-double measure(const Pieces& pieces, const at::Tensor& input, const BatchNormInputs& in, const PartMoments& moments) {
+/// Replaces each run of `group` values by their mean.
+void average_groups(std::vector<double>& values, int64_t group) {
+  for (auto run = values.begin(); group > 1 && run != values.end(); run += group)
+    std::fill_n(run, group, std::accumulate(run, run + group, 0.0) / static_cast<double>(group));
+}
+
+/// Fills `moments`, and returns the number of values per channel. Each run of `group` channels shares its moments.
+double measure(const Pieces& pieces, const at::Tensor& input, const BatchNormInputs& in, const PartMoments& moments,
+               int64_t group) {
   // Take moments about the first row: about zero, a large mean would cancel the variance's digits.
   const auto period = static_cast<int64_t>(pieces.period());
   AlignedFloats centre = with_type_of(input, [&]<class T>() {
-    return pieces.repeat(
-        [&, x = values_of<T>(input)](int64_t part, int64_t c) { return simd::to_float(x[pieces.first_of(part) + c]); });
+    return pieces.repeat([&, x = values_of<T>(input)](int64_t part, int64_t c) {
+      return simd::to_float(x[pieces.first_of(part) + (group > 1 ? c - c % group : c)]);
+    });
   });
   std::vector<double> sums = pieces.sum([&](const Piece& piece, float* first, float* second) {
     with_type_of(input, [&]<class T>() {
@@ -92,6 +99,7 @@ double measure(const Pieces& pieces, const at::Tensor& input, const BatchNormInp
     });
   });
   const int64_t channels = pieces.channels();
+  average_groups(sums, group);
   sums.push_back(pieces.rows());
   if (in.peers) {
     // All ranks need the same centre, so move it to zero; float64 has enough digits for that.
@@ -119,12 +127,15 @@ struct TunedNorm : torch::autograd::Function<TunedNorm> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
                             const at::Tensor& bias, const at::Tensor& moments,
                             const std::optional<at::Tensor>& residual, Activation activation, double rows,
-                            const std::shared_ptr<const NormPeers>& peers) {
+                            int64_t group, const std::shared_ptr<const NormPeers>& peers) {
     const Pieces pieces(input, moments.size(0));
     at::Tensor output =
         normalise(pieces, Affine(pieces, PartMoments(moments), floats(weight), floats(bias), activation), input,
                   residual.value_or(at::Tensor()));
-    context->save_for_backward({input, weight, bias, moments, residual ? output : at::Tensor()});
+    context->save_for_backward(
+        {input, weight, bias, moments, residual && activation != Activation::none ? output : at::Tensor()});
+    context->saved_data["has residual"] = residual.has_value();
+    context->saved_data["group"] = group;
     context->saved_data["activation"] = static_cast<int64_t>(activation);
     context->saved_data["rows"] = rows;
     keep_for_backward(*context, peers);
@@ -145,12 +156,16 @@ struct TunedNorm : torch::autograd::Function<TunedNorm> {
     const Affine affine(pieces, moments, floats(saved[1]), floats(saved[2]), activation);
 
     const at::Tensor grad_output = channels_innermost(grads[0]);
-    const at::Tensor grad_residual = output.defined() ? at::empty_like(output) : at::Tensor();
+    const at::Tensor grad_input = empty_channels_innermost(input.sizes(), input.options());
+    // The gradient before the activation is stored for a residual, or if its derivative takes an exponential.
+    at::Tensor passed = output.defined() ? at::empty_like(output) : at::Tensor();
+    if (activation == Activation::silu || activation == Activation::gelu || activation == Activation::gelu_tanh)
+      passed = grad_input;
     const std::vector<double> sums = pieces.sum([&](const Piece& piece, float* first, float* second) {
       with_type_of(input, [&]<class T>() {
         simd::sum_gradients(affine.kernel(piece.part), values_of<T>(input, piece.start),
                             values_of<T>(output, piece.start), values_of<T>(grad_output, piece.start), piece.count,
-                            values_of<T>(grad_residual, piece.start), first, second);
+                            values_of<T>(passed, piece.start), first, second);
       });
     });
 
@@ -168,22 +183,29 @@ struct TunedNorm : torch::autograd::Function<TunedNorm> {
       }
     }
     if (peers != nullptr) peers->sum(at::from_blob(totals.data(), {2, channels}, at::kFloat));
+    std::vector<double> scaled(totals.size());
+    for (int64_t line = 0; line < 2 * pieces.parts(); ++line) {
+      for (int64_t c = 0, i = line * channels; c < channels; ++c, ++i)
+        scaled[i] = affine.scale(line / 2, c) * totals[i];
+    }
+    average_groups(scaled, context->saved_data["group"].toInt());
     const AlignedFloats slope = pieces.repeat([&](int64_t part, int64_t c) {
-      return -affine.scale(part, c) * moments.inverse_deviation(part, c) * totals[2 * part * channels + c] / rows;
+      return -scaled[2 * part * channels + c] * moments.inverse_deviation(part, c) / rows;
     });
-    const AlignedFloats offset = pieces.repeat(
-        [&](int64_t part, int64_t c) { return -affine.scale(part, c) * totals[(2 * part + 1) * channels + c] / rows; });
+    const AlignedFloats offset =
+        pieces.repeat([&](int64_t part, int64_t c) { return -scaled[(2 * part + 1) * channels + c] / rows; });
 
-    const at::Tensor grad_input = empty_channels_innermost(input.sizes(), input.options());
     pieces.for_each([&](const Piece& piece) {
       with_type_of(input, [&]<class T>() {
         simd::input_gradient(affine.kernel(piece.part), values_of<T>(input, piece.start),
-                             values_of<T>(output.defined() ? grad_residual : grad_output, piece.start),
-                             output.defined(), piece.count, &slope[piece.part * pieces.period()],
-                             &offset[piece.part * pieces.period()], values_of<T>(grad_input, piece.start));
+                             values_of<T>(passed.defined() ? passed : grad_output, piece.start), passed.defined(),
+                             piece.count, &slope[piece.part * pieces.period()], &offset[piece.part * pieces.period()],
+                             values_of<T>(grad_input, piece.start));
       });
     });
-    return {grad_input, grad_weight, grad_bias, {}, grad_residual, {}, {}, {}};
+    at::Tensor grad_residual;
+    if (context->saved_data["has residual"].toBool()) grad_residual = passed.defined() ? passed : grad_output;
+    return {grad_input, grad_weight, grad_bias, {}, grad_residual, {}, {}, {}, {}};
   }
 };
 
@@ -193,11 +215,22 @@ at::Tensor residual_of(const BatchNormInputs& in) {
 }
 
 /// Computes `moments`, [parts, 3, C], and normalises with them.
-at::Tensor measure_and_normalise(const BatchNormInputs& in, const at::Tensor& moments) {
+at::Tensor measure_and_normalise(const BatchNormInputs& in, const at::Tensor& moments, int64_t group = 1) {
   const at::Tensor input = channels_innermost(in.input);
-  const double rows = measure(Pieces(input, moments.size(0)), input, in, PartMoments(moments));
+  const double rows = measure(Pieces(input, moments.size(0)), input, in, PartMoments(moments), group);
   const auto residual = in.residual.defined() ? std::optional(residual_of(in)) : std::nullopt;
-  return TunedNorm::apply(input, in.weight, in.bias, moments, residual, in.activation, rows, in.peers);
+  return TunedNorm::apply(input, in.weight, in.bias, moments, residual, in.activation, rows, group, in.peers);
+}
+
+/// Whether the activation needs a pass of its own. The GPU's kernels have only the sloped activations, and the others
+/// would need the residual again in the backward pass.
+bool activates_separately(const BatchNormInputs& in) {
+  return !is_sloped(in.activation) && (in.residual.defined() || !in.input.is_cpu());
+}
+
+BatchNormInputs without_activation(BatchNormInputs in) {
+  in.activation = Activation::none;
+  return in;
 }
 
 bool has_tuned_kernel(const BatchNormInputs& in) {
@@ -211,7 +244,7 @@ bool has_tuned_kernel(const BatchNormInputs& in) {
 at::Tensor add_and_activate(at::Tensor values, const BatchNormInputs& in) {
   if (in.residual.defined()) values.add_(in.residual);
   if (in.activation == Activation::leaky_relu) return at::leaky_relu_(values, kLeakySlope);
-  return in.activation == Activation::relu ? values.relu_() : values;
+  return in.activation == Activation::relu ? values.relu_() : activate_reference(values, in.activation);
 }
 
 }  // namespace
@@ -222,6 +255,10 @@ BatchNormResult batch_norm_training(const BatchNormInputs& in) {
         "batch norm needs more than one value per channel, but its input has the shape {}; raise train.micro_batch, or "
         "set train.sync_batch_norm=true",
         c10::str(in.input.sizes()));
+  }
+  if (activates_separately(in)) {
+    const BatchNormResult result = batch_norm_training(without_activation(in));
+    return {activate(result.output, in.activation), result.statistics};
   }
   if (has_gpu_norm_for(in)) return normalise_on_gpu(in, /*parts=*/1);
   if (!has_tuned_kernel(in)) return batch_norm_training_reference(in);
@@ -243,6 +280,7 @@ BatchNormResult batch_norm_training_reference(const BatchNormInputs& in) {
 }
 
 at::Tensor instance_norm(const BatchNormInputs& in) {
+  if (activates_separately(in)) return activate(instance_norm(without_activation(in)), in.activation);
   BatchNormInputs alone = in;
   alone.peers = nullptr;
   if (has_gpu_norm_for(in)) return normalise_on_gpu(alone, /*parts=*/in.input.size(0)).output;
@@ -264,9 +302,31 @@ at::Tensor instance_norm_reference(const BatchNormInputs& in) {
                           in);
 }
 
+at::Tensor group_norm(const BatchNormInputs& in, int64_t groups) {
+  if (!has_tuned_kernel(in) || groups < 1 || in.input.size(1) % groups != 0) return group_norm_reference(in, groups);
+  if (activates_separately(in)) return activate(group_norm(without_activation(in), groups), in.activation);
+  BatchNormInputs alone = in;
+  alone.peers = nullptr;
+  return measure_and_normalise(alone, at::empty({in.input.size(0), 3, in.input.size(1)}, at::kFloat),
+                               in.input.size(1) / groups);
+}
+
+at::Tensor group_norm_reference(const BatchNormInputs& in, int64_t groups) {
+  // Its result may be a view, which must not be changed in place.
+  return channel_affine_reference({.input = at::group_norm(in.input, groups, in.weight, in.bias, in.epsilon),
+                                   .residual = in.residual,
+                                   .activation = in.activation});
+}
+
 at::Tensor batch_norm_inference(const BatchNormInputs& in, const at::Tensor& mean, const at::Tensor& variance) {
+  if (activates_separately(in))
+    return activate(batch_norm_inference(without_activation(in), mean, variance), in.activation);
   if (!at::GradMode::is_enabled() && has_gpu_norm_for(in)) return normalise_on_gpu(in, mean, variance);
-  if (!has_tuned_kernel(in) || at::GradMode::is_enabled()) return batch_norm_inference_reference(in, mean, variance);
+  if (!has_tuned_kernel(in)) return batch_norm_inference_reference(in, mean, variance);
+  if (at::GradMode::is_enabled()) {
+    const at::Tensor scale = in.weight * (variance + in.epsilon).rsqrt();
+    return channel_affine({in.input, scale, in.bias - mean * scale, residual_of(in), in.activation});
+  }
   const at::Tensor input = channels_innermost(in.input);
   const Pieces pieces(input, 1);
   const at::Tensor moments = at::stack({mean, variance, (variance + in.epsilon).rsqrt()}).unsqueeze(0);

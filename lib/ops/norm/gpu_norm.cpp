@@ -20,11 +20,6 @@ NormGrid grid_of(const at::Tensor& input, int64_t parts) {
           static_cast<int>(input.size(1))};
 }
 
-float slope_of(Activation activation) {
-  if (activation == Activation::leaky_relu) return kLeakySlope;
-  return activation == Activation::relu ? 0 : 1;
-}
-
 /// Owns the memory of a kernels::NormScratch.
 class Scratch {
  public:
@@ -155,8 +150,8 @@ bool has_gpu_norm_for(const BatchNormInputs& in) {
     return values.defined() && values.scalar_type() == at::kFloat && values.device() == in.input.device() &&
            values.is_contiguous() && values.numel() == in.input.size(1);
   };
-  const bool fits = has_gpu_type(in.input) && is_per_channel(in.weight) && is_per_channel(in.bias) &&
-                    (in.input.dim() == 2 || in.input.size(0) <= kMostSamples) &&
+  const bool fits = is_sloped(in.activation) && has_gpu_type(in.input) && is_per_channel(in.weight) &&
+                    is_per_channel(in.bias) && (in.input.dim() == 2 || in.input.size(0) <= kMostSamples) &&
                     (!in.residual.defined() || (has_gpu_type(in.residual) && in.residual.sizes() == in.input.sizes()));
   if (!fits) return false;
   static const bool is_right = passes_its_trial("batch and instance norm", [device = in.input.device()] {

@@ -50,7 +50,8 @@ struct Blocks {
 /// The input may be bfloat16. All other tensors are float32.
 struct TunedRowNorm : torch::autograd::Function<TunedRowNorm> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
-                            const at::Tensor& bias, const std::optional<at::Tensor>& residual, bool relu) {
+                            const at::Tensor& bias, const std::optional<at::Tensor>& residual, bool relu,
+                            double epsilon) {
     at::Tensor output = at::empty_like(input, at::kFloat);
     const at::Tensor moments = at::empty({input.size(0), 2}, at::kFloat);
     const Blocks blocks(input);
@@ -58,10 +59,10 @@ struct TunedRowNorm : torch::autograd::Function<TunedRowNorm> {
       bf16::FloatWindow values(input);
       for (int64_t block = begin; block < end; ++block) {
         const int64_t start = blocks.start(block);
-        simd::normalise_rows(
-            blocks.extent(block),
-            {values.read(start, blocks.values(block)), floats(weight), floats(moments, 2 * blocks.length * block)},
-            floats(bias), residual ? floats(*residual, start) : nullptr, relu, floats(output, start));
+        simd::normalise_rows(blocks.extent(block),
+                             {values.read(start, blocks.values(block)), floats(weight),
+                              floats(moments, 2 * blocks.length * block), static_cast<float>(epsilon)},
+                             floats(bias), residual ? floats(*residual, start) : nullptr, relu, floats(output, start));
       }
     });
     context->save_for_backward({input, weight, moments, relu ? output : at::Tensor()});
@@ -93,7 +94,7 @@ struct TunedRowNorm : torch::autograd::Function<TunedRowNorm> {
       }
     });
     const at::Tensor totals = sums.sum(0);
-    return {grad_input, totals[0], totals[1], has_residual && !passed.defined() ? grad : passed, {}};
+    return {grad_input, totals[0], totals[1], has_residual && !passed.defined() ? grad : passed, {}, {}};
   }
 };
 
@@ -103,13 +104,16 @@ at::Tensor row_norm(const RowNormInputs& in) {
   if (!has_tuned_type(in.input) || in.weight.scalar_type() != at::kFloat) return row_norm_reference(in);
   return TunedRowNorm::apply(
       in.input.contiguous(), in.weight, in.bias,
-      in.residual.defined() ? std::optional(in.residual.to(at::kFloat).contiguous()) : std::nullopt, in.relu);
+      in.residual.defined() ? std::optional(in.residual.to(at::kFloat).contiguous()) : std::nullopt, in.relu,
+      in.epsilon);
 }
 
 at::Tensor row_norm_reference(const RowNormInputs& in) {
   const at::Tensor input = in.input.to(in.weight.scalar_type());
-  at::Tensor output = input.dim() == 2 ? at::layer_norm(input, input.size(1), in.weight, in.bias)
-                                       : at::addcmul(in.bias, at::layer_norm(input, input.sizes().slice(1)), in.weight);
+  at::Tensor output =
+      input.dim() == 2
+          ? at::layer_norm(input, input.size(1), in.weight, in.bias, in.epsilon)
+          : at::addcmul(in.bias, at::layer_norm(input, input.sizes().slice(1), {}, {}, in.epsilon), in.weight);
   if (in.residual.defined()) output = output + in.residual;
   return in.relu ? output.relu() : output;
 }

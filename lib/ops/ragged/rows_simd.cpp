@@ -73,7 +73,7 @@ HWY_FLATTEN void normalise_block(const NormExtent extent, const NormOperands in,
       hwy::Prefetch(output + i);
       if (residual != nullptr) hwy::Prefetch(residual + i);
     });
-    in.moments[2 * n + 1] = 1 / std::sqrt(total(squares) * share + 1e-5F);
+    in.moments[2 * n + 1] = 1 / std::sqrt(total(squares) * share + in.epsilon);
   }
   for (int64_t n = 0; n < extent.count; ++n) {
     const Vector mean = all(in.moments[2 * n]);

@@ -20,6 +20,7 @@ struct NormOperands {
   const float* input;
   const float* weight;
   float* moments;  ///< [count, 2]: the mean and the inverse standard deviation. The forward pass writes them.
+  float epsilon = 1e-5F;
 };
 
 struct NormGradients {

@@ -1,5 +1,7 @@
 #include "lib/train/checkpoint/checkpoint.h"
 
+#include <boost/algorithm/hex.hpp>
+
 #include "lib/core/error.h"
 #include "lib/core/hash.h"
 #include "lib/core/text.h"
@@ -11,6 +13,7 @@ namespace lockstep {
 namespace {
 
 constexpr const char* kChecksumKey = "checksum";
+constexpr const char* kGraphKey = "graph";
 
 Json state_to_json(const RunState& state) {
   return {{"step", state.step},
@@ -77,7 +80,8 @@ Checkpoint Checkpoint::parse(std::string bytes, const std::string& where) {
   if (file.metadata[kChecksumKey] != checksum_of(file)) bad_input("{} is damaged: its checksum does not match", where);
 
   Checkpoint checkpoint{.settings = file.metadata["settings"],
-                        .state = state_from_json(parse_json(file.metadata["state"], where))};
+                        .state = state_from_json(parse_json(file.metadata["state"], where)),
+                        .graph = stored_graph(file.metadata, where)};
   for (const auto& [name, tensor] : file.tensors)
     (name.starts_with("optimizer.") ? checkpoint.optimizer : checkpoint.model)[name] = tensor;
   return checkpoint;
@@ -92,6 +96,7 @@ void Checkpoint::write(const Path& path) const {
                     {"settings", settings},
                     {"state", to_text(state_to_json(state))}}};
   file.tensors.insert(optimizer.begin(), optimizer.end());
+  store_graph(graph, file.metadata);
   file.metadata[kChecksumKey] = checksum_of(file);
   write_safetensors(path, file);
 }
@@ -100,6 +105,17 @@ Checkpoint Checkpoint::read(const Path& path) { return parse(read_file(path), pa
 
 Checkpoint Checkpoint::read(const Path& path, Communicator& comm) {
   return parse(broadcast_bytes(comm, comm.is_root() ? read_file(path) : "", {"reading a checkpoint"}), path.string());
+}
+
+// As text in the metadata, so that the file's tensors remain the state dict that Python loads.
+void store_graph(const std::string& graph, std::map<std::string, std::string>& metadata) {
+  if (!graph.empty()) metadata[kGraphKey] = boost::algorithm::hex(graph);
+}
+
+std::string stored_graph(const std::map<std::string, std::string>& metadata, const std::string& where) try {
+  return metadata.contains(kGraphKey) ? boost::algorithm::unhex(metadata.at(kGraphKey)) : "";
+} catch (const boost::algorithm::hex_decode_error&) {
+  bad_input("{} is damaged: its graph is not hexadecimal", where);
 }
 
 std::string weights_hash(const NamedTensors& model) { return to_hex(hash_tensors(model)); }

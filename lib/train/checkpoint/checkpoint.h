@@ -47,6 +47,7 @@ struct Checkpoint {
   NamedTensors optimizer;
   std::string settings;  ///< The resolved settings, as YAML.
   RunState state;
+  std::string graph;  ///< An exported model without its weights. It is empty for any other model.
 
   /// Replaces the file atomically, and syncs it to the disk.
   void write(const Path& path) const;
@@ -57,6 +58,11 @@ struct Checkpoint {
   /// Collective: rank 0 reads the file and broadcasts it.
   static Checkpoint read(const Path& path, Communicator& comm);
 };
+
+/// Stores Checkpoint::graph in the metadata of a safetensors file, unless it is empty.
+void store_graph(const std::string& graph, std::map<std::string, std::string>& metadata);
+/// Returns the graph that store_graph() has stored, or an empty string. Errors are InputErrors that begin with `where`.
+std::string stored_graph(const std::map<std::string, std::string>& metadata, const std::string& where);
 
 /// The `weights_hash` of summary.json: a hash of every bit of the model's parameters and buffers.
 std::string weights_hash(const NamedTensors& model);

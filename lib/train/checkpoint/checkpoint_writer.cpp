@@ -27,7 +27,7 @@ void CheckpointWriter::write(Checkpoint checkpoint, const RunFolder::Occasion& o
   for (NamedTensors* tensors : {&checkpoint.model, &checkpoint.optimizer}) {
     for (auto& [name, tensor] : *tensors) {
       tensor = tensor.contiguous();
-      if (std::isfinite(tensor.sum().item<double>())) continue;
+      if (may_be_infinite_.contains(name) || std::isfinite(tensor.sum().item<double>())) continue;
       record_outcome("diverged");
       fail("{} is no longer finite at step {}, and was not saved; resume with a lower optimizer.lr and --allow-change",
            name, checkpoint.state.step);
@@ -36,6 +36,13 @@ void CheckpointWriter::write(Checkpoint checkpoint, const RunFolder::Occasion& o
   folder_.save(checkpoint, occasion, keep_);
   summary["weights_hash"] = weights_hash(checkpoint.model);
   folder_.write_summary(summary);
+}
+
+void CheckpointWriter::allow_present_infinities(const NamedTensors& tensors) {
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.is_floating_point() && !tensor.requires_grad() && tensor.isinf().any().item<bool>())
+      may_be_infinite_.insert(name);
+  }
 }
 
 void CheckpointWriter::check() {

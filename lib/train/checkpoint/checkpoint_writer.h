@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "lib/core/worker.h"
 #include "lib/train/checkpoint/run_folder.h"
 
@@ -17,6 +19,8 @@ class CheckpointWriter {
 
   /// Rethrows the error of the last save, if that save has ended with one. Does not wait.
   void check();
+  /// A tensor that is not finite makes a save fail, except for those of these that are not finite now, such as masks.
+  void allow_present_infinities(const NamedTensors& tensors);
   /// Waits for the last save, and rethrows its error.
   void wait();
 
@@ -25,6 +29,7 @@ class CheckpointWriter {
 
   RunFolder& folder_;
   int64_t keep_;
+  std::set<std::string> may_be_infinite_;
   std::shared_future<void> saving_;
   Worker worker_;
 };

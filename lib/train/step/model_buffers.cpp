@@ -3,12 +3,15 @@
 #include <ATen/ATen.h>
 
 #include "lib/core/error.h"
+#include "lib/graph/exported_model.h"
 
 namespace lockstep {
 
 NamedTensors buffers_written_in_place(const torch::nn::Module& model) {
   NamedTensors buffers;
   for (const auto& named : model.named_buffers()) buffers[named.key()] = named.value();
+  if (const auto exported = graph::ExportedModel::in(model))
+    std::erase_if(buffers, [&](const auto& named) { return !exported->writes(named.second); });
   for (const auto& layer : model.named_modules("", /*include_self=*/false)) {
     if (layer.value()->as<nn::BatchNorm>() == nullptr) continue;
     for (const auto& named : layer.value()->named_buffers()) buffers.erase(layer.key() + "." + named.key());
@@ -21,6 +24,14 @@ void require_synchronisable_norms(const torch::nn::Module& model) {
     bad_input(
         "TorchScript models (model.arch=script) do not support synchronised batch norm; set "
         "train.sync_batch_norm=false");
+  if (const auto exported = graph::ExportedModel::in(model)) {
+    if (const auto& norm = exported->foreign_batch_norm())
+      bad_input(
+          "train.sync_batch_norm cannot synchronise {}; write the model with lockstep_export.save, or set "
+          "train.sync_batch_norm=false",
+          *norm);
+    return;
+  }
   const auto refuse = [](const std::string& layer) {
     bad_input(
         "train.sync_batch_norm cannot synchronise {}, because it is not a lockstep::nn::BatchNorm; use that class in "

@@ -10,7 +10,8 @@
 
 namespace lockstep {
 
-/// The buffers that a forward pass may write in place: all but those of nn::BatchNorm, which never writes its own.
+/// The buffers that a forward pass may write in place: all but those of nn::BatchNorm, which never writes its own. Of
+/// an exported model, they are those that its graph writes.
 NamedTensors buffers_written_in_place(const torch::nn::Module& model);
 
 /// Throws an InputError if the model has a batch norm that train.sync_batch_norm cannot synchronise.

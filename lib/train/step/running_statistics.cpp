@@ -4,17 +4,20 @@
 
 #include <algorithm>
 
+#include "lib/graph/exported_model.h"
+
 namespace lockstep {
 
 RunningStatistics::RunningStatistics(torch::nn::Module& model, const at::TensorOptions& options)
     : script_(nn::Script::in(model)) {
-  int64_t size = 0;
+  if (const auto exported = graph::ExportedModel::in(model)) layers_ = exported->norms();
   for (const auto& module : model.modules(/*include_self=*/false)) {
     const auto layer = std::dynamic_pointer_cast<nn::BatchNorm>(module);
-    if (!layer || std::ranges::count(layers_, layer) != 0) continue;
-    layers_.push_back(layer);
-    size += 2 * layer->running_mean.numel();
+    if (layer && std::ranges::count(layers_, layer) == 0) layers_.push_back(layer);
   }
+  int64_t size = 0;
+  for (const auto& layer : layers_) size += 2 * layer->running_mean.numel();
+  momenta_ = at::empty({size}, options);
   running_ = at::empty({size}, options);
   layer_of_ = at::empty({size}, options.dtype(at::kLong));
   tracked_ = at::empty({std::ssize(layers_)}, options.dtype(at::kLong));
@@ -28,6 +31,7 @@ RunningStatistics::RunningStatistics(torch::nn::Module& model, const at::TensorO
     move_into(running_.narrow(0, offset + channels, channels), layers_[i]->running_var);
     move_into(tracked_[i], layers_[i]->num_batches_tracked);
     layer_of_.narrow(0, offset, 2 * channels).fill_(i);
+    momenta_.narrow(0, offset, 2 * channels).fill_(layers_[i]->momentum);
     offset += 2 * channels;
   }
 }
@@ -53,7 +57,7 @@ void RunningStatistics::commit(const std::optional<at::Tensor>& skip) {
   }
   if (skip) weights_.mul_(1 - *skip);
   const at::Tensor weights = weights_.index_select(0, layer_of_);
-  running_.lerp_(at::where(weights > 0, observed_ / weights, running_), nn::BatchNorm::kMomentum);
+  running_.lerp_(at::where(weights > 0, observed_ / weights, running_), momenta_);
   tracked_.add_(weights_ > 0);
 }
 

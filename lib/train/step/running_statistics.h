@@ -41,6 +41,7 @@ class RunningStatistics {
   std::shared_ptr<nn::Script> script_;  // Its buffers follow the same rule.
   at::Tensor running_;                  // Mean and variance, layer after layer.
   at::Tensor layer_of_;                 // The layer's number, for each element of running_.
+  at::Tensor momenta_;                  // The layer's momentum, likewise.
   at::Tensor tracked_;                  // Each layer's num_batches_tracked.
   at::Tensor observed_;
   at::Tensor weights_;  // The samples that each layer has observed.

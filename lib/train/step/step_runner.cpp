@@ -12,6 +12,7 @@
 #include "lib/train/step/batch_sizes.h"
 #include "lib/train/step/generator.h"
 #include "lib/train/step/step.h"
+#include "lib/train/step/user_model_notes.h"
 #include "lib/train/threads.h"
 
 namespace lockstep {
@@ -63,16 +64,17 @@ StepRunner::StepRunner(const RunSettings& settings, FamilyModel& model, const Re
   const auto lowered_type = Precision::named(settings.train.precision, world.devices.device().id().type()).lowered;
   if (lowered_type && settings.train.tuned_kernels)
     replica_.optimizer().also_write(lowered_.emplace(replica_.parameters(), *lowered_type).values());
-  if (why_no_graph() == nullptr)
+  if (!why_no_graph())
     graph_.emplace([this](const StepInput& input) { compute(input); }, plan_.samples_in(0), world, log);
 }
 
-const char* StepRunner::why_no_graph() const {
+std::optional<std::string> StepRunner::why_no_graph() const {
   if (!settings_.train.graph) return "train.graph is false";
   if (settings_.train.reproducible) return "train.reproducible is true";
-  if (nn::Script::in(model_.module())) return "a TorchScript model may read values back from the GPU or branch on them";
+  if (auto reason = why_model_cannot_replay(model_.module())) return reason;
   if (!replica_.layout().replayable) return "this family's operations depend on the data, not only on its shapes";
-  return comm_.can_be_captured() ? nullptr : "train.transport=mpi makes the host wait for the GPU";
+  if (!comm_.can_be_captured()) return "train.transport=mpi makes the host wait for the GPU";
+  return std::nullopt;
 }
 
 void StepRunner::seek(Span steps) {
@@ -124,6 +126,7 @@ void StepRunner::take_step() try {
     compute(input);
   }
   check_use_of_generator(input.batches);
+  if (is_first) warn_of_dropped_outputs(model_.module(), log_);
   ++step_;
   spent_.waiting += pulse::read().seconds_waited - waited_before;
   spent_.total += stopwatch.seconds();
@@ -192,14 +195,17 @@ void StepRunner::describe_ranks() const {
 void StepRunner::describe() const {
   describe_ranks();
   if (world_.devices.device().is_gpu()) {
-    if (const char* reason = why_no_graph()) log_.info("steps run eagerly, without a CUDA graph: {}", reason);
+    if (const auto reason = why_no_graph()) log_.info("steps run eagerly, without a CUDA graph: {}", *reason);
   }
   describe_precision(settings_, world_.devices.device(), log_);
 
   int64_t parameters = 0;
-  for (const at::Tensor& parameter : model_.module().parameters()) parameters += parameter.numel();
+  std::set<const c10::TensorImpl*> counted;  // Tied weights count once.
+  for (const at::Tensor& parameter : model_.module().parameters())
+    parameters += counted.insert(parameter.unsafeGetTensorImpl()).second ? parameter.numel() : 0;
   log_.info("model: {}, {}, {}", settings_.family->model_name(), format_count(parameters, "parameter"),
             settings_.train.precision);
+  describe_exported_model(model_.module(), log_);
   log_.info("data: {}, {}; an epoch is {} of {} in {}", data_.name(), format_count(data_.size(), "sample"),
             format_count(plan_.steps_per_epoch(), "step"), format_count(plan_.samples_in(0), "sample"),
             format_count(plan_.micro_batches_in(0), "micro-batch"));

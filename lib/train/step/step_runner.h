@@ -64,7 +64,7 @@ class StepRunner {
   void check_use_of_generator(const std::vector<Batch>& batches);
   void explain_lack_of_memory() const;
   /// Returns null if steps on a GPU may be replayed as a CUDA graph.
-  const char* why_no_graph() const;
+  std::optional<std::string> why_no_graph() const;
 
   const RunSettings& settings_;
   FamilyModel& model_;

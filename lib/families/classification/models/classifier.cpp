@@ -4,7 +4,6 @@
 #include "lib/families/classification/models/inception.h"
 #include "lib/families/classification/models/resnet.h"
 #include "lib/family/pretrained_file.h"
-#include "lib/nn/user_model.h"
 
 namespace lockstep::classification {
 namespace {
@@ -15,14 +14,15 @@ constexpr const char* kInceptionStem = "Conv2d_1a_3x3.conv.weight";
 class UserClassifier : public Classifier {
  public:
   explicit UserClassifier(const ModelSettings& settings)
-      : model_(*this, settings.arch, settings.script.file, settings.classes.value()) {}
+      : model_(*this, settings.arch, settings.script, settings.classes.value()) {}
 
   at::Tensor forward(const at::Tensor& images, const at::Tensor& keys) override { return model_.logits(images, keys); }
   at::ScalarType number_type() const override { return model_.options().dtype().toScalarType(); }
   at::Device device() const override { return model_.options().device(); }
+  const UserModel* user_model() const override { return &model_; }
 
  private:
-  nn::UserModel model_;
+  UserModel model_;
 };
 
 std::optional<std::string> published_arch(const NamedTensors& weights) {
@@ -54,13 +54,22 @@ void drop_stale_auxiliary_head(NamedTensors& weights, int64_t classes) {
   weights.erase("AuxLogits.fc.bias");
 }
 
+std::string how_to_export(const std::string& name) {
+  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.'; };
+  if (name.empty() || !std::ranges::all_of(name, is_plain)) return "";
+  return fmt::format(
+      "; for torchvision's or timm's network of that name, run `python -m lockstep_export {0} --classes 1000 -o "
+      "{0}.pt2` "
+      "with your number of classes, and set model.arch=exported model.file={0}.pt2",
+      name);
+}
+
 }  // namespace
 
 void ModelSettings::declare(Schema& schema) {
-  schema.add("model.arch", arch, "Network architecture; script trains the TorchScript model in model.file")
-      .one_of(nn::with_user_model_archs(
-          {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnet_small", kInception}));
-  script.declare(schema);
+  declare_architecture(
+      schema, arch, {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnet_small", kInception}, script)
+      .advise(how_to_export);
   schema
       .add("model.classes", classes,
            "Number of classes that the model predicts; unset means the training data's number")
@@ -104,12 +113,13 @@ void ModelSettings::declare(Schema& schema) {
 }
 
 std::shared_ptr<Classifier> make_classifier(const ModelSettings& settings) {
-  if (nn::is_user_model(settings.arch)) return std::make_shared<UserClassifier>(settings);
+  if (is_user_model(settings.arch)) return std::make_shared<UserClassifier>(settings);
   return settings.arch == kInception ? make_inception(settings) : make_resnet(settings);
 }
 
 std::string load_weights(Classifier& model, const ModelSettings& settings) {
-  if (nn::is_user_model(settings.arch)) return load_pretrained_file(model, {.path = settings.pretrained});
+  if (const UserModel* user = model.user_model())
+    return load_pretrained_file(model, user->pretrained_file(settings.pretrained));
   return load_pretrained_file(model, {.path = settings.pretrained,
                                       .heads = {{"fc."}},
                                       .stems = {{kResNetStem}, {kInceptionStem}},

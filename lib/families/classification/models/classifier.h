@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lib/core/schema.h"
+#include "lib/family/user_model.h"
 #include "lib/nn/layers.h"
 #include "lib/nn/script.h"
 #include "lib/weights/named_tensors.h"
@@ -47,13 +48,15 @@ class Classifier : public nn::Module {
   /// The number type of the weights, which the images must have too.
   virtual at::ScalarType number_type() const = 0;
   virtual at::Device device() const = 0;
+  /// It is null for a built-in network.
+  virtual const UserModel* user_model() const { return nullptr; }
 };
 
 std::shared_ptr<Classifier> make_classifier(const ModelSettings& settings);
 
-/// Loads model.pretrained, and returns a line for the log. In a built-in model, a head of another shape keeps its
-/// random initialisation, and the first convolution is adapted to model.channels. Any other difference in shape is an
-/// InputError.
+/// Loads model.pretrained, and returns a line for the log. Except in a TorchScript model, a head of another shape keeps
+/// its random initialisation, and the first convolution is adapted to model.channels. Any other difference in shape is
+/// an InputError.
 std::string load_weights(Classifier& model, const ModelSettings& settings);
 
 /// Infers the model's settings from the keys and shapes of torchvision's weights. With `as_published`, it adds the

@@ -2,7 +2,6 @@
 #include "lib/families/segmentation/models/isdnet.h"
 #include "lib/families/segmentation/models/shallow_branch.h"
 #include "lib/family/pretrained_file.h"
-#include "lib/nn/user_model.h"
 
 namespace lockstep::segmentation {
 namespace {
@@ -21,8 +20,8 @@ void check_stem(const NamedTensors& weights, const std::string& prefix, const st
   }
 }
 
-PretrainedFile whole_network(const ModelSettings& settings) {
-  if (nn::is_user_model(settings.arch)) return {.path = settings.pretrained};
+PretrainedFile whole_network(const Segmenter& model, const ModelSettings& settings) {
+  if (const UserModel* user = model.user_model()) return user->pretrained_file(settings.pretrained);
   const std::string deep = kBackbone;
   const std::string shallow = ShallowBranch::kPrefix;
   return {.path = settings.pretrained,
@@ -56,7 +55,7 @@ PretrainedFile stdc(const ModelSettings& settings) {
 
 std::vector<std::string> load_pretrained(IsdNet& model, const ModelSettings& settings, int64_t /*bands*/) {
   std::vector<std::string> lines;
-  for (const PretrainedFile& file : {whole_network(settings), backbone(settings), stdc(settings)}) {
+  for (const PretrainedFile& file : {whole_network(model, settings), backbone(settings), stdc(settings)}) {
     if (!file.path.empty()) lines.push_back(load_pretrained_file(model, file));
   }
   return lines;

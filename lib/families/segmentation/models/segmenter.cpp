@@ -2,7 +2,6 @@
 
 #include "lib/core/error.h"
 #include "lib/families/segmentation/models/isdnet.h"
-#include "lib/nn/user_model.h"
 
 namespace lockstep::segmentation {
 namespace {
@@ -10,24 +9,23 @@ namespace {
 class UserSegmenter : public Segmenter {
  public:
   explicit UserSegmenter(const ModelSettings& settings)
-      : model_(*this, settings.arch, settings.script.file, settings.classes.value()) {}
+      : model_(*this, settings.arch, settings.script, settings.classes.value(), UserModel::Upsampling::by_family) {}
 
   Outputs all_heads(const at::Tensor& images, const at::Tensor& keys) override {
-    return {model_.logits(images, keys, {nn::UserModel::kAnySize, nn::UserModel::kAnySize})};
+    return {model_.logits(images, keys, {UserModel::kAnySize, UserModel::kAnySize})};
   }
   at::Tensor forward(const at::Tensor& images) override { return all_heads(images, {}).out; }
   at::TensorOptions options() const override { return model_.options(); }
+  const UserModel* user_model() const override { return &model_; }
 
  private:
-  nn::UserModel model_;
+  UserModel model_;
 };
 
 }  // namespace
 
 void ModelSettings::declare(Schema& schema) {
-  schema.add("model.arch", arch, "Network architecture; script trains the TorchScript model in model.file")
-      .one_of(nn::with_user_model_archs({"isdnet"}));
-  script.declare(schema);
+  declare_architecture(schema, arch, {"isdnet"}, script);
   schema
       .add("model.classes", classes,
            "Number of classes that the model predicts; unset means the training data's number, without the "
@@ -68,7 +66,7 @@ void ModelSettings::check() const {
 }
 
 std::shared_ptr<Segmenter> make_segmenter(const ModelSettings& settings, int64_t bands) {
-  return nn::is_user_model(settings.arch) ? std::make_shared<UserSegmenter>(settings) : make_isdnet(settings, bands);
+  return is_user_model(settings.arch) ? std::make_shared<UserSegmenter>(settings) : make_isdnet(settings, bands);
 }
 
 }  // namespace lockstep::segmentation

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "lib/core/schema.h"
+#include "lib/family/user_model.h"
 #include "lib/nn/layers.h"
 #include "lib/nn/script.h"
 
@@ -48,6 +49,8 @@ class Segmenter : public nn::Module {
 
   /// The device and number type of the weights.
   virtual at::TensorOptions options() const = 0;
+  /// It is null for a built-in network.
+  virtual const UserModel* user_model() const { return nullptr; }
 };
 
 std::shared_ptr<Segmenter> make_segmenter(const ModelSettings& settings, int64_t bands);

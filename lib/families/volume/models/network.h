@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "lib/family/user_model.h"
 #include "lib/nn/layers.h"
 #include "lib/nn/script.h"
-#include "lib/nn/user_model.h"
 
 namespace lockstep::volume {
 
@@ -20,13 +20,15 @@ class Network : public nn::Module {
   }
 
   virtual at::TensorOptions options() const = 0;
+  /// It is null for a built-in network.
+  virtual const UserModel* user_model() const { return nullptr; }
 };
 
 /// A user's model from a file, in the format that `arch` names. It has one head.
 class ScriptedNetwork : public Network {
  public:
-  ScriptedNetwork(const std::string& file, int64_t outputs) : ScriptedNetwork(nn::kScriptArch, file, outputs) {}
-  ScriptedNetwork(const std::string& arch, const std::string& file, int64_t outputs)
+  ScriptedNetwork(const std::string& file, int64_t outputs) : ScriptedNetwork(nn::kScriptArch, {file}, outputs) {}
+  ScriptedNetwork(const std::string& arch, const nn::ScriptSettings& file, int64_t outputs)
       : model_(*this, arch, file, outputs) {}
 
   std::vector<at::Tensor> forward(const at::Tensor& images, size_t heads) const override {
@@ -38,9 +40,10 @@ class ScriptedNetwork : public Network {
     return {logits.transpose(0, 1).to(options()).contiguous()};
   }
   at::TensorOptions options() const override { return model_.options(); }
+  const UserModel* user_model() const override { return &model_; }
 
  private:
-  nn::UserModel model_;
+  UserModel model_;
 };
 
 }  // namespace lockstep::volume
