@@ -48,8 +48,8 @@ Json inspect_exported_model(const Path& path, std::string_view bytes, Log& log) 
   for (const std::string& warning : model->warnings()) log.warn("{}", warning);
   if (const auto& node = model->read_back())
     log.info("  it cannot be replayed as a CUDA graph: {} reads a value back from the GPU", *node);
-  log.info("  a forward pass in training takes {:.4g} million multiply-adds for a sample of {}",
-           coverage.multiply_adds / 1e6, at::IntArrayRef(model->example_batch().sizes()).slice(1).vec());
+  log.info("  a forward pass in training takes {} multiply-adds for a sample of {}",
+           format_count(std::llround(coverage.multiply_adds)), at::IntArrayRef(model->example_batch().sizes()).slice(1).vec());
   log.info("  {} of that arithmetic runs on tuned kernels{}", coverage.tuned_percentage(),
            coverage.others.empty() ? "" : ", and the rest on LibTorch's:");
   Json others = Json::array();

@@ -214,6 +214,8 @@ def make_optimizer(model: torch.nn.Module, settings: Settings, fused: bool | Non
 def add_terms(model: Any, batch: list[Any], settings: Settings) -> Tensor:
     if settings["family"] == "volume":
         return loss_terms(model(batch[0]), batch[1], by_batch=False)["loss"]
+    if settings["model.arch"] == "exported":
+        return cross_entropy(model(batch[0])["out"], batch[1])
     terms: dict[str, Tensor] = model(*batch)
     return total_loss(terms) if settings["family"] == "segmentation" else terms["loss"]
 

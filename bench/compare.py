@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -67,6 +67,17 @@ def data_for(workload: Workload, given: Path | None, scratch: Path) -> Path | No
     pack = ["trainer", "pack", "generated", *workload.packs, "-o", str(scratch / "data")]
     subprocess.run(pack, stdout=subprocess.DEVNULL, check=True)
     return scratch / "data"
+
+
+def with_exported_model(workload: Workload, scratch: Path) -> Workload:
+    """Exports the workload's network, if it names one, and returns the workload that trains that file."""
+    if not workload.network:
+        return workload
+    file = scratch / f"{workload.network}.pt2"
+    export = [sys.executable, "-m", "lockstep_export", workload.network, *workload.exports, "-o", str(file)]
+    if subprocess.run(export, stdout=subprocess.DEVNULL, check=False).returncode != 0:
+        sys.exit(f"cannot export {workload.network}")
+    return replace(workload, settings=(*workload.settings, "model.arch=exported", f"model.file={file}"))
 
 
 @dataclass
@@ -174,7 +185,7 @@ def print_table(table: dict[str, Result]) -> None:
 
 
 def parse_options() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:14} {workload.summary}" for name, workload in WORKLOADS.items())
+    listing = "\n".join(f"  {name:18} {workload.summary}" for name, workload in WORKLOADS.items())
     variants = sorted({name for workload in WORKLOADS.values() for name in workload.variants})
     parser = argparse.ArgumentParser(
         "bench/compare",
@@ -185,6 +196,7 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("workload", choices=WORKLOADS, nargs="?", default="resnet50")
     parser.add_argument("--data", type=Path, help="a packed data set, for the workloads that read one")
+    parser.add_argument("--network", help="in an exported-* workload, use this network of torchvision or timm instead")
     parser.add_argument("--ranks", type=int, help="number of ranks (default: 2 on CPUs, 1 on GPUs)")
     parser.add_argument(
         "--hosts",
@@ -215,6 +227,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if (needed := WORKLOADS[options.workload].needs_data) and options.data is None:
         parser.error(f"{options.workload} needs --data: {needed}")
+    if options.network and not WORKLOADS[options.workload].network:
+        parser.error("--network needs one of the exported-* workloads")
     known = baselines_of(WORKLOADS[options.workload], options.precision)
     if unknown := [name for name in options.only if name not in known]:
         parser.error(f"--only is {unknown[0]}, but the baselines of this run are {', '.join(known)}")
@@ -230,10 +244,13 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     workload = WORKLOADS[options.workload]
+    if options.network:
+        summary = f"{options.network} from {workload.summary.split(' from ')[1]}"
+        workload = replace(workload, network=options.network, summary=summary)
     print(workload.summary, flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         options.data = data_for(workload, options.data, Path(scratch))
-        table = compare(Runner(workload, options, Path(scratch)))
+        table = compare(Runner(with_exported_model(workload, Path(scratch)), options, Path(scratch)))
     print_table(table)
     if options.json:
         options.json.write_text(json.dumps(table, indent=2) + "\n")

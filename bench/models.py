@@ -1,8 +1,10 @@
 """The trainer's models in Python, for the baselines and as the tests' oracle."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import lockstep_export
 import torchvision
 from isdnet import IsdNet
 from lanegcn import LaneGcn
@@ -39,6 +41,8 @@ class SmallResNet(nn.Module):
 
 def make_model(settings: Mapping[str, Any], variant: str = "stock") -> nn.Module:
     """`settings` are the trainer's resolved ones, by dotted key. baseline_train.py describes the variants."""
+    if settings["model.arch"] == "exported":  # bench/compare names the file after its network.
+        return lockstep_export.make_by_name(Path(settings["model.file"]).stem, settings["model.classes"])
     if settings["model.arch"] == "pscu":
         if variant in ("stock", "eager"):
             return Upsampler(Form(settings["model.basis"], by_matrix if variant == "stock" else by_blocks))

@@ -17,6 +17,8 @@ class Workload:
     variants: tuple[str, ...] = ("stock", "eager", "compiled", "planar", "onednn")
     packs: tuple[str, ...] = ()  # Arguments of `trainer pack generated`, if both sides read generated data.
     small: tuple[str, ...] = ()  # Settings that make a GPU workload small enough to rehearse on a CPU.
+    network: str = ""  # A network of torchvision or timm, which the trainer gets as an exported file.
+    exports: tuple[str, ...] = ()  # Further arguments of `python -m lockstep_export` for that network.
 
     def arguments(self, data: Path | None) -> list[str]:
         path = data if self.needs_data or self.packs else "synthetic"
@@ -48,6 +50,40 @@ WORKLOADS = {
         "classification/fashion.yaml",
         ("model.arch=resnet18", "data.mean=[0.5]", "data.std=[0.25]", "train.micro_batch=32", "bench.steps=40"),
         packs=("classification", "data.generated.size=32", "data.generated.samples=4096"),
+    ),
+    **{
+        f"exported-{name}": Workload(
+            f"{title} from torch.export, 224 x 224, batch 8 per rank, synthetic",
+            "classification/resnet50.yaml",
+            (*UNAUGMENTED, "train.micro_batch=8", f"bench.steps={steps}", "bench.warmup_steps=2"),
+            network=network,
+            exports=("--size=224",),
+        )
+        for name, title, network, steps in (
+            ("resnet50", "ResNet-50", "resnet50", 4),
+            ("mobilenet", "MobileNet-v3", "mobilenet_v3_large", 16),
+            ("convnext", "ConvNeXt-T", "convnext_tiny", 3),
+            ("vit", "ViT-B/32", "vit_b_32", 3),
+        )
+    },
+    "exported-resnet18": Workload(
+        "ResNet-18 from torch.export, 32 x 32, batch 32 per rank, loading included",
+        "classification/fashion.yaml",
+        ("data.mean=[0.5]", "data.std=[0.25]", "train.micro_batch=32", "bench.steps=40"),
+        packs=("classification", "data.generated.size=32", "data.generated.samples=4096"),
+        network="resnet18",
+        exports=("--size=32", "--classes=10"),
+    ),
+    "exported-deeplab": Workload(
+        "DeepLabv3 on ResNet-50 from torch.export, 224 x 224, batch 2 per rank, synthetic",
+        "segmentation/flair.yaml",
+        (
+            *UNAUGMENTED_TILES,
+            *("data.generated.bands=3", "data.bands=[1,2,3]", "data.mean=[128]", "data.std=[64]", "data.train.crop=224"),
+            *("train.sync_batch_norm=false", "train.micro_batch=2", "bench.steps=3", "bench.warmup_steps=2"),
+        ),
+        network="deeplabv3_resnet50",
+        exports=("--size=224", "--classes=15"),
     ),
     "quickstart": Workload(
         "The quickstart, loading included",

@@ -35,6 +35,9 @@ __all__ = ["ExportError", "save"]
 Loss = Callable[[Any, Tensor], Tensor]
 
 _FORMAT_VERSION = 1
+# Padding that depends on a size, as in Swin, multiplies the length of the sizes' formulas at each stage. Export would
+# then take hours, so such a model gets fixed spatial sizes.
+_LONGEST_FORMULA = 100
 _TORCH_FOLDER = str(Path(torch.__file__).parent) + os.sep
 
 
@@ -80,11 +83,11 @@ def save(
         if not model.training:
             model.train()
         training_pass = _Pass(model, constants, loss, found := _Findings())
-        if loss is None:
-            training = _export(training_pass, (batch,))
-        else:
-            target = _default_target(evaluation, batch) if target is None else _with_several_samples(target)
-            training = _export(training_pass, (batch, target))
+        inputs: tuple[Tensor, ...] = (batch,)
+        if loss is not None:
+            inputs += (_default_target(evaluation, batch) if target is None else _with_several_samples(target),)
+        has_fixed_sizes = all(isinstance(size, int) for size in _example_batch(evaluation).shape[1:])
+        training = _export(training_pass, inputs, has_fixed_sizes)
 
     manifest = {
         "version": _FORMAT_VERSION,
@@ -121,6 +124,17 @@ class _Findings:
     changed_attributes: list[str] = field(default_factory=list)
 
 
+class _LossFunction(nn.Module):
+    """As a module, a loss function has a name in the graph, by which the trainer's messages call it."""
+
+    def __init__(self, function: Loss) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, output: Any, target: Tensor) -> Tensor:
+        return self.function(output, target)
+
+
 class _Pass(nn.Module):
     """Returns the logits, the loss if there is one, and the new value of each buffer that the pass assigns."""
 
@@ -128,13 +142,13 @@ class _Pass(nn.Module):
         super().__init__()
         self.model = model
         self.constants = constants
-        self.loss = loss
+        self.loss = loss if loss is None or isinstance(loss, nn.Module) else _LossFunction(loss)
         # Export undoes changes to attributes, so forward() reaches this object through a function.
         self.findings = lambda: findings
 
     def forward(self, batch: Tensor, target: Tensor | None = None) -> tuple[Tensor, ...]:
         buffers, attributes = dict(self.named_buffers()), self._numeric_attributes()
-        with _DataAsDetach():
+        with _Tracing():
             results = self._compute(batch, target)
         # Export keeps changes in place, but would silently lose an assignment.
         assigned = {name: new for name, new in self.named_buffers() if new is not buffers.get(name, new)}
@@ -281,16 +295,26 @@ def _refusing_what_export_loses() -> Iterator[None]:
             setattr(module, name, draw)
 
 
-class _DataAsDetach(torch.overrides.TorchFunctionMode):
-    """Export cannot follow `tensor.data`, which many models use to update their buffers."""
+class _Tracing(torch.overrides.TorchFunctionMode):
+    """Sees each call of PyTorch's functions during an export."""
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, arguments: tuple[Any, ...] = (), named: Any = None
     ) -> Any:
+        # Export cannot follow `tensor.data`, which many models use to update their buffers.
         if getattr(function, "__self__", None) is Tensor.data:
             detached = arguments[0].detach()
             return detached if function.__name__ == "__get__" else detached.copy_(arguments[1].detach())
-        return function(*arguments, **(named or {}))
+        result = function(*arguments, **(named or {}))
+        if isinstance(result, Tensor) and any(
+            isinstance(size, torch.SymInt) and _count_terms(size.node.expr) > _LONGEST_FORMULA for size in result.shape
+        ):
+            raise OverflowError("the formula of a size is too long")
+        return result
+
+
+def _count_terms(formula: Any) -> int:
+    return 1 + sum(map(_count_terms, formula.args))
 
 
 @contextlib.contextmanager
@@ -316,7 +340,7 @@ def _explain(error: BaseException) -> ExportError:
     return ExportError(f"cannot export line {frames[-1].lineno} of {frames[-1].filename}, `{frames[-1].line}`: {cause}")
 
 
-def _export(module: nn.Module, inputs: tuple[Tensor, ...]) -> torch.export.ExportedProgram:
+def _export(module: nn.Module, inputs: tuple[Tensor, ...], has_fixed_sizes: bool = False) -> torch.export.ExportedProgram:
     """Exports with as many dynamic sizes as the model allows."""
 
     def attempt(first_fixed_axis: int) -> torch.export.ExportedProgram:
@@ -334,7 +358,7 @@ def _export(module: nn.Module, inputs: tuple[Tensor, ...]) -> torch.export.Expor
 
     try:
         try:
-            program = attempt(first_fixed_axis=sys.maxsize)
+            program = attempt(first_fixed_axis=1 if has_fixed_sizes else sys.maxsize)
         except ExportError:
             raise
         except Exception:
@@ -425,7 +449,9 @@ def _write(
         file.replace(path)
 
 
-def _make_by_name(name: str, classes: int, pretrained: bool) -> nn.Module:
+def make_by_name(name: str, classes: int, pretrained: bool = False) -> nn.Module:
+    """Builds a network of torchvision, or else of timm."""
+
     def library(package: str) -> Any:
         return importlib.import_module(package) if importlib.util.find_spec(package) else None
 
@@ -473,7 +499,7 @@ def main() -> None:
     if output.exists():
         parser.error(f"{output} exists; remove it, or choose another --output")
     try:
-        model = _make_by_name(options.name, options.classes, options.pretrained)
+        model = make_by_name(options.name, options.classes, options.pretrained)
         usual = getattr(model, "pretrained_cfg", {}).get("input_size", [299 if options.name == "inception_v3" else 224])
         size = options.size or usual[-1]
         weight = {"googlenet": 0.3, "inception_v3": 0.4}.get(options.name)  # Their papers' weights.

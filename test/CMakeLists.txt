@@ -37,7 +37,9 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   file(GLOB parsers CONFIGURE_DEPENDS ../lib/formats/*.cpp)
   list(FILTER parsers EXCLUDE REGEX "(parquet|writer).*\\.cpp$")
-  foreach(name core/config core/text data/class_list data/split_sources ../data_hdf5/format weights/pickle weights/safetensors weights/torch_file
+  file(GLOB_RECURSE graph_sources CONFIGURE_DEPENDS ../lib/graph/*.cpp)
+  list(APPEND parsers ${graph_sources})
+  foreach(name weights/zip_records core/config core/text data/class_list data/split_sources ../data_hdf5/format weights/pickle weights/safetensors weights/torch_file
                family/translation report/scaling families/classification/reference
                families/classification/import/image_list families/forecasting/import/argoverse1
                families/forecasting/import/argoverse2 families/forecasting/import/vector_map

@@ -26,9 +26,12 @@
 #include "lib/formats/parquet.h"
 #include "lib/formats/raster.h"
 #include "lib/formats/tar.h"
+#include "lib/graph/exported_model.h"
+#include "lib/graph/run/numbers.h"
 #include "lib/report/scaling.h"
 #include "lib/weights/safetensors.h"
 #include "lib/weights/torch_file.h"
+#include "lib/weights/zip_records.h"
 
 namespace lockstep {
 
@@ -139,6 +142,24 @@ void tabulate_results(const Path& path) {
   for (const Scaling& scaling : Scaling::read(path)) scaling.table();
 }
 
+void read_exported_model(const std::string& bytes) {
+  graph::ModelFile::has_loss(bytes);
+  graph::ExportedModel(graph::ModelFile::parse(bytes), {.upsamples_logits = true}).coverage();
+}
+
+/// The input has a line with the name and a line with the text of each record, so that the fuzzer's changes reach the
+/// graph instead of breaking the archive.
+void read_exported_records(const std::string& bytes) {
+  std::istringstream lines(bytes);
+  std::map<std::string, std::string> records{{"archive_format", "pt2"}, {"lockstep/without_weights", ""}};
+  for (std::string name, text; std::getline(lines, name) && std::getline(lines, text);) {
+    if (name.ends_with(".json") && name.size() < 100 &&
+        std::ranges::all_of(name, [](char c) { return c >= '.' && c != '\\'; }))
+      records[name] = text;
+  }
+  read_exported_model(zip_records(records));
+}
+
 std::map<std::string, Target> targets() {
   const Files one_case{{"decathlon/imagesTr/a_0000.nii", ""}, {"decathlon/labelsTr/a.nii", ""}};
   Files one_data_set = one_case;
@@ -151,6 +172,9 @@ std::map<std::string, Target> targets() {
       {"manifest", [](const std::string& bytes) { Manifest::parse(bytes, "input"); }},
       {"safetensors", [](const std::string& bytes) { parse_safetensors(bytes, "input"); }},
       {"torch", [](const std::string& bytes) { parse_torch_checkpoint(bytes); }},
+      {"pt2", read_exported_model},
+      {"graph", read_exported_records},
+      {"condition", [](const std::string& bytes) { graph::holds(bytes, {2, 3, 224, 224}); }},
       {"mat", [](const std::string& bytes) { parse_matlab_table(bytes); }},
       {"lzf", [](const std::string& bytes) { decompress_lzf(bytes_of(bytes), 3 * bytes.size()); }},
       {"tar",

@@ -1,6 +1,6 @@
 """Fuzzes the parsers, from sound files of each format.
 
-    jobs/setup.sh fuzz && PYTHONPATH=test:bench python test/fuzz/run.py [--seconds 60] [TARGET ...]
+    jobs/setup.sh fuzz && PYTHONPATH=python:test:bench python test/fuzz/run.py [--seconds 60] [TARGET ...]
 
 An input that breaks one is kept in the working folder, as fuzz-TARGET-*.
 """
@@ -15,8 +15,10 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import zipfile
 from pathlib import Path
 
+import lockstep_export
 import nibabel
 import numpy as np
 import safetensors.torch
@@ -25,6 +27,7 @@ from clouds import on_sphere, write_cloud
 from PIL import Image
 from scipy.io import savemat
 from support import ROOT, picture
+from torch import nn
 from traffic import csv_lines, make_town, make_tracks, write_vector_map
 
 
@@ -61,6 +64,18 @@ def lane_segment(number):
     }
 
 
+def exported_records(path):
+    """The JSON records of an exported model, as read_exported_records() in fuzz.cpp reads them."""
+
+    def shortened(tree):
+        return {key: {} if key == "metadata" else value for key, value in tree.items()}
+
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if name.endswith(".json")]
+        trees = [json.loads(archive.read(name), object_hook=shortened) for name in names]
+    return "".join(f"{name.split('/', 1)[1]}\n{json.dumps(tree)}\n" for name, tree in zip(names, trees, strict=True)).encode()
+
+
 def seeds(scratch):
     """By target."""
     image, weights = picture(0, 40, 24), torch.nn.Linear(2, 2)
@@ -77,7 +92,14 @@ def seeds(scratch):
     }
     cloud["pcd"].append(COMPRESSED_PCD)
     cloud["ply"].append(TEXT_PLY)
+    layers, example = [nn.Conv2d(1, 2, 1), nn.BatchNorm2d(2), nn.ReLU(True), nn.MaxPool2d(2), nn.Dropout()], (torch.ones(2, 1, 4, 4),)
+    models = scratch / "own.pt2", scratch / "plain.pt2"
+    lockstep_export.save(nn.Sequential(*layers, nn.Flatten(), nn.Linear(8, 2)), example, models[0], nn.CrossEntropyLoss())
+    torch.export.save(torch.export.export(nn.Sequential(*layers, nn.Upsample(4, mode="bilinear")), example), models[1])
     return cloud | {
+        "pt2": [path.read_bytes() for path in models],
+        "graph": [exported_records(path) for path in models],
+        "condition": [b"not max(1, batch.size()[2] // 2) % 4 == 0 or math.ceil(-L['x'].size()[3] / 2.5) ** 2 >= 7"],
         "yaml": [path.read_bytes() for path in (ROOT / "config").glob("*/small.yaml")] + [b"a: &a {b: 1}\nc: [*a, *a]"],
         "manifest": [(ROOT / "test/fixtures/v1/data/train/manifest.json").read_bytes()],
         "safetensors": [safetensors.torch.save(weights.state_dict(), {"a": "b"})],

@@ -1,6 +1,6 @@
 """Compares three steps of well-known networks with PyTorch's, in float64 and without dropout, on 1 rank and on 3.
 
-    jobs/setup.sh all && PYTHONPATH=$PYTHONPATH:test:bench python test/graph/all_networks.py [NETWORK ...]
+    jobs/setup.sh all && PYTHONPATH=python:test:bench python test/graph/all_networks.py [NETWORK ...]
 
 The three ranks synchronise their batch norms, so that PyTorch's plain loop over the whole batch is the oracle for both.
 """

@@ -53,6 +53,19 @@ def test_with_dropout_and_batch_norm_it_resumes_and_repeats_on_any_rank_count(ne
     assert_same_run(run.train(*settings, ranks=2), new_run("unbroken").train(*settings))
 
 
+def test_it_warns_of_the_outputs_that_it_drops(new_run, scripted):
+    class WithLoss(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.inner = Classifier()
+
+        def forward(self, x):
+            return {"out": self.inner(x), "loss": x.mean()}
+
+    done = trainer(*new_run().arguments(*scripted(WithLoss())))
+    assert (done.stdout + done.stderr).count('outputs ["loss"] are dropped') == 1
+
+
 def test_grey_images_have_the_layout_that_view_expects(new_run, scripted):
     grey = ["data.generated.channels=1", "data.mean=0.5", "data.std=0.25"]
     assert new_run().train(*scripted(Classifier(channels=1)), *grey).summary()["status"] == "finished"

@@ -312,8 +312,9 @@ at::Tensor group_norm(const BatchNormInputs& in, int64_t groups) {
 }
 
 at::Tensor group_norm_reference(const BatchNormInputs& in, int64_t groups) {
-  // Its result may be a view, which must not be changed in place.
-  return channel_affine_reference({.input = at::group_norm(in.input, groups, in.weight, in.bias, in.epsilon),
+  // Only on the CPU does LibTorch's take channels last. Its result may be a view, which must not be changed in place.
+  const at::Tensor input = in.input.is_cpu() ? in.input : in.input.contiguous();
+  return channel_affine_reference({.input = at::group_norm(input, groups, in.weight, in.bias, in.epsilon),
                                    .residual = in.residual,
                                    .activation = in.activation});
 }
