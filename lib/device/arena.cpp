@@ -9,6 +9,11 @@
 #include "lib/core/text.h"
 
 namespace lockstep {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+
+}  // namespace
 
 Arena::~Arena() {
   for (const auto& [start, bytes] : mappings_) munmap(start, bytes);
@@ -46,9 +51,17 @@ bool Arena::release(void* block) {
   return true;
 }
 
+void Arena::trim() {
+  const std::scoped_lock lock(mutex_);
+  for (auto [free_start, bytes] : free_by_address_) {
+    void* start = free_start;
+    if (std::align(kHugePage, kHugePage, start, bytes) != nullptr)
+      madvise(start, bytes / kHugePage * kHugePage, MADV_DONTNEED);
+  }
+}
+
 // Pages cost nothing until they are touched, so large mappings waste no memory and fragment less.
 void Arena::grow(size_t bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20;
   constexpr size_t kSmallestMapping = size_t{256} << 20;
   bytes = std::max(bytes, kSmallestMapping);
   size_t mapped = bytes + kHugePage;

@@ -24,6 +24,8 @@ class Arena {
   void* allocate(size_t bytes);
   /// Frees a block. Returns false if the block is not from this arena.
   bool release(void* block);
+  /// Returns the pages of the free blocks to the system.
+  void trim();
 
  private:
   void grow(size_t bytes);

@@ -43,6 +43,8 @@ void prepare_cpu(int threads) {
   at::set_num_threads(threads);
 }
 
+void return_free_memory() { arena().trim(); }
+
 void compute_serially_on_this_thread() {
   at::get_num_threads();  // ATen sets a thread's OpenMP count on first use, which would otherwise undo the next line.
   omp_set_num_threads(1);

@@ -6,6 +6,9 @@ namespace lockstep {
 /// thread before the model is created.
 void prepare_cpu(int threads);
 
+/// Returns the memory of freed tensors to the system, instead of keeping it for later ones.
+void return_free_memory();
+
 /// Makes the calling thread's tensor operations single-threaded, so that a data loader starts no OpenMP threads.
 void compute_serially_on_this_thread();
 

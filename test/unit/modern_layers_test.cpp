@@ -3,6 +3,7 @@
 #include "lib/device/precision.h"
 #include "lib/nn/keyed_random.h"
 #include "lib/ops/channel_affine.h"
+#include "lib/ops/channel_shuffle.h"
 #include "lib/ops/dot_product_attention.h"
 #include "lib/ops/tuning.h"
 #include "test/unit/tensor_support.h"
@@ -126,6 +127,12 @@ TEST_CASE("activations are right for extreme values, and keep a NaN") {
 TEST_CASE("the mean of each channel agrees with LibTorch's") {
   check_parity([](const Tensors& in) { return Tensors{ops::channel_mean(in[0])}; },
                [](const Tensors& in) { return Tensors{in[0].mean({2, 3})}; }, {pattern({3, 21, 30, 7}, 1)}, 1e-5);
+}
+
+TEST_CASE("the channel shuffle agrees with LibTorch's") {
+  check_parity([](const Tensors& in) { return Tensors{ops::shuffle_channels(in[0], 3)}; },
+               [](const Tensors& in) { return Tensors{at::channel_shuffle(in[0], 3)}; }, {pattern({3, 21, 30, 17}, 1)},
+               1e-7);
 }
 
 TEST_CASE("attention agrees with LibTorch's, also with a learned bias and with rows that are all masked") {

@@ -4,6 +4,7 @@
 #include "lib/graph/rewrite/passes.h"
 #include "lib/graph/run/operators.h"
 #include "lib/ops/channel_affine.h"
+#include "lib/ops/channel_shuffle.h"
 #include "lib/ops/upsampled_loss.h"
 
 namespace lockstep::graph {
@@ -49,7 +50,7 @@ class Lowering {
       const Ending ending = absorb_ending(index);
       return tune(index, make(ending));
     }
-    if (node.kernel || fuse_scaling(index) || fuse_upsampled_loss(index)) return;
+    if (node.kernel || fuse_scaling(index) || fuse_channel_shuffle(index) || fuse_upsampled_loss(index)) return;
     for (const Kernel& kernel : {layer_norm_kernel(node, graph_), product_kernel(node, graph_),
                                  pooling_kernel(node, graph_), mean_kernel(node, graph_)}) {
       if (kernel) return tune(index, kernel);
@@ -144,6 +145,30 @@ class Lowering {
     const size_t factors = graph_.nodes[index].arguments.size() - 1;
     const Ending ending = absorb_ending(index);
     tune(index, scaling_kernel(factors, ending));
+    return true;
+  }
+
+  /// ShuffleNet spells its shuffle as a reshape, a transposition and a reshape, which would leave channels first.
+  bool fuse_channel_shuffle(int64_t index) {
+    const Node& node = graph_.nodes[index];
+    if (node.name != "aten::reshape" || node.input() == kNoValue || graph_[node.input()].rank() < 3) return false;
+    const std::vector<int64_t> sizes = graph_[node.input()].sizes();
+    const Value& split = graph_[node.result()];
+    if (split.rank() != std::ssize(sizes) + 1 || !split.axes[1].formula.empty() || split.axes[0].size != sizes[0] ||
+        !std::ranges::equal(std::span(sizes).subspan(2), std::span(split.axes).subspan(3), {}, {}, &Value::Axis::size))
+      return false;
+    const Node* const swap = only_reader(index);
+    if (swap == nullptr || swap->name != "aten::transpose" || !(*swap)["dim0"].is(1) || !(*swap)["dim1"].is(2))
+      return false;
+    const Node* const merge = only_reader(reader_[node.result()]);
+    if (merge == nullptr || !merge->is_one_of({"aten::reshape", "aten::flatten"}) ||
+        graph_[merge->result()].sizes() != sizes)
+      return false;
+    absorb_reader(index);
+    absorb_reader(index);
+    tune(index, [groups = split.axes[1].size](const Stack& arguments, const Pass&) {
+      return ops::shuffle_channels(arguments[0].toTensor(), groups);
+    });
     return true;
   }
 

@@ -1,5 +1,8 @@
 #include "lib/ops/conv/depthwise_simd.h"
 
+#include <algorithm>
+#include <vector>
+
 #include "lib/core/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -53,10 +56,13 @@ HWY_NOINLINE HWY_FLATTEN void apply_to_block(const LineTaps in, const ImageLine 
   for (size_t c = 0; c < output.channels; c += kBand) {
     const size_t offset = place_of(c, in.source_strip) + x * kStep * kStrip;
     const float* const filter = in.filters + place_of(c, in.filter_size * kStrip);
+    T* const first = static_cast<T*>(output.values) + x * output.pixel_stride + c;
+    // The hardware does not prefetch for stores that jump between several pixels.
+    unrolled<kPixels>([&](auto i) HWY_ATTR { hwy::Prefetch(first + (kPixels + i) * output.pixel_stride); });
     std::array<Band, kPixels> sums;
     unrolled<kPixels>([&](auto i)
                           HWY_ATTR { unrolled<kVectors>([&](auto j) HWY_ATTR { sums[i][j] = hn::Zero(Wide()); }); });
-    for (const LineTap& tap : in.taps) {
+    for (const LineTap tap : in.taps) {
       unrolled<kVectors>([&](auto j) HWY_ATTR {
         const Floats weight = load(AllLanes(), filter + tap.index * kStrip + j * kWideLanes);
         unrolled<kPixels>([&](auto i) HWY_ATTR {
@@ -65,12 +71,24 @@ HWY_NOINLINE HWY_FLATTEN void apply_to_block(const LineTaps in, const ImageLine 
         });
       });
     }
-    T* const first = static_cast<T*>(output.values) + x * output.pixel_stride + c;
-    for_each_in_band(output.channels - c, [&](auto j, auto lanes) HWY_ATTR {
+    const auto store_all = [&](auto* to, size_t stride) HWY_ATTR {
       unrolled<kPixels>([&](auto i) HWY_ATTR {
-        if (i < pixels) store(sums[i][j], lanes, first + i * output.pixel_stride + j * kWideLanes);
+        unrolled<kVectors>([&](auto j) HWY_ATTR { store(sums[i][j], AllLanes(), to + i * stride + j * kWideLanes); });
       });
-    });
+    };
+    if (HWY_LIKELY(pixels >= kPixels && c + kBand <= output.channels)) {
+      store_all(first, output.pixel_stride);
+      continue;
+    }
+    // Stores under conditions would keep the sums out of the registers.
+    std::array<float, kPixels * kBand> whole;
+    store_all(whole.data(), kBand);
+    for (size_t i = 0; i < HWY_MIN(pixels, kPixels); ++i) {
+      for_each_in_band(output.channels - c, [&](auto j, auto lanes) HWY_ATTR {
+        store(load(AllLanes(), &whole[i * kBand + j * kWideLanes]), lanes,
+              first + i * output.pixel_stride + j * kWideLanes);
+      });
+    }
   }
 }
 
@@ -82,7 +100,8 @@ void apply_to_line(const LineTaps& in, const ImageLine& output) {
   if (x < output.pixels) apply_to_block<4, kStep, T>(in, output, x);
 }
 
-/// Adds the gradients of the kTaps taps from `taps` on, in the band that begins at channel `c`.
+/// Adds the gradients of the kTaps taps from `taps` on, in the band that begins at channel `c`. `grad` begins there
+/// too.
 template <size_t kTaps, class T>
 HWY_NOINLINE HWY_FLATTEN void differentiate_block(const LineTaps& in, const LineTap* taps, const ImageLine grad,
                                                   size_t c) {
@@ -93,19 +112,16 @@ HWY_NOINLINE HWY_FLATTEN void differentiate_block(const LineTaps& in, const Line
     unrolled<kVectors>([&](auto j) HWY_ATTR { sums[i][j] = hn::Zero(Wide()); });
   });
   const size_t step = in.step * kStrip;
-  const T* pixel = static_cast<const T*>(grad.values) + c;
-  const auto add = [&](size_t offset, auto j, auto lanes) HWY_ATTR {
-    const Floats gradient = load(lanes, pixel + j * kWideLanes);
-    unrolled<kTaps>([&](auto i) HWY_ATTR {
-      sums[i][j] = hn::MulAdd(load(AllLanes(), sources[i] + offset + j * kWideLanes), gradient, sums[i][j]);
+  const T* pixel = static_cast<const T*>(grad.values);
+  const size_t end = grad.pixels * step;
+  const size_t pixel_stride = grad.pixel_stride;
+  for (size_t offset = 0; offset < end; offset += step, pixel += pixel_stride) {
+    unrolled<kVectors>([&](auto j) HWY_ATTR {
+      const Floats gradient = load(AllLanes(), pixel + j * kWideLanes);
+      unrolled<kTaps>([&](auto i) HWY_ATTR {
+        sums[i][j] = hn::MulAdd(load(AllLanes(), sources[i] + offset + j * kWideLanes), gradient, sums[i][j]);
+      });
     });
-  };
-  if (c + kBand <= grad.channels) {
-    for (size_t offset = 0; offset < grad.pixels * step; offset += step, pixel += grad.pixel_stride)
-      unrolled<kVectors>([&](auto j) HWY_ATTR { add(offset, j, AllLanes()); });
-  } else {
-    for (size_t offset = 0; offset < grad.pixels * step; offset += step, pixel += grad.pixel_stride)
-      for_each_in_band(grad.channels - c, [&](auto j, auto lanes) HWY_ATTR { add(offset, j, lanes); });
   }
   float* const filter = in.filters + place_of(c, in.filter_size * kStrip);
   unrolled<kTaps>([&](auto i) HWY_ATTR {
@@ -121,10 +137,20 @@ void differentiate_line(const LineTaps& in, const ImageLine& grad) {
   constexpr size_t kMostTaps = kVectors == 1 ? 9 : 7;  // Each tap also needs a register for its address.
   const size_t blocks = hwy::DivCeil(in.taps.size(), kMostTaps);
   for (size_t c = 0; c < grad.channels; c += kBand) {
+    ImageLine band = grad;
+    band.values = static_cast<T*>(grad.values) + c;
+    if (const size_t left = grad.channels - c; left < kBand) {  // The last band is filled up with zeros.
+      thread_local std::vector<T> whole;
+      whole.assign(grad.pixels * kBand, T());
+      for (size_t x = 0; x < grad.pixels; ++x)
+        std::copy_n(static_cast<T*>(band.values) + x * grad.pixel_stride, left, &whole[x * kBand]);
+      band.values = whole.data();
+      band.pixel_stride = kBand;
+    }
     for (size_t block = 0, first = 0; block < blocks; ++block) {
       const size_t count = (in.taps.size() - first) / (blocks - block);
       unrolled<kMostTaps>([&](auto i) HWY_ATTR {
-        if (i + 1 == count) differentiate_block<i + 1, T>(in, &in.taps[first], grad, c);
+        if (i + 1 == count) differentiate_block<i + 1, T>(in, &in.taps[first], band, c);
       });
       first += count;
     }

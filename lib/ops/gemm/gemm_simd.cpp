@@ -119,7 +119,8 @@ struct Tile {
   size_t c_stride;
   bool adds;
   std::array<const float*, 2>
-      ahead;  // Prefetched meanwhile: the next rows of a, or the next runs of a transposed a and of b.
+      ahead;                // Prefetched meanwhile: the next rows of a, or the next runs of a transposed a and of b.
+  size_t ahead_stride = 0;  // Between those rows.
 };
 
 template <size_t kRows, size_t kVectors, bool kIsTurned>
@@ -128,6 +129,7 @@ HWY_NOINLINE void multiply_tile(const Tile& tile) {
   const float* a = tile.a.values;
   const float* b = tile.b;
   const size_t row_stride = kIsTurned ? 1 : tile.a.row_stride;
+  const size_t depth_stride = kIsTurned ? tile.a.column_stride : 1;
   std::array<std::array<hn::Vec<Wide>, kVectors>, kRows> sums;
   unrolled<kRows>([&](auto i) HWY_ATTR {
     unrolled<kVectors>([&](auto j) HWY_ATTR {
@@ -137,10 +139,10 @@ HWY_NOINLINE void multiply_tile(const Tile& tile) {
   });
   for (size_t first = 0; first < tile.depth; first += kLine) {
     unrolled<kRows>([&](auto i) HWY_ATTR {
-      fetch(tile.ahead[0] + (kIsTurned ? first * kRows + i * kLine : i * row_stride + first));
+      fetch(tile.ahead[0] + (kIsTurned ? first * kRows + i * kLine : i * tile.ahead_stride + first));
       if (kIsTurned) fetch(tile.ahead[1] + first * kRows + i * kLine);
     });
-    for (size_t k = HWY_MIN(kLine, tile.depth - first); k > 0; --k, a += kIsTurned ? kTurnedStride : 1, b += kPanel) {
+    for (size_t k = HWY_MIN(kLine, tile.depth - first); k > 0; --k, a += depth_stride, b += kPanel) {
       std::array<hn::Vec<Wide>, kVectors> right;
       unrolled<kVectors>([&](auto j) HWY_ATTR { right[j] = hn::Load(tag, b + j * kWideLanes); });
       unrolled<kRows>([&](auto i) HWY_ATTR {
@@ -170,6 +172,18 @@ HWY_INLINE void multiply_vectors(const Tile& tile, size_t vectors) {
 /// Multiplies kRows rows of a by all panels.
 template <size_t kRows, bool kIsTurned>
 void multiply_strip(Tile tile, size_t columns, Upcoming& upcoming) {
+  // All panels read these rows, so they should stay in the first-level cache. Transposed rows would take a cache line
+  // for each term there, and rows that are a multiple of 2 KiB apart would evict each other.
+  constexpr size_t kCopyStride = kIsTurned ? 8 : kMostDepth + kLine;
+  alignas(64) std::array<float, kCopyStride*(kIsTurned ? kMostTurnedDepth : kRows)> copy;
+  if (kIsTurned && kWideLanes < 16 && columns >= 4 * kPanel) {  // With AVX-512, b alone fills that cache.
+    for (size_t k = 0; k < tile.depth; ++k)
+      std::memcpy(&copy[k * kCopyStride], tile.a.from(0, k).values, kCopyStride * sizeof(float));
+    tile.a = {copy.data(), 1, kCopyStride};
+  } else if (!kIsTurned && columns >= 4 * kPanel && tile.a.row_stride % 512 == 0) {
+    for (size_t i = 0; i < kRows; ++i) copy_floats(tile.a.from(i, 0).values, tile.depth, &copy[i * kCopyStride]);
+    tile.a = {copy.data(), kCopyStride, 1};
+  }
   for (size_t first = 0; first < columns; first += kPanel, tile.b += kPanel * tile.depth, tile.c += kPanel) {
     const size_t width = HWY_MIN(kPanel, columns - first);
     if (kIsTurned) tile.ahead = upcoming.take(kRows * tile.depth, tile.a.values);
@@ -178,8 +192,9 @@ void multiply_strip(Tile tile, size_t columns, Upcoming& upcoming) {
       continue;
     }
     alignas(64) std::array<float, kRows * kPanel> whole;
-    multiply_vectors<kRows, kIsTurned>({tile.depth, tile.a, tile.b, whole.data(), kPanel, false, tile.ahead},
-                                       width / kWideLanes + 1);
+    multiply_vectors<kRows, kIsTurned>(
+        {tile.depth, tile.a, tile.b, whole.data(), kPanel, false, tile.ahead, tile.ahead_stride},
+        width / kWideLanes + 1);
     for (size_t i = 0; i < kRows; ++i) {
       float* const out = tile.c + i * tile.c_stride;
       for (size_t j = 0; j < width; ++j) out[j] = tile.adds ? whole[i * kPanel + j] + out[j] : whole[i * kPanel + j];
@@ -194,6 +209,7 @@ void multiply_rows(const Tile& first, size_t rows, size_t columns, Upcoming& upc
     tile.a = first.a.from(row, 0);
     tile.c += row * tile.c_stride;
     tile.ahead[0] = tile.a.from(row + 2 * kTileRows <= rows ? kTileRows : 0, 0).values;
+    tile.ahead_stride = tile.a.row_stride;
     return tile;
   };
   size_t row = 0;

@@ -30,26 +30,35 @@ HWY_INLINE Floats polynomial(Floats x, float highest, Lower... lower) {
   return sum;
 }
 
-/// Returns e to the power of x, for x <= 0. Results below 1e-19 are 0, because their products would be subnormal
-/// numbers, which are very slow on some processors.
-HWY_INLINE Floats exponential(Floats x) {
+/// Smaller powers of e count as 0. Their products would be subnormal numbers, which are very slow on some processors.
+constexpr float kLeastExponent = -44;
+
+/// Returns e to the power of x, for x between kLeastExponent and its negative.
+HWY_INLINE Floats bounded_exponential(Floats x) {
   // Adding this constant rounds to an integer n, and leaves n + 127, the exponent field of 2^n, in the lowest bits.
   const Floats rounder = splat(0x1.8p23F + 127);
   const Floats shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
-  const Floats n = hn::Sub(shifted, rounder);
-  // ln 2 in two parts, the first of which multiplies exactly.
-  const Floats rest = hn::MulAdd(n, splat(2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), x));
-  const Floats series = polynomial(rest, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F);
-  const Floats power = hn::BitCast(Wide(), hn::ShiftLeft<23>(hn::BitCast(WordTag(), shifted)));
-  return hn::IfThenZeroElse(hn::Lt(x, splat(-44)), hn::Mul(series, power));
+  const Floats rest = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), hn::Sub(rounder, shifted));
+  // A minimax fit of 2^rest with a relative error of 1e-7, in Estrin's form for a short chain of dependent operations.
+  const Floats square = hn::Mul(rest, rest);
+  const Floats high = hn::MulAdd(square, polynomial(rest, 0.00132647269F, 0.00967151266F),
+                                 polynomial(rest, 0.0555073374F, 0.240222421F));
+  const Floats series = hn::MulAdd(square, high, polynomial(rest, 0.693146978F, 1.0F));
+  return hn::Mul(series, hn::BitCast(Wide(), hn::ShiftLeft<23>(hn::BitCast(WordTag(), shifted))));
 }
 
+/// Returns e to the power of x, for x <= 0.
+HWY_INLINE Floats exponential(Floats x) {
+  return hn::IfThenZeroElse(hn::Lt(x, splat(kLeastExponent)), bounded_exponential(x));
+}
+
+/// It may turn a NaN into a number.
 HWY_INLINE Floats sigmoid(Floats x) {
-  const Floats small = exponential(hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), small, splat(1)), hn::Add(splat(1), small));
+  const Floats power = bounded_exponential(hn::Max(hn::Neg(x), splat(kLeastExponent)));
+  return hn::IfThenZeroElse(hn::Lt(x, splat(kLeastExponent)), hn::Div(splat(1), hn::Add(splat(1), power)));
 }
 
-/// The smooth activations have the form x * gate(x).
+/// The smooth activations have the form x * gate(x), so they keep a NaN even if their gate does not.
 struct Gate {
   Floats value;
   Floats derivative;
@@ -76,7 +85,6 @@ HWY_INLINE Gate gate(Floats x) {
     return {hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)), density};
   } else {
     static_assert(kActivation == ops::Activation::hard_swish);
-    // A NaN survives in the product with x.
     return {hn::Min(hn::Max(polynomial(x, 1.0F / 6, 0.5F), splat(0)), splat(1)),
             hn::IfThenElseZero(hn::Lt(hn::Abs(x), splat(3)), splat(1.0F / 6))};
   }

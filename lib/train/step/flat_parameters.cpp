@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "lib/core/error.h"
+#include "lib/device/cpu.h"
 
 namespace lockstep {
 
@@ -26,6 +27,7 @@ FlatParameters::FlatParameters(torch::nn::Module& model) {
   const at::NoGradGuard no_gradients;
   values_ = at::zeros({size}, entries_.front().parameter.options());
   for (const Entry& entry : entries_) entry.parameter.set_data(view(values_, entry).copy_(entry.parameter));
+  return_free_memory();  // The gradients and the optimiser's state are too large to reuse the parameters' old places.
 }
 
 at::Tensor FlatParameters::view(const at::Tensor& buffer, const Entry& entry) {
