@@ -12,7 +12,7 @@ include(cmake/Targets.cmake)
 include(cmake/Version.cmake)
 
 # From the bottom layer up; docs/architecture.md has the table.
-lockstep_library(core DIRECTORY lib/core USES yaml-cpp::yaml-cpp xxHash::xxhash)
+lockstep_library(core DIRECTORY lib/core USES yaml-cpp::yaml-cpp xxHash::xxhash utf8proc::utf8proc)
 lockstep_library(formats DIRECTORY lib/formats EXCLUDE parquet_module.cpp LAYERS core
                  USES JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB ${CMAKE_DL_LIBS})
 include(cmake/Parquet.cmake)
@@ -41,7 +41,7 @@ lockstep_library(ops TORCH DIRECTORY lib/ops LAYERS device USES hwy::hwy ${ops_o
 lockstep_library(nn TORCH DIRECTORY lib/nn LAYERS ops)
 lockstep_library(weights TORCH DIRECTORY lib/weights LAYERS core)
 lockstep_library(graph TORCH DIRECTORY lib/graph LAYERS nn weights)
-lockstep_library(data TORCH DIRECTORY lib/data LAYERS comm data_hdf5 formats report)
+lockstep_library(data TORCH DIRECTORY lib/data LAYERS comm data_hdf5 formats imaging report)
 lockstep_library(family TORCH DIRECTORY lib/family LAYERS data graph)
 lockstep_library(train TORCH DIRECTORY lib/train LAYERS family USES Boost::headers)
 # FamilyModel::accumulate(), which only programs written against release 089d0d6 call, is defined in lib/train/compat.

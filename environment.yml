@@ -21,6 +21,7 @@ dependencies:
   - xxhash=0.8
   - libhwy=1.4
   - pugixml=1.15
+  - libutf8proc=2.11
   - libparquet=24.0.*=*_cpu
   # With CUDA: cuda-version=CUDA_VERSION
   # With CUDA: nccl=2

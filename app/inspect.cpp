@@ -10,6 +10,7 @@
 #include "lib/data/cloud_files.h"
 #include "lib/formats/nifti.h"
 #include "lib/formats/raster.h"
+#include "lib/formats/unread_formats.h"
 #include "lib/graph/model_file.h"
 #include "lib/report/metrics_log.h"
 #include "lib/train/checkpoint/checkpoint.h"
@@ -158,6 +159,7 @@ Json inspect_volume(const Path& path, Log& log) {
 Json inspect_file(const Path& path, Log& log) {
   std::string start(32, '\0');
   File(path, File::Mode::read).read_some(writable_bytes_of(start));
+  if (!raster_format(start)) refuse_unread_format(path);
   if (is_cloud_file(path) || is_named_like_a_mesh(path)) return inspect_geometry(path, log);
   if (!nifti_extension(path).empty()) return inspect_volume(path, log);
   if (is_torch_file(start)) {
@@ -171,7 +173,7 @@ Json inspect_file(const Path& path, Log& log) {
     return is_ours ? inspect_checkpoint(path, log) : inspect_weights(path, log);
   }
   bad_input(
-      "{} is not a checkpoint, a file of weights, an exported model, a JPEG, PNG or TIFF, a NIfTI volume, a point "
+      "{} is not a checkpoint, a file of weights, an exported model, a JPEG, PNG, TIFF or BMP, a NIfTI volume, a point "
       "cloud or a mesh; for a "
       "data set, name "
       "its folder",

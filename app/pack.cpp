@@ -8,6 +8,7 @@
 #include "data_hdf5/format.h"
 #include "lib/core/text.h"
 #include "lib/data/bad_items.h"
+#include "lib/data/preview.h"
 #include "lib/train/run_settings.h"
 
 namespace lockstep {
@@ -19,7 +20,8 @@ std::vector<Flag> own_flags() {
   return {{"output-dir", "DATA", "Folder of the packed data set, which gets one subfolder for each split", 'o'},
           {"split", "NAME", "Pack all samples of the source into one split with this name"},
           {"shard-samples", "N", "Number of samples in each shard (default: about 256 MiB of them, at most 4096)"},
-          {"skip-bad", "", "Leave out samples whose files cannot be read, and list them"}};
+          {"skip-bad", "", "Leave out samples whose files are missing or cannot be read, and list them"},
+          {"preview", "FILE", "Also write an HTML page that shows some packed samples with their labels"}};
 }
 
 /// Finds the importer for KIND. If two families import the same kind, picks the first that accepts all given flags.
@@ -78,7 +80,8 @@ Splits import(const Arguments& arguments, const Path& output, const Context& con
                         arguments.has("split"),
                         [&](int64_t count, int64_t bytes, const auto& measure) {
                           return survey_items(count, bytes, measure, context.world, context.log);
-                        }};
+                        },
+                        arguments.has("skip-bad")};
   if (const Path manifest = output / "train" / kManifestName; exists(manifest)) {
     request.packed_train = Manifest::parse(read_file(manifest), manifest).description;
   }
@@ -109,6 +112,15 @@ ExitStatus run_pack(const Arguments& arguments, const Context& context) {
     bad_input("--split is '{}', but must be a plain name such as val", *only);
   }
 
+  if (!is_generated) request.review = find_importer(arguments, context.families).review;
+  const auto preview = arguments.get("preview");
+  if (preview && !request.review.draw)
+    bad_input("trainer pack {} cannot draw its samples; leave out --preview", arguments.words[0]);
+  if (preview && context.world.comm.is_root()) {
+    make_folders(absolute(Path(*preview)).parent_path());
+    check_writable(*preview);
+  }
+
   Splits splits = is_generated ? generate(arguments, context.families) : import(arguments, request.output, context);
   if (only) {
     if (splits.size() > 1) context.log.info("joining the {} splits of the source as '{}'", splits.size(), *only);
@@ -125,6 +137,13 @@ ExitStatus run_pack(const Arguments& arguments, const Context& context) {
   pack(splits, request, context.world, context.log);
   if (!faults.empty() && context.world.comm.is_root())
     list_left_out(faults, request.output / (only ? "skipped-" + *only + ".txt" : "skipped.txt"), context.log);
+  if (preview && context.world.comm.is_root()) {
+    std::vector<std::string> names;
+    names.reserve(splits.size());
+    for (const auto& [name, items] : splits) names.push_back(name);
+    write_preview(*preview, request.output, names, request.review);
+    context.log.info("wrote {}", *preview);
+  }
   return ExitStatus::finished;
 }
 

@@ -3,8 +3,11 @@
 #include <set>
 
 #include "app/trained_model.h"
+#include "lib/core/notices.h"
 #include "lib/core/text.h"
 #include "lib/data/naming.h"
+#include "lib/data/notice_log.h"
+#include "lib/formats/unread_formats.h"
 #include "lib/train/step/model_buffers.h"
 
 namespace lockstep {
@@ -31,8 +34,15 @@ std::vector<Prediction> list_predictions(const std::vector<Path>& inputs, const 
   for (const Path& input : inputs) {
     if (!exists(input)) bad_input("{} does not exist", input.string());
     bool found = !is_directory(input) && add(input, input.filename());
-    for (const Path& name : is_directory(input) ? list_files(input) : std::vector<Path>())
-      found |= add(input / name, name);
+    for (const Path& name : is_directory(input) ? list_files(input) : std::vector<Path>()) {
+      const bool is_input = add(input / name, name);
+      found |= is_input;
+      if (!is_input && !note_unread_format(input / name))
+        note("not an input", input / name,
+             fmt::format("passed over, because a {} model does not read files with that ending",
+                         trained.job->family_name));
+    }
+    if (!found) refuse_unread_format(input);
     if (!found) bad_input("{} is no input for a {} model, and holds none", input.string(), trained.job->family_name);
   }
   return predictions;
@@ -69,6 +79,7 @@ ExitStatus run_predict(const Arguments& arguments, const Context& context) {
 
   const TrainedModel trained(arguments, assignments, context);
   const std::vector<Prediction> predictions = list_predictions(inputs, folder, trained);
+  log_notices(context.log);
   if (comm.is_root()) check_outputs(predictions, arguments.has("force"));
   barrier(comm, kPredicting);
 
@@ -93,6 +104,7 @@ ExitStatus run_predict(const Arguments& arguments, const Context& context) {
       if (!each.empty()) context.log.info("{}", each);
     }
   }
+  log_notices_of_all_ranks(comm, context.log);
   context.log.info("wrote {} to {}", format_count(std::ssize(predictions), "prediction"), folder.string());
   return ExitStatus::finished;
 }

@@ -20,15 +20,6 @@ std::vector<Path> find_runs(const Path& folder) {
   return runs.empty() || exists(RunPaths{folder}.summary()) ? std::vector{folder} : runs;
 }
 
-std::string as_png(const Image& image, const Path& scratch) {
-  Image colour(image.size, 3);
-  for (size_t i = 0; i < colour.pixels.size(); ++i) colour.pixels[i] = image.pixels[image.channels == 1 ? i / 3 : i];
-  write_png(scratch, colour);
-  std::string bytes = read_file(scratch);
-  remove(scratch);
-  return bytes;
-}
-
 /// Draws the best checkpoint's predictions for the first validation samples.
 void add_pictures(RunRecord& run, const RunPaths& paths, int64_t count, std::vector<std::string> assignments,
                   const Context& context) try {
@@ -39,12 +30,11 @@ void add_pictures(RunRecord& run, const RunPaths& paths, int64_t count, std::vec
   const auto split = open_validation_split(*trained.job, context.world.comm);
   if (!split) bad_input("data.path={} is missing, or has no validation split", trained.job->data.path);
   trained.loops[0]->check(*split);
-  const Path scratch = std::filesystem::temp_directory_path() / fmt::format("lockstep-report-{}.png", getpid());
   for (int64_t index = 0; index < std::min(count, split->size()); ++index) {
     const auto [images, caption] = trained.loops[0]->illustrate(*split, validation_draws(split->size(), 1, index)[0]);
     if (images.empty()) return;
     RunRecord::Picture& picture = run.pictures.emplace_back(RunRecord::Picture{.caption = caption});
-    for (const Image& image : images) picture.pngs.push_back(as_png(image, scratch));
+    for (const Image& image : images) picture.pngs.push_back(encode_png(image));
   }
 } catch (const InputError& error) {  // The data may be on another machine.
   run.why_no_pictures = error.what();

@@ -10,6 +10,7 @@
 #include "lib/core/signals.h"
 #include "lib/core/text.h"
 #include "lib/core/version.h"
+#include "lib/data/notice_log.h"
 
 namespace lockstep {
 namespace {
@@ -61,9 +62,18 @@ ExitStatus dispatch(std::vector<std::string> arguments, const Context& context) 
   require_agreement(context.world.comm, {{"the list of families", families}, {"the command", command.name}},
                     "give all ranks one program and one command line");
   const Arguments parsed = command.parse(arguments);
-  if (!parsed.has("help")) return command.run(parsed, context);
-  context.log.info("{}", command.help());
-  return ExitStatus::finished;
+  if (parsed.has("help")) {
+    context.log.info("{}", command.help());
+    return ExitStatus::finished;
+  }
+  try {
+    const ExitStatus status = command.run(parsed, context);
+    log_notices(context.log);
+    return status;
+  } catch (const InputError&) {
+    log_notices(context.log);  // They may explain the error.
+    throw;
+  }
 }
 
 }  // namespace

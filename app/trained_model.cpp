@@ -2,10 +2,12 @@
 
 #include <fmt/ranges.h>
 
+#include "lib/data/notice_log.h"
 #include "lib/family/model_state.h"
 #include "lib/nn/script.h"
 #include "lib/train/precision_choice.h"
 #include "lib/train/startup.h"
+#include "lib/weights/key_prefixes.h"
 #include "lib/weights/pretrained.h"
 #include "lib/weights/safetensors.h"
 #include "lib/weights/torch_file.h"
@@ -29,6 +31,31 @@ Checkpoint read_model(const Path& path, Communicator& comm) {
   }
   model.model = parse_weights(std::move(bytes), path);
   return model;
+}
+
+/// Without a model to compare with, the prefix is what all keys but those of an average have in common.
+NamedTensors without_common_prefix(NamedTensors weights) {
+  std::erase_if(weights, [](const auto& named) { return names_an_average(named.first); });
+  while (!weights.empty()) {
+    const std::string& key = weights.begin()->first;
+    const std::string prefix = key.substr(0, key.find('.') + 1);
+    if (prefix.empty() || !weights.rbegin()->first.starts_with(prefix)) break;
+    weights = under_prefix(weights, prefix);
+  }
+  return weights;
+}
+
+/// Weights without settings do not say which classes their outputs stand for, so the numbers at least must agree.
+void compare_classes(const RunSettings& job, const Json& data, const Path& path, Log& log) {
+  const Json& attributes = data.at("attributes");
+  const Json of_model = job.schema().values().value("model.classes", Json());
+  const Json of_data = attributes.value("classes", Json());
+  if (job.data.path.empty() || !of_model.is_number() || !of_data.is_number() || of_data == 0 || of_model == of_data)
+    return;
+  log.warn(
+      "{} has {} classes, but the data has {}, so the class numbers may mean different things; to number the data's "
+      "classes as the model does, pack it with --classes FILE and the model's class names",
+      path.string(), to_text(of_model), to_text(of_data));
 }
 
 Config guess_settings(const NamedTensors& weights, const Configuration& given, bool has_recipe,
@@ -69,8 +96,9 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
   step = checkpoint.state.step;
 
   const bool is_bare = checkpoint.settings.empty();
-  Config stored = is_bare ? guess_settings(checkpoint.model, given, arguments.has("config"), context)
-                          : parse_config(checkpoint.settings, path);
+  Config stored = is_bare
+                      ? guess_settings(without_common_prefix(checkpoint.model), given, arguments.has("config"), context)
+                      : parse_config(checkpoint.settings, path);
   if (stored.empty() && !arguments.has("config") && !given.job.contains("model.arch"))
     bad_input("{} holds weights without settings; name their recipe with -f", path.string());
   // These settings suited the machine that trained the model, and may not suit this one.
@@ -92,6 +120,7 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
   resolve_precision(*job, world);
   if (!job->reason_for_precision.empty()) describe_precision(*job, world.devices.device(), context.log);
   add_model(checkpoint, path, world);
+  if (is_bare) compare_classes(*job, checkpoint.state.data, path, context.log);
   const auto all = arguments.lists.find("ckpt");
   for (size_t i = 1; all != arguments.lists.end() && i < all->second.size(); ++i) {
     Checkpoint further = read_model(all->second[i], world.comm);
@@ -101,6 +130,7 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
                 all->second[i]);
     add_model(further, all->second[i], world);
   }
+  log_notices(context.log);
 }
 
 void TrainedModel::add_model(const Checkpoint& checkpoint, const Path& file, World& world) {
@@ -109,17 +139,18 @@ void TrainedModel::add_model(const Checkpoint& checkpoint, const Path& file, Wor
       loops.emplace_back(build_model(*job, *job->family, Description::from_json(checkpoint.state.data), world))
           ->module();
   NamedTensors weights = model_state(model);
+  const NamedTensors given = with_keys_of(weights, checkpoint.model, file);
   // Files from old PyTorch versions lack the norms' counters, and trainer export leaves out private tensors.
   const NamedTensors required = without_private_tensors(weights);
   std::erase_if(weights, [&](const auto& named) {
     const bool is_optional = named.first.ends_with(".num_batches_tracked") || !required.contains(named.first);
-    return is_optional && !checkpoint.model.contains(named.first);
+    return is_optional && !given.contains(named.first);
   });
-  copy_by_key(checkpoint.model, weights, file);
-  for (const auto& [key, tensor] : checkpoint.model) {
-    if (!weights.contains(key)) {
-      bad_input("{} belongs to another model: {} has no '{}'", file.string(), job->family->model_name(), key);
-    }
+  copy_by_key(given, weights, file);
+  for (const auto& [key, tensor] : given) {
+    if (!weights.contains(key) && !names_an_average(key))
+      bad_input("{} belongs to another model: {} has no '{}'{}", file.string(), job->family->model_name(), key,
+                show_unmatched_keys(given, weights));
   }
   model.eval();
 }

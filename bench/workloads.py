@@ -79,7 +79,13 @@ WORKLOADS = {
         "segmentation/flair.yaml",
         (
             *UNAUGMENTED_TILES,
-            *("data.generated.bands=3", "data.bands=[1,2,3]", "data.mean=[128]", "data.std=[64]", "data.train.crop=224"),
+            *(
+                "data.generated.bands=3",
+                "data.bands=[1,2,3]",
+                "data.mean=[128]",
+                "data.std=[64]",
+                "data.train.crop=224",
+            ),
             *("train.sync_batch_norm=false", "train.micro_batch=2", "bench.steps=3", "bench.warmup_steps=2"),
         ),
         network="deeplabv3_resnet50",

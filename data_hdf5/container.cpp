@@ -105,8 +105,8 @@ void create_container(const Path& path, const Description& description, const Sh
   set_file_access(access);
   const Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access));
   const Json header = {
-      {"version", kDataFormatVersion}, {"family", description.family}, {"fields", description.to_json()["fields"]},
-      {"samples", extents.samples},    {"content", to_hex(content)},   {"source", to_hex(source)}};
+      {"version", description.version}, {"family", description.family}, {"fields", description.to_json()["fields"]},
+      {"samples", extents.samples},     {"content", to_hex(content)},   {"source", to_hex(source)}};
   write_attribute(file, to_text(header));
   create_table(file, description.fields, extents.samples);
   for (size_t i = 0; i < description.fields.size(); ++i) {

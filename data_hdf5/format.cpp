@@ -14,7 +14,7 @@ constexpr const char* kFormatName = "lockstep-data";
 
 Json manifest_body(const Manifest& manifest) {
   Json json = {{"format", kFormatName},
-               {"version", kDataFormatVersion},
+               {"version", manifest.description.version},
                {"samples", manifest.samples()},
                {"content_hash", manifest.content_hash()}};
   json.update(manifest.description.to_json());

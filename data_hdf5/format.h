@@ -11,7 +11,8 @@
 
 namespace lockstep {
 
-constexpr int64_t kDataFormatVersion = 1;
+/// The newest version that this program reads. Each split has the lowest version that can hold it; see Description.
+constexpr int64_t kDataFormatVersion = 2;
 constexpr const char* kManifestName = "manifest.json";
 
 /// The position of each field in a row of a shard's table `/samples`. A row is a sequence of 64-bit words. A scalar

@@ -89,11 +89,13 @@ Json Description::to_json() const {
                     {"dimensions", field.dimensions},
                     {"chunk", field.chunk}});
   }
-  return {{"family", family}, {"fields", list}, {"attributes", attributes}};
+  Json json = {{"family", family}, {"fields", list}, {"attributes", attributes}};
+  if (version > 1) json["version"] = version;  // The content hashes of version 1 do not cover it.
+  return json;
 }
 
 Description Description::from_json(const Json& json) {
-  Description description{json.at("family"), {}, json.at("attributes")};
+  Description description{json.at("family"), {}, json.at("attributes"), json.value("version", int64_t{1})};
   for (const Json& field : json.at("fields")) {
     description.fields.push_back(
         {field.at("name"), type_named(field.at("type")), field.at("dimensions"), field.at("chunk")});

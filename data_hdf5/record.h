@@ -54,6 +54,9 @@ struct Description {
   std::string family;
   std::vector<Field> fields;
   Json attributes = Json::object();  ///< Metadata defined by the model family, such as class names.
+  /// The data format's version. It is 2 for images at full depth and for reoriented volumes, which a reader of version
+  /// 1 would take for something else.
+  int64_t version = 1;
 
   /// Throws an InputError if there is no such field.
   size_t field_index(std::string_view name) const;

@@ -3,20 +3,64 @@
 #include <fmt/ranges.h>
 
 #include <map>
+#include <set>
 
 #include "data_hdf5/library.h"
 #include "data_hdf5/lzf.h"
 #include "lib/core/error.h"
+#include "lib/core/process.h"
 
 namespace lockstep {
 
 using namespace hdf5;
+
+namespace {
+
+std::string text_from(ssize_t (*get)(hid_t, size_t, char*, size_t), hid_t properties, size_t index) {
+  std::string text(check(get(properties, index, nullptr, 0)), '\0');
+  check(get(properties, index, text.data(), text.size() + 1));
+  return text;
+}
+
+bool has_array(const Path& file, const std::string& name, hid_t access) try {
+  const Handle opened(H5Fopen(file.c_str(), H5F_ACC_RDONLY, access));
+  const Handle array(H5Dopen2(opened, name.c_str(), H5P_DEFAULT));
+  return true;
+} catch (const Hdf5Error&) {
+  return false;
+}
+
+/// Where a virtual data set's source is missing, HDF5 reads zeros without an error.
+void require_sources(hid_t file, hid_t array, const Path& path, const std::string& name) {
+  const Handle properties(H5Dget_create_plist(array));
+  size_t count = 0;
+  if (H5Pget_layout(properties) != H5D_VIRTUAL) return;
+  check(H5Pget_virtual_count(properties, &count));
+  const Handle access(H5Fget_access_plist(file));
+  for (size_t i = 0; i < count; ++i) {
+    const Path source = text_from(H5Pget_virtual_filename, properties, i);
+    const std::string part = text_from(H5Pget_virtual_dsetname, properties, i);
+    if ((source.string() + part).find("%b") != std::string::npos)
+      continue;  // A pattern ends at the first missing source.
+    const Path folder = path.parent_path();
+    const Path prefix = environment_variable("HDF5_VDS_PREFIX").value_or(folder);
+    const std::array places{source == "." ? path : folder / source, source, folder / source.filename(), prefix / source,
+                            prefix / source.filename()};
+    if (std::ranges::none_of(places, [&](const Path& place) { return has_array(place, part, access); })) {
+      bad_input("{}: '{}' is a virtual data set, and its source '{}' in {} is missing; copy that file beside it",
+                path.string(), name, part, source.string());
+    }
+  }
+}
+
+}  // namespace
 
 struct UserHdf5File::Opened {
   Opened(const Path& path, hid_t access) : file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access)) {}
 
   Handle file;
   std::map<std::string, Handle> arrays;  // They stay open, and so keep their caches.
+  std::set<std::string> checked;         // The arrays whose sources have been found.
 };
 
 template <class Action>
@@ -63,6 +107,8 @@ std::vector<std::string> UserHdf5File::names() const {
 Shape UserHdf5File::shape(const std::string& name) const {
   if (!opened_->arrays.contains(name)) bad_input("{} has no data set '{}', but {}", path_.string(), name, names());
   return call([&] {
+    if (!opened_->checked.contains(name)) require_sources(opened_->file, opened_->arrays.at(name), path_, name);
+    opened_->checked.insert(name);
     const Handle space(H5Dget_space(opened_->arrays.at(name)));
     std::vector<hsize_t> extents(check(H5Sget_simple_extent_ndims(space)));
     check(H5Sget_simple_extent_dims(space, extents.data(), nullptr));
@@ -91,6 +137,37 @@ std::vector<double> UserHdf5File::read(const std::string& name, int64_t first, i
     check(H5Dread(array, H5T_NATIVE_DOUBLE, wanted, stored, H5P_DEFAULT, values.data()));
   });
   return values;
+}
+
+bool UserHdf5File::holds_text(const std::string& name) const {
+  shape(name);  // Throws if there is no such array.
+  return call([&] { return H5Tget_class(Handle(H5Dget_type(opened_->arrays.at(name)))) == H5T_STRING; });
+}
+
+std::vector<std::string> UserHdf5File::read_texts(const std::string& name) const {
+  double elements = 1;
+  for (const int64_t extent : shape(name)) elements *= static_cast<double>(extent);
+  return call([&] {
+    const Handle& array = opened_->arrays.at(name);
+    const Handle type(H5Dget_type(array));
+    const size_t each = H5Tget_size(type);
+    if (elements * static_cast<double>(each) > 0x1p32)
+      bad_input("{}: '{}' has more than 4 GiB of text, which is the limit", path_.string(), name);
+    std::vector<std::string> texts(static_cast<size_t>(elements));
+    if (H5Tis_variable_str(type) > 0) {
+      std::vector<char*> pointers(texts.size());
+      check(H5Dread(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, static_cast<void*>(pointers.data())));
+      for (size_t i = 0; i < texts.size(); ++i) {
+        texts[i] = pointers[i] != nullptr ? pointers[i] : "";
+        H5free_memory(pointers[i]);
+      }
+      return texts;
+    }
+    std::string letters(texts.size() * each, '\0');
+    check(H5Dread(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, letters.data()));
+    for (size_t i = 0; i < texts.size(); ++i) texts[i].assign(&letters[i * each], strnlen(&letters[i * each], each));
+    return texts;
+  });
 }
 
 }  // namespace lockstep

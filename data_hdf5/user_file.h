@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-/// Reads the numeric arrays of an HDF5 file that another program wrote. Arrays are named by their paths without the
+/// Reads the arrays of an HDF5 file that another program wrote. Arrays are named by their paths without the
 /// leading slash. Thread-safe, but reads are serialised. Errors are InputErrors that name the file.
 class UserHdf5File {
  public:
@@ -21,6 +21,11 @@ class UserHdf5File {
 
   /// Reads `count` entries along the first axis, starting at `first`.
   std::vector<double> read(const std::string& name, int64_t first, int64_t count) const;
+
+  /// Whether the array holds strings, which only read_texts() can read.
+  bool holds_text(const std::string& name) const;
+  /// Reads all strings of the array, in C order.
+  std::vector<std::string> read_texts(const std::string& name) const;
 
  private:
   struct Opened;

@@ -33,7 +33,8 @@ WANTED = {
     "libtiff": ("include/tiff*.h", "lib/libtiff.so*"),
     "libstdcxx": ("lib/libstdc++.so*",),
     **dict.fromkeys(
-        ("fmt", "nlohmann_json", "yaml-cpp", "libpng", "zlib", "xxhash", "libhwy", "pugixml", "doctest"), DEVELOPMENT
+        ("fmt", "nlohmann_json", "yaml-cpp", "libpng", "zlib", "xxhash", "libutf8proc", "libhwy", "pugixml", "doctest"),
+        DEVELOPMENT,
     ),
 }
 BOOST_HEADERS = ("program_options", "algorithm/hex", "context/fiber", "context/pooled_fixedsize_stack")

@@ -144,7 +144,7 @@ class _Pass(nn.Module):
         self.constants = constants
         self.loss = loss if loss is None or isinstance(loss, nn.Module) else _LossFunction(loss)
         # Export undoes changes to attributes, so forward() reaches this object through a function.
-        self.findings = lambda: findings
+        self.findings: Callable[[], _Findings] = lambda: findings
 
     def forward(self, batch: Tensor, target: Tensor | None = None) -> tuple[Tensor, ...]:
         buffers, attributes = dict(self.named_buffers()), self._numeric_attributes()
@@ -340,7 +340,9 @@ def _explain(error: BaseException) -> ExportError:
     return ExportError(f"cannot export line {frames[-1].lineno} of {frames[-1].filename}, `{frames[-1].line}`: {cause}")
 
 
-def _export(module: nn.Module, inputs: tuple[Tensor, ...], has_fixed_sizes: bool = False) -> torch.export.ExportedProgram:
+def _export(
+    module: nn.Module, inputs: tuple[Tensor, ...], has_fixed_sizes: bool = False
+) -> torch.export.ExportedProgram:
     """Exports with as many dynamic sizes as the model allows."""
 
     def attempt(first_fixed_axis: int) -> torch.export.ExportedProgram:
@@ -372,8 +374,8 @@ def _export(module: nn.Module, inputs: tuple[Tensor, ...], has_fixed_sizes: bool
         )
     if any(isinstance(each, Tensor) and each.requires_grad for each in program.constants.values()):
         raise ExportError(
-            "the model or the loss uses a trainable tensor that it does not reach through a module's attribute, so that "
-            "tensor would not be trained; register it in an nn.Module, and keep layers in an nn.ModuleList"
+            "the model or the loss uses a trainable tensor that it does not reach through a module's attribute, so "
+            "that tensor would not be trained; register it in an nn.Module, and keep layers in an nn.ModuleList"
         )
     return program
 

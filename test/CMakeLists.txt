@@ -41,7 +41,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   list(APPEND parsers ${graph_sources})
   foreach(name weights/zip_records core/config core/text data/class_list data/split_sources ../data_hdf5/format weights/pickle weights/safetensors weights/torch_file
                family/translation report/scaling families/classification/reference
-               families/classification/import/image_list families/forecasting/import/argoverse1
+               families/classification/import/image_list families/classification/import/list_file
+               families/forecasting/import/argoverse1
                families/forecasting/import/argoverse2 families/forecasting/import/vector_map
                families/forecasting/lane_map families/forecasting/scene families/points/import/clouds
                families/segmentation/import/class_table families/segmentation/import/flair

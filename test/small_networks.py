@@ -1,5 +1,7 @@
 """Small networks that have, between them, the layers and the habits of users' models."""
 
+from itertools import pairwise
+
 import torch
 from torch import nn
 from torch.nn import functional
@@ -18,7 +20,7 @@ class UNet(nn.Module):
             )
 
         self.down = nn.ModuleList(map(block, (channels, *widths), widths))
-        self.up = nn.ModuleList(up(wide, narrow, 2, 2) for narrow, wide in zip(widths, widths[1:], strict=False))
+        self.up = nn.ModuleList(up(wide, narrow, 2, 2) for narrow, wide in pairwise(widths))
         self.merge = nn.ModuleList(block(2 * width, width) for width in widths[:-1])
         self.pool = nn.MaxPool2d(2) if axes == 2 else nn.MaxPool3d(2)
         self.head = convolution(widths[0], classes, 1)

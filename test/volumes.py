@@ -1,12 +1,9 @@
-"""Writes cases as users have them, and reads packed ones by h5py and docs/formats.md."""
+"""Writes cases as users have them."""
 
-import itertools
 import json
 
-import h5py
 import nibabel
 import numpy as np
-from support import manifest
 
 
 def make_case(seed, size=(12, 20, 16), channels=1, labels=(1, 2)):
@@ -35,27 +32,3 @@ def write_nnunet(folder, cases, channels=("MRI",), **description):
     usual = {"labels": {"background": 0, "core": 1, "rim": 2}, "numTraining": len(cases), "file_ending": ".nii.gz"}
     (folder / "dataset.json").write_text(json.dumps({"channel_names": dict(enumerate(channels))} | usual | description))
     return folder
-
-
-def read_split(split):
-    """{name: {field: array}}"""
-
-    def read(file, row, name, chunk, dimensions, **_):
-        if dimensions == 0:
-            return row[name]
-        array = np.empty(shape := np.atleast_1d(row[f"{name}.shape"]), file[f"data/{name}"].dtype)
-        flat = file[f"data/{name}"][row[f"{name}.offset"] :][: array.size]
-        sides = chunk or shape.clip(1)
-        for corner in itertools.product(*(range(0, size, side) for size, side in zip(shape, sides, strict=True))):
-            part = array[tuple(slice(start, start + side) for start, side in zip(corner, sides, strict=True))]
-            part[:], flat = flat[: part.size].reshape(part.shape), flat[part.size :]
-        return array
-
-    cases = []
-    for shard in manifest(split)["shards"]:
-        with h5py.File(split / shard["file"], locking=False) as file:
-            cases += [
-                {field["name"]: read(file, row, **field) for field in manifest(split)["fields"]}
-                for row in file["samples"][:]
-            ]
-    return {case["name"].tobytes().decode(): case for case in cases}

@@ -6,68 +6,179 @@
 #include <charconv>
 
 #include "lib/core/error.h"
+#include "lib/core/notices.h"
 #include "lib/core/text.h"
+#include "lib/core/unicode.h"
 #include "lib/formats/line_reader.h"
+#include "lib/formats/table.h"
 
 namespace lockstep {
 namespace {
 
-ClassLine parse_table_line(std::string_view text) {
-  const size_t mark = text.find_first_of("\t;,");
-  const char separator = mark == std::string_view::npos              ? ' '
-                         : text.find('\t') != std::string_view::npos ? '\t'
-                                                                     : text[mark];
+using Row = TableReader::Row;
+
+/// Returns the integers of a field, which may hold several, as "64 128 64" and "(64, 128, 64)" do.
+std::optional<std::vector<int64_t>> integers_in(std::string field) {
+  std::ranges::replace_if(
+      field, [](char letter) { return std::string_view("()[],").find(letter) != std::string_view::npos; }, ' ');
+  std::vector<int64_t> numbers;
+  for (const std::string& part : split_fields(field, ' ')) {
+    const std::optional<int64_t> number = parse_integer(part);
+    if (!number) return std::nullopt;
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+Colour colour_of(std::span<const int64_t> levels) {
+  for (const int64_t level : levels) {
+    if (level < 0 || level > 255) bad_input("the colour has the level {}, outside 0 to 255", level);
+  }
+  return {static_cast<uint8_t>(levels[0]), static_cast<uint8_t>(levels[1]), static_cast<uint8_t>(levels[2])};
+}
+
+Colour colour_of(const std::string& text) {
+  if (const auto levels = integers_in(text); levels && levels->size() == 3) return colour_of(*levels);
+  const std::optional<Colour> colour = parse_hex_colour(text.starts_with('#') ? text : "#" + text);
+  if (!colour) bad_input("'{}' is not a colour such as #3C1098", text);
+  return *colour;
+}
+
+/// CVAT's labelmap.txt has lines of NAME:R,G,B:PARTS:ACTIONS.
+std::optional<ClassLine> parse_cvat_line(const std::string& text) {
+  const std::vector<std::string> fields = split_fields(text, ':');
+  const auto levels =
+      fields.size() >= 2 && std::ranges::count(fields[1], ',') == 2 ? integers_in(fields[1]) : std::nullopt;
+  if (!levels || levels->size() != 3) return std::nullopt;
+  return ClassLine{.name = fields[0], .colour = colour_of(*levels)};
+}
+
+/// Tells a row's name, value and colour by their forms. It sets `has_more_text` if it passes over columns of text.
+ClassLine parse_by_form(const Row& row, bool& has_more_text) {
+  if (const auto line = parse_cvat_line(row.text)) return *line;
   ClassLine line;
   std::vector<std::string> words;
   std::vector<int64_t> numbers;
-  for (const std::string& field : split_fields(text, separator)) {
-    // "64 128 64" may be one column.
-    const std::vector<std::string> parts = split_fields(field, ' ');
-    if (std::ranges::all_of(parts, [](const std::string& part) { return parse_integer(part).has_value(); })) {
-      for (const std::string& part : parts) numbers.push_back(parse_integer(part).value());
+  for (const std::string& field : row.fields) {
+    if (const auto integers = integers_in(field)) {
+      numbers.insert(numbers.end(), integers->begin(), integers->end());
     } else if (field.starts_with('#')) {
-      line.colour = parse_hex_colour(field);
-      if (!line.colour) bad_input("'{}' is not a colour such as #3C1098", field);
+      line.colour = colour_of(field);
+    } else if (!words.empty() && row.separator != ' ' && (line.colour || !numbers.empty())) {
+      has_more_text = true;
     } else {
       words.push_back(field);
     }
   }
   // The 2 of "zone 2" is part of its name.
-  if (separator == ' ' && numbers.size() == 1 && !line.colour && !parse_integer(text.substr(0, text.find(' '))))
-    return {std::string(text)};
+  if (row.separator == ' ' && numbers.size() == 1 && !line.colour && !parse_integer(row.fields[0])) return {row.text};
   line.name = fmt::format("{}", fmt::join(words, " "));
   if (numbers.size() % 3 == 1) line.value = numbers.front();
   if (numbers.size() % 3 == 2 || numbers.size() > (line.colour ? 1 : 4) || line.name.empty()) {
-    bad_input("expected a name, with a mask value, a colour as #3C1098 or R G B, or both; but found '{}'", text);
+    bad_input("expected a name, with a mask value, a colour as #3C1098 or R G B, or both; but found '{}'", row.text);
   }
-  for (size_t band = 0; numbers.size() >= 3 && band < 3; ++band) {
-    const int64_t level = numbers[numbers.size() - 3 + band];
-    if (level < 0 || level > 255) bad_input("the colour has the level {}, outside 0 to 255", level);
-    (band == 0 ? line.colour.emplace() : *line.colour)[band] = static_cast<uint8_t>(level);
-  }
+  if (numbers.size() >= 3) line.colour = colour_of(std::span(numbers).last(3));
   return line;
+}
+
+bool has_value_or_colour(const Row& row) try {
+  bool has_more_text = false;
+  const ClassLine line = parse_by_form(row, has_more_text);
+  return line.value || line.colour;
+} catch (const InputError&) {
+  return true;
+}
+
+/// The columns that a heading names.
+struct Columns {
+  std::vector<size_t> name;
+  std::vector<size_t> value;
+  std::vector<size_t> colour;  ///< One column, or one for each of red, green and blue.
+
+  /// Returns nothing unless the heading accounts for the name and for a value or a colour of the current row.
+  static std::optional<Columns> of(const TableReader& table) {
+    const Row& row = table.row();
+    if (row.separator == ' ' && row.fields.size() != table.heading().size()) return std::nullopt;
+    Columns columns{table.columns_named({"name", "classname", "labelname", "class", "label", "category", "title"}),
+                    table.columns_named({"value", "pixelvalue", "maskvalue", "id", "classid", "labelid", "index",
+                                         "code", "number", "class", "label"}),
+                    table.columns_named({"r", "red", "g", "green", "b", "blue"})};
+    const auto is_integer = [&](size_t column) {
+      return column < row.fields.size() && parse_integer(row.fields[column]);
+    };
+    std::erase_if(columns.name, is_integer);
+    std::erase_if(columns.value, std::not_fn(is_integer));
+    // Under these names, anything but a number is a mistake.
+    if (columns.value.empty()) columns.value = table.columns_named({"value", "pixelvalue", "maskvalue"});
+    if (columns.colour.size() != 3) {
+      columns.colour =
+          table.columns_named({"colour", "color", "rgb", "hex", "colourrgb", "colorrgb", "hexcolour", "hexcolor"});
+      columns.colour.resize(std::min<size_t>(columns.colour.size(), 1));
+    }
+    // A colour of three fields may stand under one name.
+    if (row.fields.size() > table.heading().size() || columns.name.empty() ||
+        (columns.value.empty() && columns.colour.empty()))
+      return std::nullopt;
+    return columns;
+  }
+
+  ClassLine parse(const TableReader& table) const {
+    const auto field = [&](size_t column) -> const std::string& {
+      if (column >= table.row().fields.size() || table.row().fields[column].empty())
+        bad_input("'{}' has nothing in the column {}", table.row().text, table.describe(column));
+      return table.row().fields[column];
+    };
+    ClassLine line{field(name[0])};
+    if (!value.empty()) line.value = parse_integer(field(value[0]));
+    if (!value.empty() && !line.value)
+      bad_input("the column {} has '{}', but must be a whole number", table.describe(value[0]), field(value[0]));
+    if (colour.size() == 1) line.colour = colour_of(field(colour[0]));
+    if (colour.size() == 3)
+      line.colour = colour_of(fmt::format("{} {} {}", field(colour[0]), field(colour[1]), field(colour[2])));
+    return line;
+  }
+};
+
+/// A list of names has no form that tells a heading from a class.
+void warn_if_heading(const std::string& name, const Path& path) {
+  for (const char* heading : {"name", "names", "class", "classes", "classname", "classnames", "label", "labels"}) {
+    if (TableReader::key_of(name) == heading)
+      note_warning(
+          "heading of a class list", path,
+          fmt::format("the line '{}' is taken as a class; if it is a heading, remove it and any title above it", name));
+  }
+}
+
+void check_fits(const ClassLine& line, const std::vector<ClassLine>& earlier_lines, const Row& row) {
+  for (const ClassLine& earlier : earlier_lines) {
+    if (line.value.has_value() != earlier.value.has_value() || line.colour.has_value() != earlier.colour.has_value())
+      bad_input("'{}' has other columns than the lines before it", row.text);
+    if (line.value ? line.value == earlier.value : line.colour && line.colour == earlier.colour)
+      bad_input("'{}' has the same value or colour as '{}'", line.name, earlier.name);
+  }
 }
 
 /// Stops after `most_classes` + 1 lines, because each line is compared with all earlier ones.
 std::vector<ClassLine> read_table(const Path& path, int64_t most_classes) {
   std::vector<ClassLine> lines;
-  for (LineReader reader(path); reader.next();) {
-    if (reader.line().find_first_not_of(",; \t") == std::string_view::npos) continue;  // A spreadsheet's empty row.
-    const ClassLine line = with_context(reader.where(), [&] { return parse_table_line(reader.line()); });
-    const bool has_columns = line.value || line.colour;
-    if (has_columns && lines.size() == 1 && !lines[0].value && !lines[0].colour) lines.clear();  // That was a heading.
-    if (!lines.empty() && (line.value.has_value() != lines[0].value.has_value() ||
-                           line.colour.has_value() != lines[0].colour.has_value())) {
-      bad_input("{}: '{}' has other columns than the lines before it", reader.where(), reader.line());
-    }
-    for (const ClassLine& earlier : lines) {
-      if (line.value ? line.value == earlier.value : line.colour && line.colour == earlier.colour) {
-        bad_input("{}: '{}' has the same value or colour as '{}'", reader.where(), line.name, earlier.name);
-      }
-    }
-    lines.push_back(line);
-    if (std::ssize(lines) > most_classes) break;
+  std::optional<Columns> columns;
+  bool has_more_text = false;
+  for (TableReader table(path, {has_value_or_colour}); std::ssize(lines) <= most_classes && table.next();) {
+    if (lines.empty()) columns = Columns::of(table);
+    if (lines.empty() && columns && columns->value.size() > 1)
+      note_warning("columns of a class table", path,
+                   fmt::format("took the masks' values from the column {}, and not from {}",
+                               table.describe(columns->value[0]), table.describe(columns->value[1])));
+    with_context(table.where(), [&] {
+      ClassLine line = columns ? columns->parse(table) : parse_by_form(table.row(), has_more_text);
+      check_fits(line, lines, table.row());
+      if (!line.value && !line.colour && lines.size() < 3) warn_if_heading(line.name, path);
+      lines.push_back({composed(line.name), line.value, line.colour});
+    });
   }
+  if (has_more_text)
+    note("text in a class table", path,
+         "took the first text of each row as the class's name, and passed over the rest");
   return lines;
 }
 
@@ -91,7 +202,11 @@ ClassList parse_class_list(const std::string& text, const ClassListRules& rules)
 
 std::vector<std::string> read_class_name_lines(const Path& path) {
   std::vector<std::string> names;
-  for (LineReader lines(path); lines.next();) names.emplace_back(lines.line());
+  for (LineReader lines(path); lines.next();) {
+    if (lines.line().find_first_not_of(",; \t") == std::string_view::npos) continue;  // A spreadsheet's empty row.
+    names.push_back(composed(std::string(lines.line())));
+    if (names.size() <= 3) warn_if_heading(names.back(), path);
+  }
   return names;
 }
 

@@ -66,6 +66,17 @@ class UnpackedReader : public Reader {
 
 }  // namespace
 
+std::vector<Json> survey_on_this_thread(int64_t count, int64_t /*bytes*/, const std::function<Json(int64_t)>& measure) {
+  std::vector<Json> results(count);
+  for (int64_t i = 0; i < count; ++i) results[i] = measure(i);
+  return results;
+}
+
+std::vector<Importer> with_review(const Review& review, std::vector<Importer> importers) {
+  for (Importer& importer : importers) importer.review = review;
+  return importers;
+}
+
 std::unique_ptr<Items> join_splits(Splits splits) { return std::make_unique<JoinedItems>(std::move(splits)); }
 
 std::unique_ptr<Reader> read_unpacked(std::unique_ptr<Items> items, std::string name) {

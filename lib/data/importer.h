@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "data_hdf5/reader.h"
+#include "lib/data/review.h"
 #include "lib/report/log.h"
 
 namespace lockstep {
@@ -48,6 +49,9 @@ class Items {
 /// The items of each split, by the split's name.
 using Splits = std::map<std::string, std::unique_ptr<Items>>;
 
+/// The default of ImportRequest::survey, for a program without ranks.
+std::vector<Json> survey_on_this_thread(int64_t count, int64_t bytes, const std::function<Json(int64_t)>& measure);
+
 struct ImportRequest {
   Path source;
   std::map<std::string, std::string> options;  ///< The importer's flags that were given.
@@ -56,7 +60,9 @@ struct ImportRequest {
   bool as_one_split = false;  ///< The splits will be joined.
   /// Collective. Returns measure(i) for each of `count` items on every rank, and shares the work among ranks and
   /// threads. `bytes` is the approximate memory that one call of `measure` needs.
-  std::function<std::vector<Json>(int64_t count, int64_t bytes, const std::function<Json(int64_t)>& measure)> survey;
+  std::function<std::vector<Json>(int64_t count, int64_t bytes, const std::function<Json(int64_t)>& measure)> survey =
+      survey_on_this_thread;
+  bool skips_bad = false;  ///< --skip-bad was given, so a bad item should fail in Items::convert() and not earlier.
 
   std::optional<std::string> option(const std::string& name) const {
     return options.contains(name) ? std::optional(options.at(name)) : std::nullopt;
@@ -68,7 +74,11 @@ struct Importer {
   std::string summary;                       ///< Says what SOURCE must be, for the help and for errors.
   std::map<std::string, std::string> flags;  ///< Flag names and their help texts. Each flag takes a value.
   std::function<Splits(const ImportRequest&)> list;
+  Review review;
 };
+
+/// Returns the importers, each with this review.
+std::vector<Importer> with_review(const Review& review, std::vector<Importer> importers);
 
 /// Joins the items of all `splits` into one sequence. Throws an InputError if their descriptions differ.
 std::unique_ptr<Items> join_splits(Splits splits);

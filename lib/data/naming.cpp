@@ -1,8 +1,9 @@
 #include "lib/data/naming.h"
 
-#include <algorithm>
+#include <map>
 
 #include "lib/core/text.h"
+#include "lib/core/unicode.h"
 
 namespace lockstep {
 
@@ -15,12 +16,15 @@ std::optional<std::string> split_named(const std::string& name) {
 }
 
 std::vector<std::filesystem::directory_entry> list_folder(const Path& folder) {
-  std::vector<std::filesystem::directory_entry> entries;
+  std::map<std::string, std::filesystem::directory_entry> by_name;
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    if (!name.starts_with('.') && name != "__MACOSX") entries.push_back(entry);
+    // Two spellings of one name are ordered by their bytes.
+    if (!name.starts_with('.') && name != "__MACOSX") by_name.emplace(composed(name) + '\0' + name, entry);
   }
-  std::ranges::sort(entries, {}, [](const auto& entry) -> const std::string& { return entry.path().native(); });
+  std::vector<std::filesystem::directory_entry> entries;
+  entries.reserve(by_name.size());
+  for (auto& [name, entry] : by_name) entries.push_back(std::move(entry));
   return entries;
 }
 

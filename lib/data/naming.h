@@ -14,7 +14,7 @@ namespace lockstep {
 /// Returns "train", "val" or "test" for the usual names of such folders and lists, in any letter case.
 std::optional<std::string> split_named(const std::string& name);
 
-/// Lists a folder's entries, sorted by name and without hidden entries.
+/// Lists a folder's entries, sorted by their names in Unicode's form C, and without hidden entries.
 std::vector<std::filesystem::directory_entry> list_folder(const Path& folder);
 
 /// Lists the files at any depth in the same way. The paths are relative to `folder`.

@@ -13,6 +13,7 @@
 #include "lib/core/parallel.h"
 #include "lib/core/random.h"
 #include "lib/core/text.h"
+#include "lib/data/notice_log.h"
 #include "lib/data/pack_folder.h"
 #include "lib/device/cpu.h"
 #include "lib/report/metrics_log.h"
@@ -30,6 +31,11 @@ int64_t choose_shard_samples(const Items& items) {
   const auto most = std::clamp<int64_t>(kShardBytes / std::max<int64_t>(items.typical_bytes(), 1), 1, kMostSamples);
   return divide_up(items.size(), divide_up(items.size(), most));  // Equal shards, so equal work.
 }
+
+struct WrittenSplit {
+  Manifest manifest;
+  Findings findings;
+};
 
 /// Packs one split. What goes into which shard depends on neither ranks nor threads.
 class SplitPacker {
@@ -54,7 +60,7 @@ class SplitPacker {
   }
 
   /// Collective. Rank 0 shows its own progress as the total, which is close enough and needs no communication.
-  Manifest write_shards(Log& log) const {
+  WrittenSplit write_shards(const Review& review, Log& log) const {
     Progress progress(log, "packing " + folder_.filename().string(), items_.size());
     const int64_t my_shards = divide_up(shards() - world_.comm.rank(), world_.comm.size());
     Json written = Json::array();
@@ -72,16 +78,21 @@ class SplitPacker {
       const std::optional<ShardInfo> kept = keep(path, source);
       std::vector<Record> records;
       if (!kept) records = convert(first, count, show);
-      if (survey != nullptr) totals.add_(kept ? take_survey(read_back(*kept)) : take_survey(records));
+      if (kept && (survey != nullptr || review.examine)) records = read_back(*kept);
+      if (survey != nullptr) totals.add_(take_survey(records));
+      const Findings findings = review.examine ? examine(records, first, review) : Findings();
       const ShardInfo info = kept ? *kept : write_shard(path, items_.description(), std::move(records), first, source);
-      written.push_back({{"number", shard}, {"kept", kept.has_value()}, {"info", info.to_json()}});
+      written.push_back(
+          {{"number", shard}, {"kept", kept.has_value()}, {"info", info.to_json()}, {"findings", findings.to_json()}});
     }
 
     Manifest manifest{items_.description(), std::vector<ShardInfo>(shards())};
+    Findings findings;
     int64_t kept = 0;
     for (const std::string& text : gather_bytes(world_.comm, to_text(written), kPacking)) {
       for (const Json& entry : parse_json_or_null(text)) {
         manifest.shards.at(entry["number"]) = ShardInfo::from_json(entry["info"]);
+        findings.add(Findings::from_json(entry["findings"]));
         kept += entry["kept"] ? 1 : 0;
       }
     }
@@ -91,7 +102,7 @@ class SplitPacker {
       manifest.description.attributes.update(
           survey->conclude({totals.const_data_ptr<int64_t>(), static_cast<size_t>(totals.numel())}));
     }
-    return manifest;
+    return {std::move(manifest), std::move(findings)};
   }
 
  private:
@@ -141,6 +152,18 @@ class SplitPacker {
     return counts.sum(0);
   }
 
+  Findings examine(const std::vector<Record>& records, int64_t first, const Review& review) const {
+    std::vector<Findings> of_records(records.size());
+    const std::string split = folder_.filename();
+    for_each_index(std::ssize(records), world_.cores(), [&](int64_t i) {
+      of_records[i] = review.examine(items_.description(), records[i],
+                                     fmt::format("item {} of the split {}", shuffle_(first + i), split));
+    });
+    Findings all;
+    for (const Findings& each : of_records) all.add(each);
+    return all;
+  }
+
   const Items& items_;
   Path folder_;
   int64_t shard_samples_;
@@ -165,6 +188,20 @@ void check_ranks_agree(const Splits& splits, Communicator& comm) {
 void report(Log& log, const Path& folder, const Manifest& manifest, std::string_view note) {
   log.info("{}: {}{} in {}, {}, content hash {}", folder.string(), note, format_count(manifest.samples(), "sample"),
            format_count(std::ssize(manifest.shards), "shard"), format_bytes(manifest.bytes()), manifest.content_hash());
+}
+
+/// Logs what a split holds. `given` is its description before the survey added to it.
+void summarise(const PackedSplit& split, const Description& given, const Review& review, Log& log) {
+  Json statistics = split.description.attributes;
+  for (const auto& each : given.attributes.items()) statistics.erase(each.key());
+  for (const std::string& line : format_details(statistics, split.description.attributes)) log.info("  {}", line);
+  for (const auto& [key, value] : statistics.items()) {
+    if (value.is_number_integer()) log.info("  {}: {}", key, format_count(value.get<int64_t>()));
+    if (value.is_number_float()) log.info("  {}: {:.4g}", key, value.get<double>());
+  }
+  if (split.findings.least <= split.findings.most)
+    log.info("  values: {:.6g} to {:.6g}", split.findings.least, split.findings.most);
+  if (review.judge) review.judge(split, log);
 }
 
 /// Collective. True if the folder already holds this split, whole; an InputError if it holds another.
@@ -220,7 +257,7 @@ void pack(const Splits& splits, const PackRequest& request, World& world, Log& l
     const SplitPacker packer(*items, request.output / name, request.shard_samples, world);
     if (!is_packed(packer, request.output / name, world, log)) to_pack.emplace(name, packer);
   }
-  if (to_pack.empty()) return;
+  if (to_pack.empty()) return log_notices_of_all_ranks(world.comm, log);
 
   // All splits are checked before one is touched, and all are marked unfinished before one is written.
   std::map<std::string, PackFolder> folders;
@@ -230,20 +267,16 @@ void pack(const Splits& splits, const PackRequest& request, World& world, Log& l
   }
   barrier(world.comm, kPacking);
 
-  std::map<std::string, Manifest> manifests;
-  for (const auto& [name, packer] : to_pack) manifests[name] = packer.write_shards(log);
+  std::map<std::string, WrittenSplit> written;
+  for (const auto& [name, packer] : to_pack) written[name] = packer.write_shards(request.review, log);
   for (auto& [name, folder] : folders) {
-    folder.commit(manifests[name]);
-    report(log, request.output / name, manifests[name], "");
-    Json statistics = manifests[name].description.attributes;
-    for (const auto& given : splits.at(name)->description().attributes.items()) statistics.erase(given.key());
-    for (const std::string& line : format_details(statistics, manifests[name].description.attributes))
-      log.info("  {}", line);
-    for (const auto& [key, value] : statistics.items()) {
-      if (value.is_number_integer()) log.info("  {}: {}", key, format_count(value.get<int64_t>()));
-      if (value.is_number_float()) log.info("  {}: {:.4g}", key, value.get<double>());
-    }
+    const auto& [manifest, findings] = written[name];
+    folder.commit(manifest);
+    report(log, request.output / name, manifest, "");
+    summarise({name, manifest.description, manifest.samples(), findings}, splits.at(name)->description(),
+              request.review, log);
   }
+  log_notices_of_all_ranks(world.comm, log);
   log.info("packed in {}", format_duration(stopwatch.seconds()));
 }
 

@@ -58,7 +58,7 @@ Path pack_once(const CacheRequest& request, World& world, Log& log) {
   }
   if (broadcast_bytes(world.comm, world.comm.is_root() && is_there() ? "there" : "", kPacking).empty()) {
     log.info("packing {} into {}, once for all runs", request.source.string(), data.string());
-    pack(splits, {data, name}, world, log);
+    pack(splits, {.output = data, .source = name, .review = request.importer.review}, world, log);
     barrier(world.comm, kPacking);
   }
   return data / kSplit;

@@ -8,6 +8,7 @@
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "lib/family/model_state.h"
+#include "lib/weights/key_prefixes.h"
 #include "lib/weights/pretrained.h"
 
 namespace lockstep {
@@ -67,6 +68,7 @@ std::string load(torch::nn::Module& model, const PretrainedFile& file) {
   const NamedTensors model_tensors = under_prefix(without_private_tensors(model_state(model)), file.prefix);
   NamedTensors weights = read_weights(file.path);
   if (NamedTensors part = under_prefix(weights, file.prefix); !part.empty()) weights = std::move(part);
+  weights = with_keys_of(model_tensors, std::move(weights), file.path);
   if (file.prepare) file.prepare(weights, model_tensors);
 
   Notes notes;

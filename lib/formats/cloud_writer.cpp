@@ -44,12 +44,15 @@ std::string make_header(const std::string& extension, size_t points, size_t size
 template <class Real>
 void write_as(const Path& path, std::span<const Point> points) {
   AtomicFile out(path);
-  std::string pending = make_header(to_lower(path.extension().string()), points.size(), sizeof(Real));
+  const std::string extension = to_lower(path.extension().string());
+  std::string pending = make_header(extension, points.size(), sizeof(Real));
   const bool is_text = pending.empty();
+  const char separator = extension == ".csv" ? ',' : (extension == ".tsv" ? '\t' : ' ');
+  if (extension == ".pts") pending = fmt::format("{}\n", points.size());
   for (const auto& [x, y, z] : points) {
     const std::array<Real, 3> values{static_cast<Real>(x), static_cast<Real>(y), static_cast<Real>(z)};
     if (is_text) {
-      fmt::format_to(std::back_inserter(pending), "{} {} {}\n", values[0], values[1], values[2]);
+      fmt::format_to(std::back_inserter(pending), "{0}{3}{1}{3}{2}\n", values[0], values[1], values[2], separator);
     } else {
       pending.append(reinterpret_cast<const char*>(values.data()), sizeof(values));
     }
@@ -63,7 +66,7 @@ void write_as(const Path& path, std::span<const Point> points) {
 
 void write_cloud(const Path& path, std::span<const Point> points) {
   if (!is_named_like_a_cloud(path))
-    fail("{} does not have the extension of a point cloud (.xyz, .txt, .pcd, .ply or .npy)", path.string());
+    fail("{} does not have the extension of a point cloud, such as .xyz, .pcd, .ply or .npy", path.string());
   (fits_float32(points) ? write_as<float> : write_as<double>)(path, points);
 }
 

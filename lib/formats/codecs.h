@@ -16,6 +16,10 @@ ImagePart decode_jpeg(ByteView file, int channels, const Box& box, int max_shrin
 Size png_size(ByteView file);
 Image decode_png(ByteView file, int channels);
 
+/// Returns the orientation in a block of EXIF data, which begins with a TIFF header, or 1 if it has none.
+int exif_orientation(ByteView exif);
+
+std::unique_ptr<RasterReader> open_bmp(const Path& path);
 std::unique_ptr<RasterReader> open_jpeg(const Path& path);
 std::unique_ptr<RasterReader> open_png(const Path& path);
 std::unique_ptr<RasterReader> open_tiff(const Path& path);

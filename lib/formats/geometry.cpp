@@ -1,8 +1,12 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "lib/core/text.h"
 #include "lib/formats/geometry_codecs.h"
+#include "lib/formats/unread_formats.h"
 
 namespace lockstep {
 namespace {
@@ -14,9 +18,12 @@ struct Format {
   bool has_meshes;
 };
 
-constexpr std::array kFormats{Format{".xyz", read_xyz, true, false}, Format{".txt", read_xyz, true, false},
-                              Format{".npy", read_npy, true, false}, Format{".pcd", read_pcd, true, false},
-                              Format{".ply", read_ply, true, true},  Format{".off", read_off, false, true},
+constexpr std::array kFormats{Format{".xyz", read_xyz, true, false},  Format{".txt", read_xyz, true, false},
+                              Format{".pts", read_xyz, true, false},  Format{".asc", read_xyz, true, false},
+                              Format{".csv", read_xyz, true, false},  Format{".tsv", read_xyz, true, false},
+                              Format{".xyzn", read_xyz, true, false}, Format{".xyzrgb", read_xyz, true, false},
+                              Format{".npy", read_npy, true, false},  Format{".pcd", read_pcd, true, false},
+                              Format{".ply", read_ply, true, true},   Format{".off", read_off, false, true},
                               Format{".obj", read_obj, false, true}};
 
 Format format_of(const Path& path) {
@@ -37,9 +44,11 @@ bool is_named_like_a_mesh(const Path& path) { return format_of(path).has_meshes;
 
 Geometry read_geometry(const Path& path) {
   const Format format = format_of(path);
-  if (format.read == nullptr)
-    bad_input("{} is not named like a point cloud or a mesh; expected .xyz, .txt, .pcd, .ply, .npy, .off or .obj",
-              path.string());
+  refuse_unread_format(path);
+  if (format.read == nullptr) {
+    bad_input("{} is not named like a point cloud or a mesh; expected one of {}", path.string(),
+              fmt::join(kFormats | std::views::transform(&Format::extension), ", "));
+  }
   return keep_finite(format.read(path), path);
 }
 

@@ -19,7 +19,7 @@ struct Geometry {
   int64_t dropped = 0;                            ///< Non-finite points that were removed with their triangles.
 };
 
-/// Whether the extension is .xyz, .txt, .pcd, .ply or .npy.
+/// Whether the extension is .pcd, .ply, .npy, or that of a text cloud, such as .xyz, .pts, .csv or .txt.
 bool is_named_like_a_cloud(const Path& path);
 /// Whether the extension is .off, .obj or .ply.
 bool is_named_like_a_mesh(const Path& path);

@@ -35,10 +35,11 @@ class Decompressor {
   Decompressor(const Decompressor&) = delete;
   Decompressor& operator=(const Decompressor&) = delete;
 
-  jpeg_decompress_struct& read_header() {
+  jpeg_decompress_struct& read_header(bool keeps_exif = false) {
     call([&] {
       jpeg_create_decompress(&info_);
       jpeg_mem_src(&info_, file_.data(), file_.size());
+      if (keeps_exif) jpeg_save_markers(&info_, JPEG_APP0 + 1, 0xFFFF);
       jpeg_read_header(&info_, TRUE);
     });
     return info_;
@@ -107,12 +108,19 @@ Image from_cmyk(const Image& inks, int channels) {
 
 class JpegRows : public RasterReader {
  public:
-  explicit JpegRows(const Path& path) : file_(path), jpeg_(file_.bytes()), state_(jpeg_.read_header()) {
+  explicit JpegRows(const Path& path)
+      : file_(path), jpeg_(file_.bytes()), state_(jpeg_.read_header(/*keeps_exif=*/true)) {
     const int channels = state_.num_components;
     state_.out_color_space = channels == 4 ? JCS_CMYK : channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
     info_ = {RasterFormat::jpeg,
              {static_cast<int>(state_.image_width), static_cast<int>(state_.image_height)},
              channels == 1 ? 1 : 3};
+    constexpr std::string_view kExif("Exif\0\0", 6);
+    for (jpeg_saved_marker_ptr marker = state_.marker_list; marker != nullptr; marker = marker->next) {
+      const ByteView bytes(marker->data, marker->data_length);
+      if (bytes.size() > kExif.size() && std::ranges::equal(bytes.first(kExif.size()), kExif))
+        info_.orientation = exif_orientation(bytes.subspan(kExif.size()));
+    }
     if (channels == 4) inks_ = Image({info_.size.width, 1}, 4);
   }
 

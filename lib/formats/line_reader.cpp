@@ -41,6 +41,7 @@ bool LineReader::read_line() {
 bool LineReader::next() {
   while (read_line()) {
     if (!line().empty() && line() != "#" && !line().starts_with("# ")) return true;
+    if (line().size() > 1) last_comment_ = line().substr(2);
   }
   return false;
 }

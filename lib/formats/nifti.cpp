@@ -18,6 +18,7 @@ struct NiftiHeader::Field {
   std::array<int, 2> size;
 
   static const Field kDim, kDataType, kBits, kPixDim, kDataOffset, kSlope, kIntercept, kDisplayRange, kUnits, kIntent;
+  static const Field kFormCodes, kQuaternion, kRows;
 };
 
 const NiftiHeader::Field NiftiHeader::Field::kDim{'i', {40, 16}, {2, 8}};
@@ -31,6 +32,9 @@ const NiftiHeader::Field NiftiHeader::Field::kIntercept{'f', {116, 184}, {4, 8}}
 const NiftiHeader::Field NiftiHeader::Field::kDisplayRange{'f', {124, 192}, {4, 8}};
 const NiftiHeader::Field NiftiHeader::Field::kUnits{'u', {123, 500}, {1, 4}};
 const NiftiHeader::Field NiftiHeader::Field::kIntent{'i', {68, 504}, {2, 4}};
+const NiftiHeader::Field NiftiHeader::Field::kFormCodes{'i', {252, 344}, {2, 4}};   // Of the qform and the sform.
+const NiftiHeader::Field NiftiHeader::Field::kQuaternion{'f', {256, 352}, {4, 8}};  // b, c and d, and then the offset.
+const NiftiHeader::Field NiftiHeader::Field::kRows{'f', {280, 400}, {4, 8}};
 
 namespace {
 
@@ -107,13 +111,44 @@ int64_t NiftiHeader::extent(int axis) const {
 std::array<int64_t, 3> NiftiHeader::size() const { return {extent(3), extent(2), extent(1)}; }
 int64_t NiftiHeader::channels() const { return extent(4) * extent(5) * extent(6) * extent(7); }
 
-std::array<double, 3> NiftiHeader::spacing() const {
+double NiftiHeader::millimetres_per_unit() const {
   const int unit = static_cast<int>(std::fmod(get(Field::kUnits), 8));
+  return unit == 1 ? 1e3 : (unit == 3 ? 1e-3 : 1);
+}
+
+std::array<double, 3> NiftiHeader::spacing() const {
   const auto along = [&](int axis) {
     const double step = std::abs(get(Field::kPixDim, axis));
-    return std::isnormal(step) ? step * (unit == 1 ? 1e3 : unit == 3 ? 1e-3 : 1) : 1;
+    return std::isnormal(step) ? step * millimetres_per_unit() : 1;
   };
   return {along(3), along(2), along(1)};
+}
+
+NiftiHeader::Affine NiftiHeader::affine_of_quaternion() const {
+  const auto [b, c, d] = std::array{get(Field::kQuaternion, 0), get(Field::kQuaternion, 1), get(Field::kQuaternion, 2)};
+  const double a = std::sqrt(std::max(0.0, 1 - b * b - c * c - d * d));
+  Affine affine{{{a * a + b * b - c * c - d * d, 2 * (b * c - a * d), 2 * (b * d + a * c)},
+                 {2 * (b * c + a * d), a * a + c * c - b * b - d * d, 2 * (c * d - a * b)},
+                 {2 * (b * d - a * c), 2 * (c * d + a * b), a * a + d * d - b * b - c * c}}};
+  for (int row = 0; row < 3; ++row) {
+    for (int axis = 0; axis < 3; ++axis) affine[row][axis] *= spacing()[2 - axis];
+    if (get(Field::kPixDim) < 0) affine[row][2] *= -1;
+    affine[row][3] = get(Field::kQuaternion, 3 + row) * millimetres_per_unit();
+  }
+  return affine;
+}
+
+std::optional<NiftiHeader::Affine> NiftiHeader::affine() const {
+  const auto is_usable = [](const Affine& m) {
+    const auto minor = [&](int i, int j) { return m[1][i] * m[2][j] - m[1][j] * m[2][i]; };
+    return std::isnormal(m[0][0] * minor(1, 2) - m[0][1] * minor(0, 2) + m[0][2] * minor(0, 1)) &&
+           std::isfinite(m[0][3] + m[1][3] + m[2][3]);
+  };
+  Affine of_rows{};
+  for (int i = 0; i < 12; ++i) of_rows[i / 4][i % 4] = get(Field::kRows, i) * millimetres_per_unit();
+  if (get(Field::kFormCodes, 1) > 0 && is_usable(of_rows)) return of_rows;
+  const Affine of_quaternion = affine_of_quaternion();
+  return get(Field::kFormCodes, 0) > 0 && is_usable(of_quaternion) ? std::optional(of_quaternion) : std::nullopt;
 }
 
 std::vector<float> NiftiHeader::read_values(InputStream& in) const {

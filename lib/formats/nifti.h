@@ -4,6 +4,7 @@
 // the order z, y, x. Thread-safe. An invalid file causes an InputError that names it.
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "lib/core/files.h"
@@ -25,6 +26,11 @@ class NiftiHeader {
   /// The voxel spacing in mm; 1 for an axis where the file gives none.
   std::array<double, 3> spacing() const;
 
+  /// Maps a voxel's indices (x, y, z, 1) to its place in mm, to the right, to the front and upwards. It comes from the
+  /// sform, or else from the qform. Returns nothing if the file has neither.
+  using Affine = std::array<std::array<double, 4>, 3>;
+  std::optional<Affine> affine() const;
+
   /// Reads the voxel values, and applies the header's slope and intercept.
   std::vector<float> read_values(InputStream& in) const;
   /// Returns the header of a label file with one uint8 per voxel, and the same grid and world coordinates as this one.
@@ -35,6 +41,8 @@ class NiftiHeader {
   double get(const Field& field, int index = 0) const;
   void set(const Field& field, double value, int index = 0);
   int64_t extent(int axis) const;
+  double millimetres_per_unit() const;
+  Affine affine_of_quaternion() const;
 
   std::vector<uint8_t> bytes_;
   bool big_endian_ = false;

@@ -49,6 +49,9 @@ class PngReader {
     RasterInfo raster{RasterFormat::png, read_header(), png_get_channels(png_, info_)};
     const int bits = png_get_bit_depth(png_, info_);
     if (bits == 16) raster.type = SampleType::uint16;
+    png_uint_32 exif_bytes = 0;
+    if (png_bytep exif = nullptr; png_get_eXIf_1(png_, info_, &exif_bytes, &exif) != 0)
+      raster.orientation = exif_orientation({exif, exif_bytes});
     png_colorp colours = nullptr;
     int count = 0;
     if (png_get_color_type(png_, info_) == PNG_COLOR_TYPE_PALETTE) png_get_PLTE(png_, info_, &colours, &count);

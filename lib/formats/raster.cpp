@@ -7,6 +7,7 @@
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "lib/formats/codecs.h"
+#include "lib/formats/unread_formats.h"
 
 namespace lockstep {
 namespace {
@@ -40,7 +41,12 @@ class RgbReader : public RasterReader {
   explicit RgbReader(std::unique_ptr<RasterReader> source)
       : source_(std::move(source)), row_(source_->info().row_bytes()) {
     const RasterInfo& given = source_->info();
-    info_ = {.format = given.format, .size = given.size, .bands = 3, .georeferencing = given.georeferencing};
+    info_ = {.format = given.format,
+             .size = given.size,
+             .bands = 3,
+             .georeferencing = given.georeferencing,
+             .nodata = given.palette.empty() ? given.nodata : std::nullopt,
+             .orientation = given.orientation};
   }
 
   void read_row(uint8_t* row) override {
@@ -81,6 +87,7 @@ std::optional<RasterFormat> raster_format(std::string_view start) {
     if (start.starts_with(magic)) return RasterFormat::tiff;
   }
   if (start.starts_with("\x89PNG")) return RasterFormat::png;
+  if (start.starts_with("BM")) return RasterFormat::bmp;
   return start.starts_with("\xff\xd8\xff") ? std::optional(RasterFormat::jpeg) : std::nullopt;
 }
 
@@ -88,14 +95,16 @@ std::unique_ptr<RasterReader> open_raster(const Path& path) {
   std::string start(4, ' ');
   File(path, File::Mode::read).read_some(writable_bytes_of(start));
   const std::optional<RasterFormat> format = raster_format(start);
-  if (!format) bad_input("this is not a TIFF, PNG or JPEG file");
+  if (!format) bad_input("{}", explain_unread_format(path).value_or("this is not a TIFF, PNG, JPEG or BMP file"));
+  if (format == RasterFormat::bmp) return open_bmp(path);
   return format == RasterFormat::tiff  ? open_tiff(path)
          : format == RasterFormat::png ? open_png(path)
                                        : open_jpeg(path);
 }
 
-std::unique_ptr<RasterReader> open_bands(const Path& path) {
-  std::unique_ptr<RasterReader> raster = open_raster(path);
+std::unique_ptr<RasterReader> open_bands(const Path& path) { return as_bands(open_raster(path)); }
+
+std::unique_ptr<RasterReader> as_bands(std::unique_ptr<RasterReader> raster) {
   const RasterInfo& info = raster->info();
   if (info.palette.empty() && info.type == SampleType::uint8 &&
       (info.format == RasterFormat::tiff || info.bands == 3)) {
@@ -103,8 +112,10 @@ std::unique_ptr<RasterReader> open_bands(const Path& path) {
   }
   if (info.palette.empty() && info.format == RasterFormat::tiff) {
     // Only the user knows which range of such values matters.
-    bad_input("its samples are {}, and images must have 8 bits; gdal_translate -ot Byte -scale LOW HIGH converts them",
-              name_of(info.type));
+    bad_input(
+        "its samples are {}, but the data set's images have 8 bits; gdal_translate -ot Byte -scale LOW HIGH converts "
+        "them",
+        name_of(info.type));
   }
   return std::make_unique<RgbReader>(std::move(raster));
 }

@@ -88,6 +88,7 @@ class TiffWriter : public RasterWriter {
     TIFFSetField(file_, TIFFTAG_COMPRESSION, COMPRESSION_ADOBE_DEFLATE);
     TIFFSetField(file_, TIFFTAG_ROWSPERSTRIP, 64);
     file_.set_georeferencing(info.georeferencing);
+    if (info.nodata) file_.set_nodata(*info.nodata);
     check(file_.error().empty());
   }
 
@@ -120,6 +121,20 @@ std::unique_ptr<RasterWriter> create_png(const Path& path, const RasterInfo& inf
 }
 std::unique_ptr<RasterWriter> create_tiff(const Path& path, const RasterInfo& info) {
   return std::make_unique<TiffWriter>(path, info);
+}
+
+std::string encode_png(const Image& image) {
+  png_image png{.version = PNG_IMAGE_VERSION,
+                .width = static_cast<png_uint_32>(image.size.width),
+                .height = static_cast<png_uint_32>(image.size.height),
+                .format = image.channels == 1 ? png_uint_32{PNG_FORMAT_GRAY} : png_uint_32{PNG_FORMAT_RGB},
+                .flags = PNG_IMAGE_FLAG_FAST};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(png);
+  std::string bytes(size, '\0');
+  if (png_image_write_to_memory(&png, bytes.data(), &size, 0, image.pixels.data(), 0, nullptr) == 0)
+    bad_input("libpng cannot encode an image of {}x{} pixels: {}", image.size.width, image.size.height, png.message);
+  bytes.resize(size);
+  return bytes;
 }
 
 void write_png(const Path& path, const Image& image) {

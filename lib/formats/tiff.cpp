@@ -26,6 +26,8 @@ class TiffReader : public RasterReader {
     info_.type = sample_type();
     check_features();
     info_.georeferencing = file_.georeferencing();
+    info_.nodata = file_.nodata();
+    info_.orientation = std::clamp<int>(field<uint16_t>(TIFFTAG_ORIENTATION), 1, 8);
     if (field<uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_PALETTE) read_palette();
 
     planes_ = field<uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE ? info_.bands : 1;

@@ -5,6 +5,9 @@
 #include <cstring>
 #include <mutex>
 
+#include "lib/core/error.h"
+#include "lib/core/text.h"
+
 namespace lockstep {
 namespace {
 
@@ -28,6 +31,9 @@ void teach_geo_fields(TIFF* tiff) {
     const TIFFFieldInfo field{tag, TIFF_VARIABLE2, TIFF_VARIABLE2, type, FIELD_CUSTOM, 1, 1, name.data()};
     TIFFMergeFieldInfo(tiff, &field, 1);
   }
+  const TIFFFieldInfo nodata{TIFFTAG_GDAL_NODATA, TIFF_VARIABLE, TIFF_VARIABLE, TIFF_ASCII, FIELD_CUSTOM, 1, 0,
+                             name.data()};
+  TIFFMergeFieldInfo(tiff, &nodata, 1);
 }
 
 int keep_error(TIFF* /*tiff*/, void* kept, const char* /*module*/, const char* format, va_list arguments) {
@@ -78,5 +84,13 @@ void TiffFile::set_georeferencing(const std::vector<GeoTag>& tags) {
     TIFFSetField(tiff_, tag, static_cast<uint32_t>(bytes.size() / width), bytes.data());
   }
 }
+
+std::optional<double> TiffFile::nodata() const {
+  const char* text = nullptr;
+  return TIFFGetField(tiff_, TIFFTAG_GDAL_NODATA, &text) == 1 && text != nullptr ? parse_any_real(trim(text))
+                                                                                 : std::nullopt;
+}
+
+void TiffFile::set_nodata(double value) { TIFFSetField(tiff_, TIFFTAG_GDAL_NODATA, fmt::format("{}", value).c_str()); }
 
 }  // namespace lockstep

@@ -28,6 +28,9 @@ class TiffFile {
   std::vector<GeoTag> georeferencing() const;
   void set_georeferencing(const std::vector<GeoTag>& tags);
 
+  std::optional<double> nodata() const;
+  void set_nodata(double value);
+
  private:
   std::string error_;
   TIFF* tiff_ = nullptr;

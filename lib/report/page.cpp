@@ -12,7 +12,7 @@ namespace {
 using Runs = std::vector<RunRecord>;
 using Row = std::vector<std::string>;  // The HTML of each cell.
 
-constexpr const char* kHead = R"(<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>Lockstep report</title>
+constexpr const char* kStyle = R"(
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <style>
@@ -27,8 +27,12 @@ svg { max-width: 100%; height: auto; vertical-align: top }
 figure { display: inline-block; margin: 0 1em 1em 0; vertical-align: top }
 figure img { height: 200px; max-width: 100%; object-fit: contain; margin-right: 3px }
 figcaption { width: 0; min-width: 100%; overflow-wrap: anywhere; color: #555 }
-</style><h1>Lockstep report</h1>
-)";
+</style>)";
+
+std::string head(const std::string& title) {
+  return fmt::format("<!DOCTYPE html><html lang=\"en\"><meta charset=\"utf-8\"><title>{0}</title>{1}<h1>{0}</h1>\n",
+                     escape_markup(title), kStyle);
+}
 
 std::string base64(std::string_view bytes) {
   constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -198,18 +202,24 @@ std::string scaling(const std::vector<Scaling>& models) {
   return markup + efficiency_chart(models).to_svg();
 }
 
+std::string figures(const std::vector<RunRecord::Picture>& pictures) {
+  std::string markup;
+  for (const auto& [pngs, caption] : pictures) {
+    markup += "<figure>";
+    for (const std::string& png : pngs)
+      markup += fmt::format(R"(<img alt="{}" src="data:image/png;base64,{}">)", escape_markup(caption), base64(png));
+    markup += fmt::format("<figcaption>{}</figcaption></figure>\n", escape_markup(caption));
+  }
+  return markup;
+}
+
 std::string pictures(const Runs& runs) {
   std::string markup;
   for (const RunRecord& run : runs) {
     if (run.pictures.empty() && run.why_no_pictures.empty()) continue;
     markup += fmt::format("<h3>{}</h3>\n", escape_markup(run.name));
     if (run.pictures.empty()) markup += fmt::format("<p>No pictures: {}</p>\n", escape_markup(run.why_no_pictures));
-    for (const auto& [pngs, caption] : run.pictures) {
-      markup += "<figure>";
-      for (const std::string& png : pngs)
-        markup += fmt::format(R"(<img alt="{}" src="data:image/png;base64,{}">)", escape_markup(caption), base64(png));
-      markup += fmt::format("<figcaption>{}</figcaption></figure>\n", escape_markup(caption));
-    }
+    markup += figures(run.pictures);
   }
   return markup;
 }
@@ -237,10 +247,17 @@ std::string settings(const Runs& runs) {
 std::string make_page(const Runs& runs, const std::vector<Scaling>& scalings) {
   Runs with_pools = runs;
   std::ranges::move(RunRecord::pool_folds(runs), std::back_inserter(with_pools));
-  return kHead + section("Runs", runs.empty() ? "" : overview(with_pools)) + section("Curves", curves(runs)) +
-         section("By class", by_class(with_pools)) + section("Where the time went", time_spent(runs)) +
-         section("Scaling", scaling(scalings)) + section("Predictions", pictures(runs)) +
-         section("Settings", settings(runs)) + "</html>\n";
+  return head("Lockstep report") + section("Runs", runs.empty() ? "" : overview(with_pools)) +
+         section("Curves", curves(runs)) + section("By class", by_class(with_pools)) +
+         section("Where the time went", time_spent(runs)) + section("Scaling", scaling(scalings)) +
+         section("Predictions", pictures(runs)) + section("Settings", settings(runs)) + "</html>\n";
+}
+
+std::string make_gallery_page(const std::string& title, const std::vector<Gallery>& galleries) {
+  std::string markup = head(title);
+  for (const Gallery& gallery : galleries)
+    markup += section(escape_markup(gallery.title).c_str(), figures(gallery.pictures));
+  return markup + "</html>\n";
 }
 
 }  // namespace lockstep

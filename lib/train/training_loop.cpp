@@ -9,6 +9,7 @@
 #include "lib/core/pulse.h"
 #include "lib/core/text.h"
 #include "lib/core/version.h"
+#include "lib/data/notice_log.h"
 #include "lib/train/checkpoint/resume.h"
 #include "lib/train/health/replica_check.h"
 #include "lib/train/precision_choice.h"
@@ -83,6 +84,7 @@ void TrainingLoop::resume_or_start(EarlierRun earlier, bool allow_change) {
   } else {
     for (const std::string& line : model_.load_pretrained()) log_.info("{}", line);
   }
+  log_notices(log_);
   for (const std::string& change : changes_) state_.changes.push_back({{"step", state_.step}, {"change", change}});
   earlier_ = std::move(earlier);
   barrier(world_.comm, {"loading weights"});  // Rank 0 must write nothing if another rank has found an error.

@@ -24,11 +24,29 @@ uint64_t hash_tensors(const NamedTensors& tensors, uint64_t seed) {
   return seed;
 }
 
+std::string show_unmatched_keys(const NamedTensors& file, const NamedTensors& model) {
+  const auto only_in = [](const NamedTensors& one, const NamedTensors& other) {
+    constexpr size_t kShown = 3;
+    std::vector<std::string> keys;
+    for (const auto& [key, tensor] : one) {
+      if (!other.contains(key)) keys.push_back(key);
+    }
+    const std::string rest = keys.size() > kShown ? fmt::format(" and {} more", keys.size() - kShown) : "";
+    return keys.empty()
+               ? "none"
+               : fmt::format("{}{}", fmt::join(std::span(keys).first(std::min(kShown, keys.size())), ", "), rest);
+  };
+  return fmt::format("; keys only in the file: {}; keys only in the model: {}", only_in(file, model),
+                     only_in(model, file));
+}
+
 void copy_by_key(const NamedTensors& sources, const NamedTensors& targets, const std::string& where) {
   const at::NoGradGuard no_gradients;
   for (const auto& [name, target] : targets) {
     const auto source = sources.find(name);
-    if (source == sources.end()) bad_input("{} has no tensor '{}', so it belongs to another model", where, name);
+    if (source == sources.end())
+      bad_input("{} has no tensor '{}', so it belongs to another model{}", where, name,
+                show_unmatched_keys(sources, targets));
     if (source->second.sizes() != target.sizes()) {
       bad_input("{}: '{}' has the shape {}, but the model needs {}", where, name, source->second.sizes().vec(),
                 target.sizes().vec());

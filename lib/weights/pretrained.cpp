@@ -3,6 +3,8 @@
 #include <ATen/ATen.h>
 
 #include "lib/core/error.h"
+#include "lib/core/notices.h"
+#include "lib/weights/key_prefixes.h"
 #include "lib/weights/safetensors.h"
 #include "lib/weights/torch_file.h"
 
@@ -31,8 +33,10 @@ NamedTensors parse_weights(std::string bytes, const Path& path) {
   }
   NamedTensors weights;
   for (const auto& [key, tensor] : found) {
-    constexpr std::string_view kWrapper = "module.";
-    if (!key.starts_with("optimizer.")) weights[key.substr(key.starts_with(kWrapper) ? kWrapper.size() : 0)] = tensor;
+    if (key.starts_with("optimizer.")) continue;
+    weights[without_wrappers(key)] = tensor;
+    if (key.find("_orig_mod.") != std::string::npos)
+      note("compiled keys", path, "removed torch.compile's '_orig_mod.' from its keys");
   }
   return weights;
 }

@@ -5,8 +5,11 @@
 #include <torch/csrc/jit/serialization/pickler.h>
 
 #include <cstring>
+#include <set>
 
 #include "lib/core/error.h"
+#include "lib/core/notices.h"
+#include "lib/weights/key_prefixes.h"
 #include "lib/weights/pickle.h"
 #include "lib/weights/zip_records.h"
 
@@ -72,19 +75,53 @@ std::vector<std::pair<const Pickled*, const Pickled*>> entries_of(const Pickled&
   return entries;
 }
 
-/// Adds the keys to `order` as the file has them.
-NamedTensors find_state_dict(const Pickled& value, const Storages& storages, std::vector<std::string>& order,
-                             int depth = 0) {
+/// A mapping of names to tensors within a file.
+struct StateDict {
+  const Pickled* mapping = nullptr;
+  std::string path;  ///< The keys that lead to it, joined by dots.
+  int64_t tensors = 0;
+};
+
+void list_state_dicts(const Pickled& value, const std::string& path, int depth, std::vector<StateDict>& found) {
   constexpr int kDeepest = 3;
-  const auto entries = entries_of(value);
-  for (const char* wrapper : {"state_dict", "model_state_dict", "model", "module"}) {
-    for (const auto& [key, inner] : entries) {
-      if (key->text != wrapper || depth == kDeepest) continue;
-      if (NamedTensors found = find_state_dict(*inner, storages, order, depth + 1); !found.empty()) return found;
+  constexpr size_t kMostMappings = 1000;  // A pickle can refer to one mapping many times.
+  const size_t place = found.size();
+  found.push_back({&value, path});
+  for (const auto& [key, inner] : entries_of(value)) {
+    if (key->kind != Kind::text) continue;
+    if (find_tensor(*inner) != nullptr) {
+      ++found[place].tensors;
+    } else if (depth < kDeepest && found.size() < kMostMappings && key->text.find("optim") == std::string::npos &&
+               !entries_of(*inner).empty()) {
+      list_state_dicts(*inner, path.empty() ? key->text : path + "." + key->text, depth + 1, found);
     }
   }
+}
+
+/// Takes the state dict with a usual name, or else the largest. An average of the weights is taken only if there is no
+/// other. Adds the keys to `order` as the file has them.
+NamedTensors find_state_dict(const Pickled& root, const Storages& storages, std::vector<std::string>& order) {
+  static const std::set<std::string> usual{
+      "state_dict", "model_state_dict", "model",   "module", "network_weights", "model_state",
+      "net",        "network",          "weights", "params"};
+  std::vector<StateDict> all;
+  list_state_dicts(root, "", 0, all);
+  std::erase_if(all, [](const StateDict& each) { return each.tensors == 0; });
+  if (all.empty()) return {};
+  const StateDict& chosen = *std::ranges::max_element(all, {}, [](const StateDict& each) {
+    return std::tuple(!names_an_average(each.path), usual.contains(each.path.substr(each.path.rfind('.') + 1)),
+                      each.tensors);
+  });
+  if (!chosen.path.empty() && chosen.path != "state_dict")
+    note("place of a state dict", "the weights", fmt::format("took the state dict under '{}'", chosen.path));
+  for (const StateDict& other : all) {
+    if (&other == &chosen || 2 * other.tensors < chosen.tensors) continue;
+    note("another state dict", "the weights",
+         fmt::format("the file also has {} under '{}', which is not used",
+                     names_an_average(other.path) ? "an EMA copy" : "a state dict", other.path));
+  }
   NamedTensors tensors;
-  for (const auto& [key, inner] : entries) {
+  for (const auto& [key, inner] : entries_of(*chosen.mapping)) {
     if (const Pickled* call = find_tensor(*inner); call != nullptr && key->kind == Kind::text) {
       tensors[key->text] = rebuild(*call, storages);
       order.push_back(key->text);

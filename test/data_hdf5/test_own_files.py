@@ -60,16 +60,22 @@ def test_a_folder_of_splits_trains_with_labels_or_with_masks(new_run, tmp_path):
     assert len(new_run("masks", {}).train(*settings).summary()["val"]["class_iou"]) == 3
 
 
+def test_values_that_are_added_to_8_bit_data_need_a_range(tmp_path):
+    trainer("pack", "hdf5", write(tmp_path / "train.h5", images=PIXELS, labels=LABELS), "-o", tmp_path / "data")
+    added = write(tmp_path / "val.h5", images=PIXELS - 0.5, labels=LABELS)
+    refused("pack", "hdf5", added, "-o", tmp_path / "data", naming=["--range=-0.5,254.5"])
+
+
 @pytest.mark.parametrize(
     ("arrays", "words"),
     [
         ({"x": PIXELS, "y": LABELS}, ["no data set 'images'", '"x"']),
         ({"images": PIXELS, "labels": LABELS[:8]}, ["[8]", "9 images"]),
-        ({"images": PIXELS - 0.5, "labels": LABELS}, ["--range=-0.5,254.5"]),
+        ({"images": np.where(PIXELS == 0, np.nan, PIXELS), "labels": LABELS}, ["images[", "not finite"]),
         ({"images": PIXELS[:, :3], "labels": LABELS}, ["--layout"]),
         ({"images": PIXELS, "labels": LABELS + 0.5}, ["images[0]", "class number"]),
         ({"images": PIXELS, "labels": PIXELS[..., 0]}, ["--masks"]),
-        ({"images": PIXELS, "labels": np.array([b"cat"] * 9)}, ["mine.h5"]),
+        ({"images": PIXELS, "labels": np.array([[b"cat", b"dog"]] * 9)}, ["mine.h5", "several texts"]),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_named(tmp_path, arrays, words):

@@ -38,7 +38,7 @@ def test_a_manifest_may_be_reformatted_but_not_edited_or_newer(packed):
     path.write_text(json.dumps(whole, sort_keys=True))
     trainer("inspect", packed)
     for text, word in (
-        (json.dumps(whole | {"version": 2}), "version 2"),
+        (json.dumps(whole | {"version": 3}), "version 3"),
         (json.dumps(whole | {"shards": whole["shards"][:2]}), "checksum"),
         (json.dumps(whole)[:-9], "JSON"),
         ("[]", "not a Lockstep manifest"),

@@ -87,7 +87,7 @@ def test_points_that_are_not_finite_are_dropped_and_counted(tmp_path, suffix):
     ("name", "data", "parts"),
     [
         ("word.xyz", b"1 2 3\n4 five 6\n", ["word.xyz:2", "five"]),
-        ("sheet.txt", b"1,2,3\n,,\n#N/A,5,6\n", ["sheet.txt:3", "#N/A"]),
+        ("sheet.txt", b"1,2,3\n,,\nnone,5,6\n", ["sheet.txt:3", "none"]),
         ("flat.npy", npy(POINTS[:, :2]), ["[41, 2]"]),
         ("objects.npy", npy(np.array([[{}] * 3])), ["type"]),
         ("far.obj", b"v 0 0 0\nv 1 0 0\nf 1 2 3\n", ["far.obj:3", "2 vertices"]),

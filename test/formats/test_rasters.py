@@ -66,10 +66,11 @@ def test_what_cannot_be_read_is_refused_by_name(tmp_path):
     ]:
         tifffile.imwrite(path, values, **options)
         refused("inspect", path, naming=[path, name])
-    tifffile.imwrite(path, np.zeros((4, 4), np.uint16))
-    refused(
-        "pack", "masks", path.parent, "--masks", path.parent, "-o", tmp_path / "data", naming=[path, "uint16", "8 bits"]
-    )
+    (tmp_path / "masks").mkdir()
+    for name, dtype in (("a", np.uint16), ("b", np.uint8)):
+        tifffile.imwrite(tmp_path / f"images/{name}.tif", np.zeros((4, 4), dtype))
+        tifffile.imwrite(tmp_path / f"masks/{name}.tif", np.zeros((4, 4), np.uint8))
+    refused("pack", "masks", tmp_path, "-o", tmp_path / "data", naming=[path, "uint16", "8 bits", "--range"])
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA", "I;16"])

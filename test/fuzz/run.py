@@ -73,7 +73,9 @@ def exported_records(path):
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if name.endswith(".json")]
         trees = [json.loads(archive.read(name), object_hook=shortened) for name in names]
-    return "".join(f"{name.split('/', 1)[1]}\n{json.dumps(tree)}\n" for name, tree in zip(names, trees, strict=True)).encode()
+    return "".join(
+        f"{name.split('/', 1)[1]}\n{json.dumps(tree)}\n" for name, tree in zip(names, trees, strict=True)
+    ).encode()
 
 
 def seeds(scratch):
@@ -91,10 +93,16 @@ def seeds(scratch):
         for kind in ("xyz", "pcd", "ply", "npy")
     }
     cloud["pcd"].append(COMPRESSED_PCD)
+    cloud["xyz"].append(b"// scan\n2\nTime;Easting;Northing;Height\n1;2,5;3;4\n2;#N/A;1;1\n")
     cloud["ply"].append(TEXT_PLY)
-    layers, example = [nn.Conv2d(1, 2, 1), nn.BatchNorm2d(2), nn.ReLU(True), nn.MaxPool2d(2), nn.Dropout()], (torch.ones(2, 1, 4, 4),)
+    layers, example = (
+        [nn.Conv2d(1, 2, 1), nn.BatchNorm2d(2), nn.ReLU(True), nn.MaxPool2d(2), nn.Dropout()],
+        (torch.ones(2, 1, 4, 4),),
+    )
     models = scratch / "own.pt2", scratch / "plain.pt2"
-    lockstep_export.save(nn.Sequential(*layers, nn.Flatten(), nn.Linear(8, 2)), example, models[0], nn.CrossEntropyLoss())
+    lockstep_export.save(
+        nn.Sequential(*layers, nn.Flatten(), nn.Linear(8, 2)), example, models[0], nn.CrossEntropyLoss()
+    )
     torch.export.save(torch.export.export(nn.Sequential(*layers, nn.Upsample(4, mode="bilinear")), example), models[1])
     return cloud | {
         "pt2": [path.read_bytes() for path in models],
@@ -115,7 +123,11 @@ def seeds(scratch):
         "nifti": [kind(volume, np.eye(4)).to_bytes() for kind in (nibabel.Nifti1Image, nibabel.Nifti2Image)],
         "off": [b"OFF\n3 1 0\n0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n"],
         "obj": [b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1/1 2//2 -1\n"],
-        "imagelist": [b'path,label\r\n"a b.jpg",1\nc.png 2\n'],
+        "imagelist": [
+            b'path,label\r\n"a b.jpg",1\nc.png 2\n',
+            b"A title\nid;file;ant;bee\n0;a.jpg;1;0\n",
+            b"a.jpg cat\n",
+        ],
         "scene": ["\n".join(csv_lines(make_tracks(0))).encode()],
         "map": [next(scratch.rglob("*.xml")).read_bytes()],
         "scenario": [scenario(50), scenario(110)],
@@ -123,6 +135,7 @@ def seeds(scratch):
         "classtable": [
             b"roof, #3C1098\nvoid, #9B9B9B\n",
             b"name;r;g;b\r\nroof;60;16;152\r\nbare land;132;41;246\r\n;;;\r\n",
+            b"# label:color_rgb:parts:actions\nground:0,0,0::\nbox:5,1,3::\n",
             b"0 0 0\tground\n255 255 255\tbuilding",
             b'\xef\xbb\xbf0 "zone 1"\n255 void\n',
         ],
@@ -168,6 +181,7 @@ IMAGE_FORMS = [
     ("JPEG", {}),
     ("JPEG", {"progressive": True}),
     ("PNG", {}),
+    ("BMP", {}),
     ("TIFF", {}),
     ("TIFF", {"compression": "tiff_lzw"}),
 ]

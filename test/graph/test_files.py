@@ -51,7 +51,12 @@ def has_its_own_gradient(model, x):
 
 @pytest.mark.parametrize(
     ("step", "advice"),
-    [(branches_on_values, "torch.where"), (loops_over_the_batch, "x.shape[0]"), (draws_in_python, "torch.rand"), (has_its_own_gradient, "Doubled")],
+    [
+        (branches_on_values, "torch.where"),
+        (loops_over_the_batch, "x.shape[0]"),
+        (draws_in_python, "torch.rand"),
+        (has_its_own_gradient, "Doubled"),
+    ],
 )
 def test_an_export_that_fails_names_the_line(step, advice, tmp_path):
     with pytest.raises(lockstep_export.ExportError) as error:

@@ -122,7 +122,9 @@ def test_a_segmenter_predicts_an_image_whose_size_it_does_not_take(new_run, tmp_
 @pytest.mark.parametrize("form", ["dynamic", "fixed batch", "decomposed"])
 def test_a_plain_file_trains_and_validates_as_the_helpers_does(form, new_run, tmp_path):
     model, example = Convolutional(CLASSES).double(), (torch.zeros(4, *SHAPE).double(),)
-    program = torch.export.export(model, example, dynamic_shapes=None if form == "fixed batch" else ({0: torch.export.Dim.AUTO},))
+    program = torch.export.export(
+        model, example, dynamic_shapes=None if form == "fixed batch" else ({0: torch.export.Dim.AUTO},)
+    )
     torch.export.save(program.run_decompositions({}) if form == "decomposed" else program, tmp_path / "plain.pt2")
     common = "train.precision=fp64", "train.drop_last=true"
     run = new_run().train("model.arch=exported", f"model.file={tmp_path}/plain.pt2", *common)

@@ -3,12 +3,11 @@
 test/unit/class_table_test.cpp has the tables of notations, bad mask values and FLAIR's mappings.
 """
 
-import itertools
 import shutil
 
-import h5py
 import numpy as np
 import pytest
+import shard_files
 import tifffile
 from PIL import Image
 from support import ROOT, manifest, refused, trainer
@@ -17,25 +16,8 @@ COLOURS = np.array([[60, 16, 152], [132, 41, 246], [9, 9, 9], *[[155, 155, 155]]
 
 
 def read_split(split):
-    """{name: (image, mask)}, by h5py and docs/formats.md."""
-
-    def unchunk(flat, shape):
-        array = np.empty(shape, np.uint8)
-        for y, x in itertools.product(range(0, shape[0], 256), range(0, shape[1], 256)):
-            chunk = array[y : y + 256, x : x + 256]
-            chunk[:], flat = flat[: chunk.size].reshape(chunk.shape), flat[chunk.size :]
-        return array
-
-    scenes = {}
-    for shard in manifest(split)["shards"]:
-        with h5py.File(split / shard["file"], locking=False) as file:
-            for row in file["samples"][:]:
-                image, mask, name = (
-                    file[f"data/{f}"][row[f"{f}.offset"] :][: row[f"{f}.shape"].prod()]
-                    for f in ("image", "mask", "name")
-                )
-                scenes[name.tobytes().decode()] = (unchunk(image, row["image.shape"]), unchunk(mask, row["mask.shape"]))
-    return scenes
+    """{name: (image, mask)}"""
+    return {name: (record["image"], record["mask"]) for name, record in shard_files.read_split(split).items()}
 
 
 def assert_holds(split, scenes, prefix="images/"):
@@ -109,7 +91,7 @@ def test_a_table_can_give_255_a_class(tmp_path, write_scenes, new_run):
     trainer("pack", "masks", tmp_path / "source", "-o", tmp_path / "data", "--classes", tmp_path / "classes.txt")
     np.testing.assert_equal(read_split(tmp_path / "data/train")["images/scene0.png"][1], mask == 1)
 
-    trainer("pack", "masks", tmp_path / "source", "-o", tmp_path / "plain", "--classes", 2)
+    trainer("pack", "masks", tmp_path / "source", "-o", tmp_path / "plain", "--classes", 2, "--ignore", 255)
     refused(*new_run(recipe={"family": "segmentation"}).arguments(f"data.path={tmp_path / 'plain'}"), naming=["255"])
 
 

@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pytest
 from scipy import ndimage
+from shard_files import read_split
 from support import manifest, refused, trainer
 from volume_steps import by_masks, resize
-from volumes import make_case, read_split, save, write_nnunet
+from volumes import make_case, save, write_nnunet
 
 
 def pack(source, *flags, kind="decathlon", name="data", **options):

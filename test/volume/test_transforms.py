@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from shard_files import read_split
 from support import refused, trainer
 from volume_steps import CHANGES, warp
-from volumes import make_case, read_split, write_nnunet
+from volumes import make_case, write_nnunet
 
 STEPS = ["rotate", "scale", "noise", *CHANGES]
 RECIPE = {

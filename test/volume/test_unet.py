@@ -11,10 +11,11 @@ import torch
 from models import make_model
 from PIL import Image
 from scipy import ndimage
+from shard_files import read_split
 from support import ROOT, Run, assert_same_tensors, refused, trainer
 from unet import loss_terms
 from volume_steps import resize
-from volumes import make_case, read_split, save, write_nnunet
+from volumes import make_case, save, write_nnunet
 
 RECIPE = {
     "family": "volume",

@@ -3,6 +3,8 @@
 #include <ATen/ATen.h>
 
 #include "lib/core/error.h"
+#include "lib/core/unicode.h"
+#include "lib/data/bands.h"
 #include "lib/families/classification/import/importers.h"
 #include "lib/family/averages.h"
 #include "lib/family/generated_data.h"
@@ -26,7 +28,8 @@ at::Tensor count_hits(const at::Tensor& logits, const at::Tensor& labels, int64_
 }  // namespace
 
 std::vector<Importer> Classification::importers() {
-  return {idx_importer(), image_folder_importer(), image_list_importer(), imagenet_importer(), hdf5_importer()};
+  return with_review(
+      review(), {idx_importer(), image_folder_importer(), image_list_importer(), imagenet_importer(), hdf5_importer()});
 }
 
 std::unique_ptr<Items> Classification::generate(const Settings& settings, const std::string& split) {
@@ -41,7 +44,7 @@ std::unique_ptr<Items> Classification::generate(const Settings& settings, const 
 }
 
 Classification::Classification(Settings& settings, const Description& training_data)
-    : class_names_(Classes::of(training_data).names) {
+    : class_names_(Classes::of(training_data).names), depth_(Depth::of(training_data)) {
   settings.resolve(training_data);
   settings_ = settings;
   classes_ = settings.model.classes.value();
@@ -55,17 +58,36 @@ void Classification::check(const Reader& reader) const {
               classes.count - 1, classes_);
   }
   for (size_t label = 0; label < std::min(classes.names.size(), class_names_.size()); ++label) {
-    if (classes.names[label] != class_names_[label]) {
+    if (composed(classes.names[label]) != composed(class_names_[label])) {
       bad_input(
           "in {} class {} is '{}', but in the training data it is '{}'; pack both splits into one folder, or pack them "
           "with the same --classes",
           reader.name(), label, classes.names[label], class_names_[label]);
     }
   }
-  if (const int64_t channels = channels_of(reader.description());
-      channels != channels_ && !holds_files(reader.description())) {
+  check_same_scale(Depth::of(reader.description()), depth_, reader.name());
+  // Files are decoded to any number of channels, and one band at full depth is repeated.
+  const bool adapts =
+      holds_files(reader.description()) || reader.description().attributes.value("band_mean", Json()).size() == 1;
+  if (const int64_t channels = channels_of(reader.description()); channels != channels_ && !adapts) {
     bad_input("{} has images of {} channels, but model.channels is {}", reader.name(), channels, channels_);
   }
+}
+
+Classification::Sample Classification::transform(Array stored, const Depth& depth, Purpose purpose, Key key) const {
+  const bool training = purpose == Purpose::train;
+  const Transforms& transforms = training ? settings_.train : settings_.val;
+  // Scores are compared with other programs', so validation decodes at full scale.
+  if (!depth.is_full())
+    return {.image = transforms.apply(std::move(stored), channels_, key, training), .purpose = purpose};
+  if (stored.shape[2] != 1 && stored.shape[2] != channels_)
+    bad_input("the image has {} bands, but the model takes {}", stored.shape[2], channels_);
+  const at::Tensor values = values_of_pixels(stored, depth).expand({-1, -1, channels_});
+  Sample sample{.purpose = purpose,
+                .values = transforms.apply(standardise(values, settings_.mean, settings_.deviation), key)};
+  sample.image.size = {static_cast<int>(sample.values.size(1)), static_cast<int>(sample.values.size(0))};
+  sample.image.channels = channels_;
+  return sample;
 }
 
 Classification::Sample Classification::load(const Reader& reader, const Draw& draw) const {
@@ -74,10 +96,10 @@ Classification::Sample Classification::load(const Reader& reader, const Draw& dr
   Array image = stored->read("image");
   try {
     if (label < 0 || label >= classes_) bad_input("the label {} is out of range for model.classes={}", label, classes_);
-    // Scores are compared with other programs', so validation decodes at full scale.
-    const bool training = draw.purpose == Purpose::train;
-    return {(training ? settings_.train : settings_.val).apply(std::move(image), channels_, draw.key, training), label,
-            draw.purpose};
+    Sample sample = transform(std::move(image), depth_.is_full() ? Depth::of(reader.description()) : depth_,
+                              draw.purpose, draw.key);
+    sample.label = label;
+    return sample;
   } catch (const InputError& error) {
     const std::string name = holds_files(reader.description()) ? fmt::format(" ({})", stored->read("name").text()) : "";
     bad_input("{}{}: {}", stored->where(), name, error.what());
@@ -86,10 +108,11 @@ Classification::Sample Classification::load(const Reader& reader, const Draw& dr
 
 Batch Classification::collate(std::span<const Sample> samples) {
   const Image& first = samples.front().image;
-  const at::Tensor images =
-      at::empty({std::ssize(samples), first.size.height, first.size.width, first.channels}, at::kByte);
+  const bool is_deep = samples.front().values.defined();
+  const at::Tensor images = at::empty({std::ssize(samples), first.size.height, first.size.width, first.channels},
+                                      is_deep ? at::kFloat : at::kByte);
   const at::Tensor labels = at::empty({std::ssize(samples)}, at::kLong);
-  auto* pixels = images.data_ptr<uint8_t>();
+  auto* pixels = static_cast<uint8_t*>(images.data_ptr());
   auto* label = labels.data_ptr<int64_t>();
   for (const Sample& sample : samples) {
     if (sample.image.size != first.size) {
@@ -98,7 +121,10 @@ Batch Classification::collate(std::span<const Sample> samples) {
                 sample.purpose == Purpose::train ? "data.train.random_resized_crop"
                                                  : "data.val.resize and data.val.center_crop");
     }
-    pixels = std::ranges::copy(sample.image.pixels, pixels).out;
+    const ByteView bytes =
+        is_deep ? ByteView(static_cast<const uint8_t*>(sample.values.const_data_ptr()), sample.values.nbytes())
+                : sample.image.pixels;
+    pixels = std::ranges::copy(bytes, pixels).out;
     *label++ = sample.label;
   }
   return {{{"images", images}, {"labels", labels}}};
@@ -110,6 +136,8 @@ std::vector<std::string> Classification::load_pretrained(Model& model) const {
 }
 
 at::Tensor Classification::normalised_images(const Model& model, const Batch& batch) const {
+  if (depth_.is_full())
+    return batch["images"].to(model.number_type(), /*non_blocking=*/false, /*copy=*/true).permute({0, 3, 1, 2});
   return ops::normalise_pixels(batch["images"], settings_.mean, settings_.deviation, model.number_type());
 }
 

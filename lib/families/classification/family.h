@@ -7,7 +7,7 @@
 namespace lockstep::classification {
 
 /// Image classification; the Family concept says what each member is for. A batch has "images", uint8 [N, H, W, C],
-/// and "labels", int64 [N].
+/// and "labels", int64 [N]. Images at full depth are float32 instead, and are standardised already.
 class Classification {
  public:
   static constexpr const char* kName = kFamilyName;
@@ -17,6 +17,7 @@ class Classification {
     Image image;
     int64_t label = 0;
     Purpose purpose = Purpose::train;
+    at::Tensor values;  ///< At full depth, these standardised values [H, W, C] take the place of the image's pixels.
   };
 
   static std::vector<Importer> importers();
@@ -46,12 +47,15 @@ class Classification {
   at::Tensor logits(Model& model, const Batch& batch) const;
 
  private:
+  /// `stored` is what Transforms::apply() takes, or pixels of the full depth `depth`.
+  Sample transform(Array stored, const Depth& depth, Purpose purpose, Key key) const;
   at::Tensor normalised_images(const Model& model, const Batch& batch) const;
 
   Settings settings_;
   int64_t classes_ = 0;
   int channels_ = 0;
   std::vector<std::string> class_names_;
+  Depth depth_;
 };
 
 }  // namespace lockstep::classification

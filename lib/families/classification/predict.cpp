@@ -2,7 +2,9 @@
 #include <fmt/ranges.h>
 
 #include "lib/core/error.h"
+#include "lib/data/bands.h"
 #include "lib/families/classification/family.h"
+#include "lib/families/classification/image_file.h"
 #include "lib/families/classification/import/naming.h"
 #include "lib/family/finite_prediction.h"
 #include "lib/formats/raster.h"
@@ -17,9 +19,9 @@ std::string Classification::predict(const Ensemble<Model>& models, std::span<con
                                     std::span<const Path> outputs) const {
   Model& model = models.only();
   const Path& input = inputs[0];
-  const Array file = Array::of_text(read_file(input));
-  const Sample sample{
-      with_context(input, [&] { return settings_.val.apply(file, channels_, /*key=*/0, /*may_shrink=*/false); })};
+  const Depth depth = depth_.to_predict();
+  const Array file = depth.is_full() ? read_at_full_depth(input, depth) : read_as_jpeg_or_png(input, depth);
+  const Sample sample = with_context(input, [&] { return transform(file, depth, Purpose::validate, /*key=*/0); });
   Batch batch = collate({&sample, 1});
   batch.tensors["images"] = batch["images"].to(model.device());
   const at::Tensor probabilities = logits(model, batch)[0].cpu().softmax(0);
@@ -50,7 +52,7 @@ Illustration Classification::illustrate(Model& model, const Reader& reader, cons
   const auto name = [&](int64_t number) {
     return number < std::ssize(class_names_) ? class_names_[number] : std::to_string(number);
   };
-  return {{sample.image},
+  return {{depth_.is_full() ? draw_standardised(sample.values) : sample.image},
           fmt::format("{} {:.0f}%, {}", name(label.item<int64_t>()), 100 * chance.item<double>(),
                       label.item<int64_t>() == sample.label ? "right" : "but the label is " + name(sample.label))};
 }

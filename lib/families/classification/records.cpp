@@ -25,6 +25,12 @@ Description describe_files(const Classes& classes) {
           attributes(3, classes)};
 }
 
+Description describe_deep_files(int64_t bands, const Classes& classes, const Depth& depth) {
+  Description description = describe_pixels(bands == 1 ? 3 : bands, classes);
+  description.fields.push_back({"name", DType::uint8, 1});
+  return depth.applied_to(description);
+}
+
 bool holds_files(const Description& description) {
   return description.fields[description.field_index("image")].dimensions == 1;
 }

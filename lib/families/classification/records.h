@@ -7,10 +7,12 @@
 #include <vector>
 
 #include "data_hdf5/record.h"
+#include "lib/data/depth.h"
 
 namespace lockstep::classification {
 
 constexpr const char* kFamilyName = "classification";
+constexpr int64_t kMostChannels = 16;
 constexpr int64_t kMostClasses = 1'000'000;
 
 struct Classes {
@@ -25,6 +27,10 @@ Description describe_pixels(int64_t channels, const Classes& classes);
 
 /// Describes records of {the bytes of a JPEG or PNG file, label, its path in the source}.
 Description describe_files(const Classes& classes);
+
+/// Describes records of {pixels [H, W, bands] at full depth, label, the file's path in the source}. A model receives
+/// one band as three equal channels, as it does a grey JPEG.
+Description describe_deep_files(int64_t bands, const Classes& classes, const Depth& depth);
 
 bool holds_files(const Description& description);
 int64_t channels_of(const Description& description);

@@ -1,6 +1,7 @@
 #include "lib/families/classification/settings.h"
 
 #include "lib/core/error.h"
+#include "lib/data/bands.h"
 #include "lib/families/classification/records.h"
 
 namespace lockstep::classification {
@@ -19,14 +20,15 @@ void resolve_per_channel(std::string_view key, std::vector<double>& values, int6
 
 void Settings::declare(Schema& schema) {
   model.declare(schema);
-  schema.add("data.mean", mean,
-             "Mean that is subtracted from the pixels (on a scale of 0 to 1), one value or one per channel; unset "
-             "means ImageNet's mean");
+  schema.add(
+      "data.mean", mean,
+      "Mean that is subtracted from the pixels (on a scale of 0 to 1), one value or one per channel; unset "
+      "means ImageNet's mean. Images at full depth keep their own scale, and unset means the training data's mean");
   schema
       .add("data.std", deviation,
            "Standard deviation that the pixels are divided by after data.mean is subtracted, one value or one per "
-           "channel; unset means ImageNet's")
-      .at_least(1e-6);
+           "channel; unset means ImageNet's, or at full depth the training data's")
+      .at_least(1e-30);
   train.declare_random(schema, "data.train");
   train.declare_fixed(schema, "data.train");
   val.declare_fixed(schema, "data.val");
@@ -48,7 +50,16 @@ void Settings::declare(Schema& schema) {
 
 void Settings::resolve(const Description& training_data) {
   const int64_t channels = model.channels.value_or(channels_of(training_data));
-  if (channels == 2) bad_input("model.channels is 2, but must be 1 or 3");
+  const Depth depth = Depth::of(training_data);
+  if (channels != 1 && channels != 3 && !depth.is_full())
+    bad_input("model.channels is {}, but must be 1 or 3 for images of 8 bits", channels);
+  if (depth.is_full()) {
+    std::vector<double> measured = training_data.attributes.at("band_std");
+    if (!deviation.empty()) fit_to_full_depth(mean, deviation, measured, depth, 1);
+    for (double& value : measured) value = std::max(value, least_deviation(depth));
+    if (deviation.empty()) deviation = measured;
+    if (mean.empty()) mean = training_data.attributes.at("band_mean").get<std::vector<double>>();
+  }
   model.channels = channels;
   model.script.resolve(model.arch);
   model.classes = model.classes.value_or(Classes::of(training_data).count);

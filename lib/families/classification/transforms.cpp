@@ -1,5 +1,6 @@
 #include "lib/families/classification/transforms.h"
 
+#include <ATen/ATen.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -169,6 +170,25 @@ Image Transforms::apply(Array stored, int channels, Key key, bool may_shrink) co
   Image image = may_shrink ? resample(source, view) : resample_exactly(source, view);
   if (const auto changes = choose_colours(color_jitter, random); !changes.empty()) change_colours(image, changes);
   return image;
+}
+
+at::Tensor Transforms::apply(const at::Tensor& values, Key key) const {
+  Random random(key);
+  const auto [region, resized, window, mirrored] =
+      choose_view({static_cast<int>(values.size(1)), static_cast<int>(values.size(0))}, random);
+  at::Tensor planes =
+      values.narrow(0, region.y, region.height).narrow(1, region.x, region.width).permute({2, 0, 1}).unsqueeze(0);
+  if (resized != Size{region.width, region.height})
+    planes = at::_upsample_bilinear2d_aa(planes, {resized.height, resized.width}, /*align_corners=*/false);
+  // Negative padding crops.
+  planes = at::constant_pad_nd(planes, {-window.x, window.x + window.width - resized.width, -window.y,
+                                        window.y + window.height - resized.height});
+  at::Tensor result = (mirrored ? planes.flip(3) : planes)[0].permute({1, 2, 0});
+  for (const auto& [kind, amount] : choose_colours(color_jitter, random)) {
+    if (kind == ColourChange::Kind::brightness) result = result + (amount - 1);
+    if (kind == ColourChange::Kind::contrast) result = at::lerp(result.mean(at::IntArrayRef{0, 1}), result, amount);
+  }
+  return result.contiguous();
 }
 
 }  // namespace lockstep::classification

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ATen/core/Tensor.h>
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,6 +37,9 @@ struct Transforms {
   /// the smallest scale that still has the result's resolution, and is
   /// rounded only once, which is faster and differs slightly from Pillow.
   Image apply(Array stored, int channels, Key key, bool may_shrink) const;
+  /// Does the same for standardised values [H, W, channels] of full depth. Padding is 0, the data's mean. Colour jitter
+  /// changes the brightness, in standard deviations, and the contrast.
+  at::Tensor apply(const at::Tensor& values, Key key) const;
 };
 
 }  // namespace lockstep::classification

@@ -15,7 +15,7 @@ class Forecasting {
   using Model = Forecaster;
   using Sample = Inputs;
 
-  static std::vector<Importer> importers() { return {argoverse_importer()}; }
+  static std::vector<Importer> importers() { return with_review(review(), {argoverse_importer()}); }
   static std::unique_ptr<Items> generate(const Settings& settings, const std::string& split) {
     return generate_scenes(settings.generated, split == "train");
   }

@@ -15,7 +15,7 @@ std::string target_key(int64_t sample) { return fmt::format("target {}", sample)
 
 }  // namespace
 
-std::vector<Importer> Points::importers() { return {clouds_importer(), meshes_importer()}; }
+std::vector<Importer> Points::importers() { return with_review(review(), {clouds_importer(), meshes_importer()}); }
 
 std::unique_ptr<Items> Points::generate(const Settings& settings, const std::string& split) {
   const GeneratorSettings& given = settings.generated;

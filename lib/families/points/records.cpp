@@ -105,7 +105,7 @@ const Survey& cloud_survey() {
     counts[kDroppedPoints] = record[kDropped].integer();
     counts[kLogRadius] = std::llround(std::log(std::max(frame.radius, 1e-30)) / kUnit);
     for (size_t axis = 0; axis < 3; ++axis)
-      counts[kCentre + axis] = std::llround(std::clamp(frame.centre[axis], -1e5, 1e5) / kUnit);
+      counts[kCentre + axis] = std::llround(std::clamp(frame.centre[axis], -kFarthestCentre, kFarthestCentre) / kUnit);
   };
   const auto conclude = [](std::span<const int64_t> totals) -> Json {
     const auto mean = [&](int of, int over = kSamples) {

@@ -12,6 +12,9 @@ namespace lockstep::points {
 
 constexpr const char* kFamilyName = "points";
 
+/// A cloud whose centre is farther from the origin along an axis is moved when it is packed.
+constexpr double kFarthestCentre = 1e5;
+
 struct Pair {
   std::vector<Geometry> views;
   Geometry target;

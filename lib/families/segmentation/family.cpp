@@ -5,7 +5,10 @@
 #include <numeric>
 
 #include "lib/core/error.h"
+#include "lib/core/unicode.h"
+#include "lib/data/bands.h"
 #include "lib/families/segmentation/import/pairs.h"
+#include "lib/families/segmentation/import/review.h"
 #include "lib/families/segmentation/metrics.h"
 #include "lib/family/generated_data.h"
 #include "lib/ops/pixels.h"
@@ -27,8 +30,10 @@ Batch collate_whole(std::span<const Segmentation::Sample> samples) {
   Batch batch;
   for (int64_t i = 0; i < std::ssize(samples); ++i) {
     const auto& [image, mask] = samples[i].scene;
-    paste(image,
-          batch.tensors[image_key(i)] = at::empty({image.size.height, image.size.width, image.channels}, at::kByte), 0);
+    const at::Tensor& values = samples[i].values;
+    batch.tensors[image_key(i)] =
+        values.defined() ? values : at::empty({image.size.height, image.size.width, image.channels}, at::kByte);
+    if (!values.defined()) paste(image, batch[image_key(i)], 0);
     paste(mask, batch.tensors[mask_key(i)] = at::empty({mask.size.height, mask.size.width}, at::kByte), 0);
   }
   return batch;
@@ -36,7 +41,9 @@ Batch collate_whole(std::span<const Segmentation::Sample> samples) {
 
 }  // namespace
 
-std::vector<Importer> Segmentation::importers() { return {masks_importer(), flair_importer(), hdf5_importer()}; }
+std::vector<Importer> Segmentation::importers() {
+  return with_review(review(), {masks_importer(), flair_importer(), hdf5_importer()});
+}
 
 std::unique_ptr<Items> Segmentation::generate(const Settings& settings, const std::string& split) {
   const GeneratorSettings& given = settings.generated;
@@ -48,7 +55,9 @@ std::unique_ptr<Items> Segmentation::generate(const Settings& settings, const st
 }
 
 Segmentation::Segmentation(Settings& settings, const Description& training_data)
-    : data_bands_(bands_of(training_data)), data_classes_(Classes::of(training_data)) {
+    : data_bands_(bands_of(training_data)),
+      data_classes_(Classes::of(training_data)),
+      depth_(Depth::of(training_data)) {
   settings.resolve(training_data);
   settings_ = settings;
   classes_ = settings.model.classes.value();
@@ -63,9 +72,10 @@ void Segmentation::check(const Reader& reader) const {
     bad_input("{} has {} bands, but data.bands includes band {}", reader.name(), bands,
               std::ranges::max(settings_.bands));
   }
+  check_same_scale(Depth::of(reader.description()), depth_, reader.name());
   const Classes classes = Classes::of(reader.description());
   for (size_t label = 0; label < std::min(classes.names.size(), data_classes_.names.size()); ++label) {
-    if (classes.names[label] != data_classes_.names[label]) {
+    if (composed(classes.names[label]) != composed(data_classes_.names[label])) {
       bad_input(
           "in {} class {} is '{}', but in the training data it is '{}'; pack both splits with the same --classes or "
           "--mapping",
@@ -94,6 +104,16 @@ void Segmentation::check_labels(const Reader& reader) const {
 
 Segmentation::Sample Segmentation::load(const Reader& reader, const Draw& draw) const {
   const auto stored = reader.open(draw.index);
+  if (depth_.is_full()) {
+    const Depth stored_depth = Depth::of(reader.description());
+    const Standardiser standardise = [&](const Array& pixels) {
+      return standardised(values_of_pixels(pixels, stored_depth));
+    };
+    auto [values, mask] = draw.purpose == Purpose::train
+                              ? settings_.train.apply(*stored, labels_, draw.key, standardise)
+                              : read_scene(*stored, labels_, standardise);
+    return {{.mask = std::move(mask)}, draw.purpose, values};
+  }
   Scene scene = draw.purpose == Purpose::train ? settings_.train.apply(*stored, labels_, draw.key)
                                                : read_scene(*stored, whole_box(*stored), labels_);
   scene.image = select_bands(std::move(scene.image), settings_.bands);
@@ -103,21 +123,32 @@ Segmentation::Sample Segmentation::load(const Reader& reader, const Draw& draw) 
 Batch Segmentation::collate(std::span<const Sample> samples) const {
   if (samples.front().purpose != Purpose::train) return collate_whole(samples);
   const int64_t side = settings_.train.crop;
-  const at::Tensor images = at::empty({std::ssize(samples), side, side, std::ssize(settings_.bands)}, at::kByte);
+  const Shape shape{std::ssize(samples), side, side, std::ssize(settings_.bands)};
+  const at::Tensor images = depth_.is_full() ? at::zeros(shape, at::kFloat) : at::empty(shape, at::kByte);
   const at::Tensor masks = at::empty({std::ssize(samples), side, side}, at::kByte);
   std::vector<int64_t> extents;
   int64_t pixels = 0;
   for (int64_t i = 0; i < std::ssize(samples); ++i) {
     const auto& [image, mask] = samples[i].scene;
-    paste(image, images[i], 0);
+    if (depth_.is_full()) {
+      images[i].slice(0, 0, mask.size.height).slice(1, 0, mask.size.width).copy_(samples[i].values);
+    } else {
+      paste(image, images[i], 0);
+    }
     paste(mask, masks[i], kIgnored);
-    extents.insert(extents.end(), {image.size.height, image.size.width});
+    extents.insert(extents.end(), {mask.size.height, mask.size.width});
     pixels += std::ssize(mask.pixels) - std::ranges::count(mask.pixels, kIgnored);
   }
   return {{{"images", images}, {"masks", masks}, {"extents", at::tensor(extents).view({-1, 2})}}, {pixels}};
 }
 
+at::Tensor Segmentation::standardised(const at::Tensor& values) const {
+  return standardise(values.index_select(2, at::tensor(settings_.bands) - 1), settings_.mean, settings_.deviation);
+}
+
 at::Tensor Segmentation::normalise(Model& model, const at::Tensor& images) const {
+  // A copy, because the padding is written to it.
+  if (depth_.is_full()) return images.to(model.options(), /*non_blocking=*/false, /*copy=*/true).permute({0, 3, 1, 2});
   return ops::normalise_pixels(images, mean_, deviation_, model.options().dtype().toScalarType());
 }
 

@@ -8,7 +8,8 @@ namespace lockstep::segmentation {
 
 /// Semantic segmentation; the Family concept says what each member is for. A training batch has "images", uint8
 /// [N, crop, crop, bands], "masks", uint8 [N, crop, crop], and "extents", int64 [N, 2]: the height and width that are
-/// not padding. A validation batch has whole images of any size, as "image I" and "mask I".
+/// not padding. A validation batch has whole images of any size, as "image I" and "mask I". Images at full depth are
+/// float32 instead, and are standardised already.
 class Segmentation {
  public:
   static constexpr const char* kName = kFamilyName;
@@ -17,6 +18,7 @@ class Segmentation {
   struct Sample {
     Scene scene;
     Purpose purpose = Purpose::train;
+    at::Tensor values;  ///< At full depth it takes the place of the scene's image; see DeepScene.
   };
 
   static std::vector<Importer> importers();
@@ -46,18 +48,21 @@ class Segmentation {
  private:
   void check_labels(const Reader& reader) const;
 
-  /// Converts uint8 [N, H, W, bands] to normalised images [N, bands, H, W].
+  /// Selects and standardises the bands of float32 values [H, W, the data's bands].
+  at::Tensor standardised(const at::Tensor& values) const;
+  /// Converts a batch's images [N, H, W, bands] to normalised images [N, bands, H, W].
   at::Tensor normalise(Model& model, const at::Tensor& images) const;
 
   // Validation and predict share these, so that they agree in every pixel.
   std::vector<Window> windows(int64_t length) const;
-  /// The logits [classes, height, width] of a tile's own pixels. `strip` is uint8 [rows of `down`, W, bands].
+  /// The logits [classes, height, width] of a tile's own pixels. `strip` is [rows of `down`, W, bands].
   at::Tensor tile_logits(Model& model, const at::Tensor& strip, const Window& down, const Window& across) const;
 
   Settings settings_;
   int64_t classes_ = 0;
   int data_bands_ = 0;
   Classes data_classes_;
+  Depth depth_;
   LabelMap labels_{};
   std::vector<double> mean_;  // On the scale 0 to 1.
   std::vector<double> deviation_;

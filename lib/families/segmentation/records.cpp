@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+
+#include "lib/data/bands.h"
 #include "lib/data/class_list.h"
 
 namespace lockstep::segmentation {
@@ -23,33 +25,41 @@ Colour distinct_colour(int64_t label) {
   return colour;
 }
 
-// The counts are a histogram of the mask, and then one of each band.
-void count_levels(const Record& record, std::span<int64_t> counts) {
-  for (const uint8_t label : record[1].bytes) ++counts[label];
-  const std::vector<uint8_t>& values = record[0].bytes;
-  const size_t bands = record[0].shape[2];
-  for (size_t pixel = 0; pixel < values.size(); pixel += bands) {
-    for (size_t band = 0; band < bands; ++band) ++counts[(band + 1) * kLevels + values[pixel + band]];
-  }
+/// The survey of 8-bit bands, whose counts are a histogram of each. A pixel is missing if all its bands are `nodata`.
+Survey level_survey(int64_t bands, std::optional<double> nodata) {
+  const auto count = [bands, nodata](const Record& record, std::span<int64_t> counts) {
+    const std::span values(record[0].bytes);
+    for (size_t pixel = 0; pixel < values.size(); pixel += bands) {
+      if (nodata && std::ranges::count(values.subspan(pixel, bands), *nodata) == bands) continue;
+      for (int64_t band = 0; band < bands; ++band) ++counts[band * kLevels + values[pixel + band]];
+    }
+  };
+  const auto conclude = [](std::span<const int64_t> counts) {
+    const double pixels = std::max(1.0, static_cast<double>(std::reduce(counts.begin(), counts.begin() + kLevels)));
+    Json statistics;
+    for (size_t start = 0; start < counts.size(); start += kLevels) {
+      int64_t sum = 0;
+      int64_t squares = 0;
+      for (int64_t level = 0; level < kLevels; ++level) {
+        sum += level * counts[start + level];
+        squares += level * level * counts[start + level];
+      }
+      // Rounded, so that the content hash does not depend on how a compiler rounds the last bit.
+      const double mean = static_cast<double>(sum) / pixels;
+      statistics["band_mean"].push_back(std::round(1e4 * mean) / 1e4);
+      statistics["band_std"].push_back(
+          std::round(1e4 * std::sqrt(std::max(0.0, static_cast<double>(squares) / pixels - mean * mean))) / 1e4);
+    }
+    return statistics;
+  };
+  return {bands * kLevels, count, conclude};
 }
 
-Json conclude(std::span<const int64_t> counts, int64_t classes) {
+/// `counts` is a histogram of the masks.
+Json class_shares(std::span<const int64_t> counts, int64_t classes) {
   const auto labelled = static_cast<double>(std::reduce(counts.begin(), counts.begin() + kIgnored));
   const double pixels = labelled + static_cast<double>(counts[kIgnored]);
   Json statistics;
-  for (size_t start = kLevels; start < counts.size(); start += kLevels) {
-    int64_t sum = 0;
-    int64_t squares = 0;
-    for (int64_t level = 0; level < kLevels; ++level) {
-      sum += level * counts[start + level];
-      squares += level * level * counts[start + level];
-    }
-    // Rounded, so that the content hash does not depend on how a compiler rounds the last bit.
-    const double mean = static_cast<double>(sum) / pixels;
-    statistics["band_mean"].push_back(std::round(1e4 * mean) / 1e4);
-    statistics["band_std"].push_back(
-        std::round(1e4 * std::sqrt(std::max(0.0, static_cast<double>(squares) / pixels - mean * mean))) / 1e4);
-  }
   for (int64_t label = 0; label < kMostClasses; ++label) {
     if (counts[label] > 0) classes = std::max(classes, label + 1);
   }
@@ -99,8 +109,14 @@ Description describe(int bands, const Classes& classes) {
 }
 
 Record make_record(Image image, Image mask, const std::string& name) {
+  return make_record(
+      Array{DType::uint8, {image.size.height, image.size.width, image.channels}, std::move(image.pixels)},
+      std::move(mask), name);
+}
+
+Record make_record(Array image, Image mask, const std::string& name) {
   Record record;
-  record.push_back({DType::uint8, {image.size.height, image.size.width, image.channels}, std::move(image.pixels)});
+  record.push_back(std::move(image));
   record.push_back({DType::uint8, {mask.size.height, mask.size.width}, std::move(mask.pixels)});
   record.push_back(Array::of_text(name));
   return record;
@@ -108,9 +124,18 @@ Record make_record(Image image, Image mask, const std::string& name) {
 
 int bands_of(const Description& description) { return description.attributes.at("bands"); }
 
-Survey make_survey(int bands, int64_t classes) {
-  return {(bands + 1) * kLevels, count_levels,
-          [classes](std::span<const int64_t> counts) { return conclude(counts, classes); }};
+Survey make_survey(int bands, int64_t classes, const Depth& depth) {
+  const Survey of_bands = depth.is_full() ? band_survey(bands, depth) : level_survey(bands, depth.nodata);
+  const auto count = [of_bands](const Record& record, std::span<int64_t> counts) {
+    for (const uint8_t label : record[1].bytes) ++counts[label];
+    of_bands.count(record, counts.subspan(kLevels));
+  };
+  const auto conclude = [of_bands, classes](std::span<const int64_t> totals) {
+    Json statistics = of_bands.conclude(totals.subspan(kLevels));
+    statistics.update(class_shares(totals, classes));
+    return statistics;
+  };
+  return {kLevels + of_bands.counts, count, conclude};
 }
 
 }  // namespace lockstep::segmentation

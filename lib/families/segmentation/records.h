@@ -1,12 +1,13 @@
 #pragma once
 
-// How segmentation data is stored: "image", uint8 [H, W, bands], and "mask", uint8 [H, W], both in chunks so that a
-// crop reads only the chunks that it covers; and "name".
+// How segmentation data is stored: "image", [H, W, bands] of some Depth, and "mask", uint8 [H, W], both in chunks so
+// that a crop reads only the chunks that it covers; and "name".
 
 #include <string>
 #include <vector>
 
 #include "data_hdf5/record.h"
+#include "lib/data/depth.h"
 #include "lib/data/importer.h"
 #include "lib/formats/raster.h"
 #include "lib/ops/upsampled_loss.h"
@@ -37,10 +38,12 @@ std::optional<Colour> parse_colour(std::string_view text);
 
 Description describe(int bands, const Classes& classes);
 Record make_record(Image image, Image mask, const std::string& name);
+Record make_record(Array image, Image mask, const std::string& name);
 int bands_of(const Description& description);
 
 /// The survey that computes the attributes "band_mean", "band_std", "class_shares" (of the pixels that are not ignored)
 /// and "ignored_share".
-Survey make_survey(int bands, int64_t classes);
+Survey make_survey(int bands, int64_t classes, const Depth& depth);
+inline Survey make_survey(int bands, int64_t classes) { return make_survey(bands, classes, {}); }
 
 }  // namespace lockstep::segmentation

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/core/error.h"
+#include "lib/data/bands.h"
 #include "lib/families/segmentation/records.h"
 
 namespace lockstep::segmentation {
@@ -14,13 +15,13 @@ void Settings::declare(Schema& schema) {
            "Image bands (channels) that the model receives, in order and numbered from 1; unset means all")
       .at_least(1);
   schema.add("data.mean", mean,
-             "Mean that is subtracted from the pixels, which are packed as 8-bit values from 0 to 255; one value, or "
+             "Mean that is subtracted from the pixels as they are packed (0 to 255 for 8-bit images); one value, or "
              "one per band of data.bands; unset means the training data's mean");
   schema
       .add("data.std", deviation,
            "Standard deviation that the pixels are divided by after data.mean is subtracted, one value or one per "
            "band; unset means the training data's")
-      .at_least(1e-6);
+      .at_least(1e-30);
   schema
       .add("data.ignore", ignore,
            "Class numbers, counted from 0, whose pixels are left out of the loss and the metrics; pixels that were "
@@ -63,21 +64,25 @@ void Settings::resolve(const Description& training_data) {
   if (std::ranges::max(bands) > available)
     bad_input("data.bands includes band {}, but the data has {} bands", std::ranges::max(bands), available);
 
-  const auto resolve_by_band = [&](const char* key, std::vector<double>& values, const char* attribute, double usual,
-                                   double least) {
-    const std::vector<double> measured =
-        training_data.attributes.value(attribute, std::vector<double>(available, usual));
-    if (values.empty()) {
-      for (const int64_t band : bands) values.push_back(std::max(measured.at(band - 1), least));
-    }
-    if (values.size() != 1 && values.size() != bands.size())
-      bad_input("{} has {} values, but data.bands has {}; give one value, or one per band", key, values.size(),
-                bands.size());
+  const Depth depth = Depth::of(training_data);
+  const auto measured = [&](const char* attribute, double usual) {
+    const std::vector<double> of_all = training_data.attributes.value(attribute, std::vector<double>(available, usual));
+    std::vector<double> values(bands.size());
+    std::ranges::transform(bands, values.begin(), [&](int64_t band) { return of_all.at(band - 1); });
+    return values;
   };
-  resolve_by_band("data.mean", mean, "band_mean", 128, 0);
-  resolve_by_band("data.std", deviation, "band_std", 64, 1);
+  if (depth.is_full() && !deviation.empty()) fit_to_full_depth(mean, deviation, measured("band_std", 1), depth, 255);
+  if (mean.empty()) mean = measured("band_mean", 128);
+  if (deviation.empty()) {
+    deviation = measured("band_std", 64);
+    for (double& value : deviation) value = std::max(value, least_deviation(depth));
+  }
+  for (const auto& [key, size] : {std::pair("data.mean", mean.size()), {"data.std", deviation.size()}}) {
+    if (size != 1 && size != bands.size())
+      bad_input("{} has {} values, but data.bands has {}; give one value, or one per band", key, size, bands.size());
+  }
   // Classification uses the scale 0 to 1 for data.std, so values copied from there are a likely mistake.
-  if (std::ranges::max(deviation) < 1)
+  if (!depth.is_full() && std::ranges::max(deviation) < 1)
     bad_input("data.std is at most {}, but must be on the scale 0 to 255", std::ranges::max(deviation));
 
   int64_t count = Classes::of(training_data).count;

@@ -1,8 +1,10 @@
 #include "lib/families/segmentation/transforms.h"
 
+#include <ATen/ATen.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numbers>
 #include <numeric>
 
 #include "lib/core/error.h"
@@ -14,17 +16,22 @@
 namespace lockstep::segmentation {
 namespace {
 
-Image read_part(const StoredSample& stored, const char* field, const Box& box) {
+Array read_box(const StoredSample& stored, const char* field, const Box& box) {
   Shape size = stored.shape(field);
   Shape corner(size.size());
   corner[0] = box.y;
   corner[1] = box.x;
   size[0] = box.height;
   size[1] = box.width;
+  return stored.read_box(field, corner, size);
+}
+
+Image read_part(const StoredSample& stored, const char* field, const Box& box) {
+  Array part = read_box(stored, field, box);
   Image image;
   image.size = {box.width, box.height};
-  image.channels = size.size() > 2 ? static_cast<int>(size[2]) : 1;
-  image.pixels = stored.read_box(field, corner, size).bytes;
+  image.channels = part.shape.size() > 2 ? static_cast<int>(part.shape[2]) : 1;
+  image.pixels = std::move(part.bytes);
   return image;
 }
 
@@ -55,7 +62,31 @@ void change_photometry(Image& image, Random& random) {
   if (!contrast_comes_first) change_contrast();
 }
 
+/// Changes the brightness by as many standard deviations as it would in a typical photograph, and the contrast about
+/// the data's mean. Bands of any meaning have no saturation or hue.
+void change_photometry(const at::Tensor& values, Random& random) {
+  if (random.chance(0.5)) values.add_(random.uniform(-0.5, 0.5));
+  if (random.chance(0.5)) values.mul_(random.uniform(0.5, 1.5));
+}
+
+/// Rotates values [H, W, bands] as lockstep::rotate() does an image.
+at::Tensor rotate_values(const at::Tensor& values, double degrees) {
+  const double cosine = std::cos(degrees * std::numbers::pi / 180);
+  const double sine = std::sin(degrees * std::numbers::pi / 180);
+  const double aspect = static_cast<double>(values.size(0)) / static_cast<double>(values.size(1));
+  const at::Tensor matrix =
+      at::tensor({cosine, sine * aspect, 0.0, -sine / aspect, cosine, 0.0}).to(at::kFloat).view({1, 2, 3});
+  const at::Tensor planes = values.permute({2, 0, 1}).unsqueeze(0);
+  const at::Tensor places = at::affine_grid_generator(matrix, planes.sizes(), /*align_corners=*/false);
+  return at::grid_sampler(planes, places, /*bilinear*/ 0, /*zeros outside*/ 0, /*align_corners=*/false)[0].permute(
+      {1, 2, 0});
+}
+
 }  // namespace
+
+DeepScene read_scene(const StoredSample& stored, const LabelMap& labels, const Standardiser& standardise) {
+  return {standardise(stored.read("image")), read_mask(stored, whole_box(stored), labels)};
+}
 
 Scene read_scene(const StoredSample& stored, const Box& box, const LabelMap& labels) {
   return {read_part(stored, "image", box), read_mask(stored, box, labels)};
@@ -97,7 +128,8 @@ void Transforms::declare(Schema& schema) {
       .within(-360, 360);
   schema.add("data.train.flip", flip, "Flip each training crop horizontally with probability 0.5");
   schema.add("data.train.photometric", photometric,
-             "Randomly change the brightness, contrast, saturation and hue of the stored image's first three bands");
+             "Randomly change the brightness, contrast, saturation and hue of the stored image's first three bands; at "
+             "full depth, change the brightness and contrast of all bands");
 }
 
 void Transforms::check() const {
@@ -105,22 +137,44 @@ void Transforms::check() const {
     bad_input("data.train.rotate_degrees is [{}], but must be [minimum, maximum]", fmt::join(rotate_degrees, ", "));
 }
 
-Scene Transforms::apply(const StoredSample& stored, const LabelMap& labels, Key key) const {
+std::pair<Box, Image> Transforms::choose_crop(const StoredSample& stored, const LabelMap& labels,
+                                              Random& random) const {
   constexpr int kTestedDraws = 10;
-  Random random(key);
   const Box whole = whole_box(stored);
   Box box{.width = std::min(whole.width, static_cast<int>(crop)),
           .height = std::min(whole.height, static_cast<int>(crop))};
   const bool has_a_choice = largest_class < 1 && (box.width < whole.width || box.height < whole.height);
-  Scene scene;
+  Image mask;
   for (int draw = 0; draw <= kTestedDraws; ++draw) {
     box.x = static_cast<int>(random.below(whole.width - box.width + 1));
     box.y = static_cast<int>(random.below(whole.height - box.height + 1));
-    scene.mask = read_mask(stored, box, labels);
-    if (!has_a_choice || is_mixed(scene.mask, largest_class)) break;
+    mask = read_mask(stored, box, labels);
+    if (!has_a_choice || is_mixed(mask, largest_class)) break;
   }
-  scene.image = read_part(stored, "image", box);
+  return {box, std::move(mask)};
+}
 
+DeepScene Transforms::apply(const StoredSample& stored, const LabelMap& labels, Key key,
+                            const Standardiser& standardise) const {
+  Random random(key);
+  auto [box, mask] = choose_crop(stored, labels, random);
+  DeepScene scene{standardise(read_box(stored, "image", box)), std::move(mask)};
+  if (random.chance(rotate)) {
+    const double degrees = random.uniform(rotate_degrees[0], rotate_degrees[1]);
+    scene = {rotate_values(scene.values, degrees), lockstep::rotate(scene.mask, degrees, Sampling::nearest, kIgnored)};
+  }
+  if (flip && random.chance(0.5)) {
+    scene.values = scene.values.flip(1);
+    mirror(scene.mask);
+  }
+  if (photometric) change_photometry(scene.values, random);
+  return scene;
+}
+
+Scene Transforms::apply(const StoredSample& stored, const LabelMap& labels, Key key) const {
+  Random random(key);
+  auto [box, mask] = choose_crop(stored, labels, random);
+  Scene scene{read_part(stored, "image", box), std::move(mask)};
   if (random.chance(rotate)) {
     const double degrees = random.uniform(rotate_degrees[0], rotate_degrees[1]);
     scene = {lockstep::rotate(scene.image, degrees, Sampling::bilinear, 0),

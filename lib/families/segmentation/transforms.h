@@ -1,6 +1,9 @@
 #pragma once
 
+#include <ATen/core/Tensor.h>
+
 #include <array>
+#include <functional>
 #include <vector>
 
 #include "data_hdf5/reader.h"
@@ -15,10 +18,20 @@ struct Scene {
   Image mask;
 };
 
+/// A scene at full depth. `values` is standardised float32 [H, W, bands], with only the bands that the model receives.
+struct DeepScene {
+  at::Tensor values;
+  Image mask;
+};
+
+/// Turns stored pixels into such values.
+using Standardiser = std::function<at::Tensor(const Array& pixels)>;
+
 /// Maps a stored label to the label that training uses.
 using LabelMap = std::array<uint8_t, 256>;
 
 Scene read_scene(const StoredSample& stored, const Box& box, const LabelMap& labels);
+DeepScene read_scene(const StoredSample& stored, const LabelMap& labels, const Standardiser& standardise);
 Box whole_box(const StoredSample& stored);
 
 /// Keeps only `bands`, which are numbered from 1.
@@ -38,6 +51,12 @@ struct Transforms {
 
   /// Returns an augmented crop with all bands and sides of at most `crop` pixels. It reads only the part that it crops.
   Scene apply(const StoredSample& stored, const LabelMap& labels, Key key) const;
+  /// Does the same for images at full depth.
+  DeepScene apply(const StoredSample& stored, const LabelMap& labels, Key key, const Standardiser& standardise) const;
+
+ private:
+  /// Draws the crop's position, and returns it with the mask's part.
+  std::pair<Box, Image> choose_crop(const StoredSample& stored, const LabelMap& labels, Random& random) const;
 };
 
 }  // namespace lockstep::segmentation

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include "lib/core/notices.h"
 #include "lib/families/volume/import/cases.h"
 #include "lib/families/volume/inference.h"
 #include "lib/families/volume/metrics.h"
@@ -28,7 +29,7 @@ Patch stack(std::span<const Volume::Sample> samples) {
 
 }  // namespace
 
-std::vector<Importer> Volume::importers() { return {decathlon_importer(), brats_importer()}; }
+std::vector<Importer> Volume::importers() { return with_review(review(), {decathlon_importer(), brats_importer()}); }
 
 std::unique_ptr<Items> Volume::generate(const Settings& settings, const std::string& split) {
   return generate_blobs(settings.generated, settings.transforms.patch, split);
@@ -52,6 +53,12 @@ void Volume::check(const Reader& reader) const {
           "the training data set",
           reader.name(), key, to_text(found[key]), to_text(expected[key]));
     }
+  }
+  if (found.contains("orientation") != plan_.is_in_ras) {
+    note_warning(
+        "orientation of a split", reader.name(),
+        "only one of this split and the training data was turned to RAS when it was packed, so they agree only if all "
+        "scans were stored as RAS; use trainer pack with --split to add it to the training data set");
   }
 }
 

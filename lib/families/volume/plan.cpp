@@ -24,17 +24,19 @@ Json Plan::to_json() const {
       listed.back().update(
           {{"low", channel.low}, {"high", channel.high}, {"mean", channel.mean}, {"std", channel.deviation}});
   }
-  return {{"channels", listed},
-          {"label_values", labels.values},
-          {"label_names", labels.names},
-          {"ignore_label", labels.ignored},
-          {"regions", labels.regions},
-          {"region_order", labels.region_order},
-          {"masked", masked},
-          {"axes", axes},
-          {"spacing", spacing},
-          {"patch", patch},
-          {"batch", batch}};
+  Json json = {{"channels", listed},
+               {"label_values", labels.values},
+               {"label_names", labels.names},
+               {"ignore_label", labels.ignored},
+               {"regions", labels.regions},
+               {"region_order", labels.region_order},
+               {"masked", masked},
+               {"axes", axes},
+               {"spacing", spacing},
+               {"patch", patch},
+               {"batch", batch}};
+  if (is_in_ras) json["orientation"] = "RAS";
+  return json;
 }
 
 Plan Plan::from_json(const Json& attributes) try {
@@ -45,7 +47,8 @@ Plan Plan::from_json(const Json& attributes) try {
             attributes.at("axes"),
             attributes.at("spacing"),
             attributes.at("patch"),
-            attributes.at("batch")};
+            attributes.at("batch"),
+            attributes.contains("orientation")};
   for (const Json& channel : attributes.at("channels")) {
     plan.channels.push_back({channel.at("name"), channel.value("low", 0.0), channel.value("high", 0.0),
                              channel.value("mean", 0.0), channel.value("std", 1.0)});

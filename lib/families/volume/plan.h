@@ -46,6 +46,8 @@ struct Plan {
   Spacing spacing{1, 1, 1};
   Extent patch{};  ///< The proposed patch size. `batch` is the proposed batch size.
   int64_t batch = 2;
+  bool is_in_ras =
+      false;  ///< Whether scans are turned to RAS first. Data sets of format version 1 keep the files' order.
 
   Json to_json() const;
   static Plan from_json(const Json& attributes);

@@ -27,7 +27,8 @@ std::string Volume::predict(const Ensemble<Model>& models, std::span<const Path>
   const at::Tensor labels = at::empty(extent_of(scan.image), at::kByte);
   labels.permute(plan_.axes).copy_(label_scan(logits, targets_, prepared.crop, extent_of(prepared.truth)));
 
-  write_nifti_labels(outputs[0], scan.header, span_of<const uint8_t>(labels));
+  const at::Tensor as_stored = scan.turn.inverse().apply(labels);
+  write_nifti_labels(outputs[0], scan.header, span_of<const uint8_t>(as_stored));
   write_png(outputs[1],
             draw_slices(voxels_of<const float>(scan.image[0]), labels.const_data_ptr<uint8_t>(), scan.spacing));
   std::vector<std::string> amounts = targets_.scored_names();

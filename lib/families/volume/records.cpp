@@ -45,6 +45,7 @@ Description describe(const Plan& plan, int64_t folds) {
                            {"name", DType::uint8, 1}},
                           plan.to_json()};
   description.attributes["folds"] = folds;
+  if (plan.is_in_ras) description.version = 2;
   return description;
 }
 

@@ -4,6 +4,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "lib/families/volume/orientation.h"
 #include "lib/families/volume/plan.h"
 #include "lib/formats/nifti.h"
 
@@ -19,13 +20,15 @@ struct Scan {
   at::Tensor image;   ///< float32 [channels, z, y, x]
   at::Tensor labels;  ///< int8 [z, y, x]; zeros if the case has no labels.
   Spacing spacing{};
-  NiftiHeader header;
+  NiftiHeader header;  ///< Of the first channel's file.
+  Turn turn;           ///< What has been done to that file's order of voxels.
 };
 
 /// Throws an InputError if a file is missing.
 void require_channels(const CaseFiles& files, const Plan& plan);
 
-/// Whatever does not fit the plan's channels and labels is an InputError that names the case.
+/// Brings all files into the order of the first, and then into RAS if the plan says so. Whatever does not fit the
+/// plan's channels and labels is an InputError that names the case.
 Scan read_scan(const CaseFiles& files, const Plan& plan);
 
 /// Returns the paths NAME_0000, NAME_0001 and so on, as nnU-Net names a case's channels.

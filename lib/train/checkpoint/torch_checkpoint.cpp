@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "lib/train/step/flat_parameters.h"
+#include "lib/weights/key_prefixes.h"
 
 namespace lockstep {
 
@@ -25,7 +26,7 @@ Checkpoint import_torch_checkpoint(const TorchCheckpoint& file, const ResumeTarg
   const auto parameters = target.model.named_parameters();
   size_t number = 0;
   for (const std::string& saved : file.keys) {
-    const std::string key = saved.starts_with("module.") ? saved.substr(saved.find('.') + 1) : saved;
+    const std::string key = without_wrappers(saved);
     if (!own.contains(key)) bad_input("{} belongs to another model: this one has no '{}'", where, key);
     checkpoint.model[key] = file.weights.at(saved);
     if (!parameters.contains(key) || ++number > file.optimizer.size()) continue;

@@ -14,7 +14,17 @@ struct LabelledFile {
   int64_t label = 0;
 };
 
-/// Returns items that store each file's bytes unchanged, after checking that it decodes.
+struct ListedSplit {
+  Path root;
+  std::vector<LabelledFile> files;
+};
+
+/// Returns items that store JPEG and PNG files unchanged, other 8-bit files as PNG, and deeper ones as pixels.
+/// Collective.
+Splits image_file_splits(std::map<std::string, ListedSplit> listed, const Classes& classes,
+                         const ImportRequest& request);
+
+/// Returns items of 8-bit files, without looking at the files first.
 std::unique_ptr<Items> image_file_items(Path root, std::vector<LabelledFile> files, const Classes& classes);
 
 }  // namespace lockstep::classification

@@ -3,6 +3,7 @@
 
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "lib/core/unicode.h"
 #include "lib/data/split_sources.h"
 #include "lib/families/classification/import/image_files.h"
 #include "lib/families/classification/import/importers.h"
@@ -18,6 +19,13 @@ std::vector<std::string> subfolders(const Path& folder) {
     if (entry.is_directory()) names.push_back(entry.path().filename());
   }
   return names;
+}
+
+std::string class_of(const Path& folder) {
+  const std::string name = folder.filename();
+  if (!is_utf8(name))
+    bad_input("the name of the class folder {} is not UTF-8; convmv -t utf8 renames such folders", folder.string());
+  return composed(name);
 }
 
 /// The source itself is the training split, unless it has folders named like splits that hold class folders.
@@ -49,12 +57,13 @@ struct Listing {
   }
 };
 
-std::unique_ptr<Items> list_split(const Path& folder, const Classes& classes, Log& log) {
+ListedSplit list_split(const Path& folder, const Classes& classes, Log& log) {
   std::map<std::string, int64_t> labels;
-  for (int64_t label = 0; label < std::ssize(classes.names); ++label) labels.emplace(classes.names[label], label);
+  for (int64_t label = 0; label < std::ssize(classes.names); ++label)
+    labels.emplace(composed(classes.names[label]), label);
   Listing listing;
   for (const std::string& name : subfolders(folder)) {
-    const auto label = labels.find(name);
+    const auto label = labels.find(class_of(folder / name));
     if (label == labels.end()) bad_input("{}: the training data has no class '{}'", (folder / name).string(), name);
     const size_t before = listing.files.size();
     listing.add_class(folder, name, label->second);
@@ -67,14 +76,17 @@ std::unique_ptr<Items> list_split(const Path& folder, const Classes& classes, Lo
     log.info("{}: passed over {} outside the class folders or without an image extension", folder.string(),
              format_count(listing.others, "file"));
   }
-  return image_file_items(folder, std::move(listing.files), classes);
+  return {folder, std::move(listing.files)};
 }
 
 Splits list(const ImportRequest& request) {
   const std::map<std::string, Path> folders = find_splits(request.source);
   Classes classes = given_classes(request).value_or(Classes{});
   if (classes.names.empty()) {
-    classes.names = subfolders(folders.contains("train") ? folders.at("train") : folders.begin()->second);
+    const Path& train = folders.contains("train") ? folders.at("train") : folders.begin()->second;
+    for (const std::string& name : subfolders(train)) classes.names.push_back(class_of(train / name));
+    classes.names.erase(std::ranges::unique(classes.names).begin(), classes.names.end());
+    warn_if_sorted_as_text(classes.names, request.log);
     if (classes.count > 0 && classes.count != std::ssize(classes.names)) {
       bad_input("{} has {} class folders, not {}; name the classes in order with --classes FILE",
                 request.source.string(), classes.names.size(), classes.count);
@@ -82,7 +94,7 @@ Splits list(const ImportRequest& request) {
     classes.count = std::ssize(classes.names);
   }
 
-  Splits splits;
+  std::map<std::string, ListedSplit> splits;
   for (const auto& [name, folder] : folders) splits[name] = list_split(folder, classes, request.log);
   for (const std::string& name : subfolders(request.source)) {
     const auto is_it = [&](const auto& split) {
@@ -92,7 +104,7 @@ Splits list(const ImportRequest& request) {
       request.log.warn("left out {}, which is not a split with class folders", (request.source / name).string());
     }
   }
-  return splits;
+  return image_file_splits(std::move(splits), classes, request);
 }
 
 }  // namespace
@@ -100,7 +112,7 @@ Splits list(const ImportRequest& request) {
 Importer image_folder_importer() {
   return {"imagefolder",
           "a folder with one subfolder of images per class, or with train/, val/ and test/ that each have this layout",
-          {{"classes", kClassesHelp}},
+          {{"classes", kClassesHelp}, range_flag()},
           list};
 }
 

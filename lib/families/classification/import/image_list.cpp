@@ -2,70 +2,15 @@
 
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "lib/core/unicode.h"
 #include "lib/data/split_sources.h"
 #include "lib/families/classification/import/image_files.h"
 #include "lib/families/classification/import/importers.h"
+#include "lib/families/classification/import/list_file.h"
 #include "lib/families/classification/import/naming.h"
-#include "lib/formats/line_reader.h"
 
 namespace lockstep::classification {
 namespace {
-
-struct Columns {
-  size_t path = 0;
-  size_t label = 1;
-};
-
-/// Finds the path and label columns by their usual names. Without such names they are the first two columns.
-Columns columns_in(std::string_view heading) {
-  for (const char separator : {'\t', ',', ';'}) {
-    const std::vector<std::string> names = split_fields(to_lower(heading), separator);
-    const auto find = [&](std::initializer_list<std::string_view> usual) -> size_t {
-      return std::ranges::find_first_of(names, usual) - names.begin();
-    };
-    const Columns found{find({"path", "file", "filename", "filepath", "image"}), find({"label", "class", "target"})};
-    if (std::max(found.path, found.label) < names.size()) return found;
-  }
-  return {};
-}
-
-/// Reads the given columns, or else "PATH LABEL", where the path may hold spaces.
-std::optional<LabelledFile> parse_line(std::string_view line, Columns columns) {
-  for (const char separator : {'\t', ',', ';'}) {
-    const std::vector<std::string> fields = split_fields(line, separator);
-    if (fields.size() <= std::max(columns.path, columns.label) || fields[columns.path].empty()) continue;
-    if (const auto label = parse_integer(fields[columns.label])) return LabelledFile{fields[columns.path], *label};
-  }
-  const size_t gap = line.find_last_of(" \t");
-  if (gap == std::string_view::npos) return std::nullopt;
-  const auto label = parse_integer(line.substr(gap + 1));
-  return label ? std::optional(LabelledFile{split_fields(line.substr(0, gap), '\n').front(), *label}) : std::nullopt;
-}
-
-// A heading is a first line such as "path,label". A first line that names a file is a row with a mistake.
-bool is_heading(std::string_view line) { return line.find_first_of("./\\0123456789") == std::string_view::npos; }
-
-std::vector<LabelledFile> read_list(const Path& path, const std::optional<Classes>& classes) {
-  std::vector<LabelledFile> files;
-  LineReader lines(path);
-  Columns columns;
-  for (bool first = true; lines.next(); first = false) {
-    if (lines.line().find_first_not_of(",; \t") == std::string_view::npos) continue;  // A spreadsheet's empty row.
-    std::optional<LabelledFile> file = parse_line(lines.line(), columns);
-    if (!file && first && is_heading(lines.line())) {
-      columns = columns_in(lines.line());
-      continue;
-    }
-    if (!file) file = parse_line(lines.line(), {.path = 1, .label = 0});
-    if (!file)
-      bad_input("{}: expected an image's path and then a class number, but found '{}'", lines.where(), lines.line());
-    check_label(file->label, classes, lines.where());
-    std::ranges::replace(file->name, '\\', '/');
-    files.push_back(std::move(*file));
-  }
-  if (files.empty()) bad_input("{} lists no images", path.string());
-  return files;
-}
 
 std::map<std::string, Path> find_lists(const Path& source) {
   SplitSources lists = find_split_files(source, {".txt", ".csv", ".tsv"});
@@ -73,39 +18,75 @@ std::map<std::string, Path> find_lists(const Path& source) {
   return lists;
 }
 
-// ImageNet's lists are relative to ROOT/train and ROOT/val.
-Path find_root(const ImportRequest& request, const Path& list, const std::string& first_name) {
+/// Where a list's images are, and the extension that its names lack, if they lack one.
+struct Place {
+  Path root;
+  std::string extension;
+
+  /// Returns the image's name as the file system spells it.
+  std::string name_of(const std::string& listed) const {
+    const std::string name = listed + extension;
+    const bool is_ascii = std::ranges::all_of(name, [](unsigned char byte) { return byte < 0x80; });
+    return is_ascii || exists(root / name) ? name : in_any_spelling(root, name).lexically_relative(root).string();
+  }
+};
+
+// ImageNet's lists are relative to ROOT/train and ROOT/val. Kaggle's often have names without an extension.
+Place find_place(const ImportRequest& request, const Path& list, const std::vector<ListFile::Entry>& entries) {
   const Path root = request.option("root").value_or(list.parent_path());
-  for (const Path& candidate : {root, root / list.stem()}) {
-    if (exists(candidate / first_name)) return candidate;
+  constexpr size_t kMostTries = 100;
+  for (const ListFile::Entry& entry :
+       std::span(entries).first(request.skips_bad ? std::min(entries.size(), kMostTries) : 1)) {
+    for (const char* extension : {"", ".jpg", ".jpeg", ".JPEG", ".png", ".tif", ".tiff", ".bmp"}) {
+      for (const Place& place : {Place{root, extension}, Place{root / list.stem(), extension}}) {
+        if (is_regular_file(place.root / place.name_of(entry.image))) return place;
+      }
+    }
   }
   bad_input("{}: its first image, {}, does not exist; pass --root with the folder that the paths are relative to",
-            list.string(), (root / first_name).string());
+            list.string(), (root / entries.front().image).string());
 }
 
 Splits list(const ImportRequest& request) {
-  const std::optional<Classes> given = given_classes(request);
-  const std::map<std::string, Path> lists = find_lists(request.source);
-  std::map<std::string, std::vector<LabelledFile>> files;
-  Classes found;
-  for (const auto& [split, path] : lists) {
-    files[split] = read_list(path, given);
-    found.count = std::max(found.count, std::ranges::max(files[split], {}, &LabelledFile::label).label + 1);
+  std::optional<Classes> given = given_classes(request);
+  const std::map<std::string, Path> paths = find_lists(request.source);
+  std::map<std::string, ListFile> lists;
+  for (const auto& [split, path] : paths) lists[split] = ListFile::read(path, request.option("columns"));
+  const std::vector<std::string>& one_hot_names =
+      (lists.contains("train") ? lists["train"] : lists.begin()->second).one_hot_names;
+  if (!one_hot_names.empty() && (!given || given->names.empty()))
+    given = Classes{std::ssize(one_hot_names), one_hot_names};
+
+  LabelTexts labels(given, /*are_names=*/!one_hot_names.empty());
+  for (const auto& [split, file] : lists) {
+    for (const ListFile::Entry& entry : file.entries) labels.add(entry.label);
   }
-  Splits splits;
-  for (const auto& [split, path] : lists) {
-    const Path root = find_root(request, path, files[split].front().name);
-    splits[split] = image_file_items(root, std::move(files[split]), given.value_or(found));
+  const Classes classes = labels.finish(request.log);
+  std::map<std::string, ListedSplit> splits;
+  for (const auto& [split, file] : lists) {
+    std::vector<LabelledFile>& files = splits[split].files;
+    for (const ListFile::Entry& entry : file.entries) {
+      const std::string where = fmt::format("{}:{}", paths.at(split).string(), entry.line);
+      files.push_back({entry.image, with_context(where, [&] { return labels.number_of(entry.label); })});
+      check_label(files.back().label, given, where);
+    }
+    const Place place = find_place(request, paths.at(split), file.entries);
+    splits[split].root = place.root;
+    for (LabelledFile& each : files) each.name = place.name_of(each.name);
   }
-  return splits;
+  return image_file_splits(std::move(splits), classes, request);
 }
 
 }  // namespace
 
 Importer image_list_importer() {
   return {"imagelist",
-          "a file of 'PATH LABEL' lines, or a folder with train.txt and val.txt",
+          "a table of image paths and labels, or a folder with train.txt and val.txt (or .csv)",
           {{"classes", kClassesHelp},
+           {"columns",
+            "PATHS,LABELS: the names or numbers of a table's columns of image paths and of labels (default: found from "
+            "the heading and the values)"},
+           range_flag(),
            {"root", "Folder that the paths in a list file are relative to (default: the folder of the list file)"}},
           list};
 }

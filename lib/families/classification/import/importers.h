@@ -10,4 +10,7 @@ Importer image_folder_importer();
 Importer image_list_importer();
 Importer imagenet_importer();
 
+/// The review of all these importers.
+Review review();
+
 }  // namespace lockstep::classification

@@ -41,8 +41,8 @@ void check_architecture(const NamedTensors& weights, const NamedTensors& model_t
     const bool is_optional =
         key.starts_with("fc.") || key.starts_with("AuxLogits.") || key.ends_with(".num_batches_tracked");
     if (!is_optional && !weights.contains(key))
-      bad_input("{} has no tensor '{}', so it belongs to another model than {}", settings.pretrained, key,
-                settings.arch);
+      bad_input("{} has no tensor '{}', so it belongs to another model than {}{}", settings.pretrained, key,
+                settings.arch, show_unmatched_keys(weights, model_tensors));
   }
 }
 
@@ -76,8 +76,9 @@ void ModelSettings::declare(Schema& schema) {
       .within(1, 1e6);
   schema
       .add("model.channels", channels,
-           "Number of input channels, 1 (grey) or 3 (RGB); unset means the training data's number")
-      .within(1, 3);
+           "Number of input channels, 1 (grey) or 3 (RGB), or up to 16 at full depth; unset means the training data's "
+           "number")
+      .within(1, 16);
   schema.add("model.zero_init_residual", zero_init_residual,
              "ResNets only: initialise the last batch norm weight of each residual block to zero, so that the block "
              "starts as the identity");

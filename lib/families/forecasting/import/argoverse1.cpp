@@ -81,6 +81,13 @@ Recording read_argoverse1(const Path& csv, const CityMaps& maps) {
               rows.back().line, format_count(std::ssize(times), "distinct TIMESTAMP"), kArgoverse1.steps(),
               kArgoverse1.observed);
   }
+  if (const double interval = (times.back() - times.front()) / static_cast<double>(times.size() - 1);
+      interval < 0.02 || interval > 0.5) {
+    bad_input(
+        "{}: its TIMESTAMP values are {:.4g} apart, but must be in seconds, about 0.1 apart; convert milliseconds, "
+        "nanoseconds or frame numbers to seconds",
+        csv.string(), interval);
+  }
   for (const Row& row : rows) {
     Place& place = recording.tracks[row.track].places[std::ranges::lower_bound(times, row.time) - times.begin()];
     if (place.is_present()) bad_input("{}:{}: a second row of this track at this TIMESTAMP", csv.string(), row.line);

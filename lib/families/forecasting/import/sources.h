@@ -14,6 +14,7 @@ constexpr size_t kMostTracks = 4096;
 constexpr double kFarthest = 1e8;  ///< Metres, in any map projection.
 
 Importer argoverse_importer();
+Review review();
 
 /// The vector maps of Argoverse 1 in one folder, each read when it is first asked for. Thread-safe.
 class CityMaps {

@@ -4,15 +4,21 @@
 #include <set>
 
 #include "lib/core/error.h"
+#include "lib/core/notices.h"
 #include "lib/core/text.h"
+#include "lib/core/unicode.h"
 #include "lib/data/cloud_files.h"
 #include "lib/data/naming.h"
 #include "lib/families/points/import/sources.h"
 #include "lib/families/points/import/surface_sampler.h"
 #include "lib/families/points/models/encoder.h"
+#include "lib/formats/unread_formats.h"
 
 namespace lockstep::points {
 namespace {
+
+/// Whether the file's extension is used for much besides clouds.
+bool is_named_like_any_table(const Path& name) { return to_lower(name.extension().string()) == ".csv"; }
 
 enum class Role { none, input, target };
 
@@ -34,6 +40,23 @@ std::pair<Role, Path> classify(const Path& name) {
   return {Role::none, name};
 }
 
+/// Moves a pair to the origin if float32 would lose its detail where it is, as in UTM coordinates.
+void centre_if_far(Pair& pair, const std::string& where) {
+  constexpr double kMostRadii = 256;  // There, float32 still has steps of 1/30,000 of the radius.
+  const Frame frame = Frame::of(pair.target.points);
+  const auto [x, y, z] = frame.centre;
+  if (std::max({std::abs(x), std::abs(y), std::abs(z)}) <= std::min(kMostRadii * frame.radius, kFarthestCentre)) return;
+  const auto move = [&](Geometry& cloud) {
+    for (Point& point : cloud.points) point = {point[0] - x, point[1] - y, point[2] - z};
+  };
+  std::ranges::for_each(pair.views, move);
+  move(pair.target);
+  note("far cloud", where,
+       fmt::format("the pair is moved from its centre at {:.0f}, {:.0f}, {:.0f} to the origin, where float32 keeps its "
+                   "detail; trainer predict writes in each input's own coordinates",
+                   x, y, z));
+}
+
 struct Checks {
   int64_t fewest = 0;
   bool normalises = false;
@@ -42,8 +65,8 @@ struct Checks {
     check_cloud(cloud, fewest, where, "; to accept it, lower --min-points, and training will repeat its points");
     return cloud;
   }
-  Pair finished(Pair pair) const {
-    if (normalises) normalise(pair);
+  Pair finished(Pair pair, const std::string& where) const {
+    normalises ? normalise(pair) : centre_if_far(pair, where);
     return pair;
   }
   Key key() const { return make_key(fewest, normalises); }
@@ -69,7 +92,7 @@ bool add_patches(const Path& path, const Path& name, const Checks& checks, std::
       const std::string where = fmt::format("{}: {}[{}]", path.string(), set.second, patch);
       return checks.checked(cloud_of_rows(file->read(set.second, patch, 1), set.first[2], where), where);
     };
-    return checks.finished({{cloud(input)}, cloud(target)});
+    return checks.finished({{cloud(input)}, cloud(target)}, fmt::format("{}[{}]", path.string(), patch));
   });
   const Key stamp = make_key(stamp_file(path), checks.key());
   for (int64_t patch = 0; patch < input.first[0]; ++patch) {
@@ -91,7 +114,7 @@ Source pair_of_files(const Path& name, const std::vector<Path>& views, const Pat
     Pair pair;
     for (const Path& view : views) pair.views.push_back(checks.checked(read_cloud(view), view));
     pair.target = checks.checked(read_cloud(target), target);
-    return checks.finished(std::move(pair));
+    return checks.finished(std::move(pair), target);
   };
   return source;
 }
@@ -129,10 +152,14 @@ void apply_index(const Path& path, std::vector<Source>& sources, Log& log) {
 void add_folder(const Path& root, const Checks& checks, std::vector<Source>& sources, Log& log) {
   std::map<Role, std::map<Path, Path>> files;
   for (const Path& name : list_files(root)) {
-    if (!is_cloud_file(name)) continue;
+    if (!is_cloud_file(name)) {
+      if (classify(name).first != Role::none) note_unread_format(root / name);
+      continue;
+    }
     const auto [role, shared] = classify(name);
     if (role == Role::none && is_named_like_hdf5(name) && add_patches(root / name, name, checks, sources)) continue;
-    if (const auto [earlier, is_first] = files[role].emplace(shared, root / name); !is_first)
+    if (role == Role::none && is_named_like_any_table(name)) continue;
+    if (const auto [earlier, is_first] = files[role].emplace(composed(shared), root / name); !is_first)
       bad_input("{} and {} have the same name and role, so the pairing is ambiguous; rename or remove one",
                 earlier->second.string(), (root / name).string());
   }
@@ -163,6 +190,7 @@ Splits list(const ImportRequest& request) {
   const Path& root = request.source;
   std::vector<Source> sources;
   if (is_directory(root)) add_folder(root, checks, sources, request.log);
+  refuse_unread_format(root);
   if (is_named_like_hdf5(root)) add_patches(root, root.filename(), checks, sources);
   if (const auto index = request.option("index"); index || exists(root / "PCN.json"))
     apply_index(index.value_or(root / "PCN.json"), sources, request.log);

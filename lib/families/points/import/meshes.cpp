@@ -4,6 +4,8 @@
 #include "lib/families/points/import/sources.h"
 #include "lib/families/points/import/surface_sampler.h"
 #include "lib/families/points/models/upsampler.h"
+#include "lib/formats/raster.h"
+#include "lib/formats/unread_formats.h"
 
 namespace lockstep::points {
 namespace {
@@ -15,8 +17,11 @@ Splits list(const ImportRequest& request) {
   const bool is_folder = is_directory(request.source);
   std::vector<Source> sources;
   for (const Path& name : is_folder ? list_files(request.source) : std::vector{request.source.filename()}) {
-    if (!is_named_like_a_mesh(name)) continue;
     const Path path = is_folder ? request.source / name : request.source;
+    if (!is_named_like_a_mesh(name)) {
+      if (!is_named_like_an_image(name)) note_unread_format(path);  // Textures are no loss.
+      continue;
+    }
     Source& source = sources.emplace_back(Source::named(name));
     source.stamp = [=] { return make_key(stamp_file(path), input_points, target_points); };
     source.read = [=, key = hash_text(name.native())] {

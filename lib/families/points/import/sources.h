@@ -8,6 +8,8 @@ namespace lockstep::points {
 
 Importer clouds_importer();
 Importer meshes_importer();
+/// The review of both importers.
+Review review();
 
 /// Where one pair comes from.
 struct Source {

@@ -6,6 +6,7 @@
 
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "lib/core/unicode.h"
 #include "lib/data/class_list.h"
 #include "lib/formats/line_reader.h"
 
@@ -41,12 +42,17 @@ void add_lines(ClassTable& table, const std::vector<ClassLine>& lines, std::set<
 /// Looks up one pixel.
 class Lookup {
  public:
-  Lookup(const ClassTable& table, const RasterInfo& info) : table_(table), info_(info) {}
+  Lookup(const ClassTable& table, const RasterInfo& info)
+      : table_(table), info_(info), ignores_nodata_(info.nodata && !table.names_value(*info.nodata)) {}
 
   uint8_t operator()(const uint8_t* row, size_t x, int y) const {
     const auto sample = [&](int band) { return sample_at(row, x * info_.bands + band, info_.type); };
+    if (table_.encoding == ClassTable::Encoding::in_alpha)
+      return black_or_white(info_.bands % 2 == 0 ? sample(info_.bands - 1) : sample(0));
     const double value = sample(0);
     const bool is_grey = info_.bands < 3 || (value == sample(1) && value == sample(2));
+    if (ignores_nodata_ && is_grey && (value == info_.nodata || std::isnan(value))) return kIgnored;
+    if (table_.encoding == ClassTable::Encoding::black_and_white) return black_or_white(value);
     std::optional<Colour> colour;
     if (info_.bands >= 3)
       colour = {static_cast<uint8_t>(value), static_cast<uint8_t>(sample(1)), static_cast<uint8_t>(sample(2))};
@@ -67,18 +73,22 @@ class Lookup {
   }
 
  private:
+  uint8_t black_or_white(double level) const { return table_.by_value.at(level >= 128 ? 255 : 0); }
+
   const ClassTable& table_;
   const RasterInfo& info_;
+  bool ignores_nodata_;
 };
 
 }  // namespace
 
-ClassTable ClassTable::from(const ImportRequest& request) {
+ClassTable ClassTable::from(const ImportRequest& request) { return from(request, request.option("classes")); }
+
+ClassTable ClassTable::from(const ImportRequest& request, const std::optional<std::string>& given) {
   std::set<std::string> ignored;
   for (const std::string& name : split_fields(request.option("ignore").value_or(""), ',')) {
-    if (!name.empty()) ignored.insert(to_lower(name));
+    if (!name.empty()) ignored.insert(to_lower(composed(name)));
   }
-  const std::optional<std::string> given = request.option("classes");
   ClassList classes{.count = kMostClasses};
   if (given) classes = parse_class_list(*given, {.fewest = 2, .most = kMostClasses, .has_mask_columns = true});
   classes.lines.resize(classes.count);  // A bare number gives classes without names.
@@ -98,6 +108,11 @@ ClassTable ClassTable::from(const ImportRequest& request) {
     }
   }
   return table;
+}
+
+bool ClassTable::names_value(double value) const {
+  const auto found = std::abs(value) < 1e15 ? by_value.find(static_cast<int64_t>(value)) : by_value.end();
+  return found != by_value.end() && found->second < classes.names.size();
 }
 
 Image ClassTable::read_mask(RasterReader& mask) const {

@@ -16,10 +16,23 @@ struct ClassTable {
   /// The advice that ends the error about a value or colour that is in neither map.
   std::string advice;
 
+  enum class Encoding {
+    plain,
+    black_and_white,  ///< Levels from 128 on count as 255, and all others as 0.
+    in_alpha,         ///< The same for the alpha channel.
+  };
+  Encoding encoding = Encoding::plain;
+
   /// Builds the table from the flags --classes and --ignore, which docs/segmentation.md describes.
   static ClassTable from(const ImportRequest& request);
+  /// Does the same with `given` in the place of the flag --classes.
+  static ClassTable from(const ImportRequest& request, const std::optional<std::string>& given);
 
-  /// Returns the class of each pixel. Errors are InputErrors without the file's name.
+  /// Whether the user's table gives this mask value a class name.
+  bool names_value(double value) const;
+
+  /// Returns the class of each pixel. The mask's nodata value is ignored, unless the table names it. Errors are
+  /// InputErrors without the file's name.
   Image read_mask(RasterReader& mask) const;
 };
 

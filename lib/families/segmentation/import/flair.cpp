@@ -8,12 +8,10 @@
 #include "lib/data/naming.h"
 #include "lib/data/split_sources.h"
 #include "lib/families/segmentation/import/pairs.h"
-#include "lib/formats/line_reader.h"
+#include "lib/formats/table.h"
 
 namespace lockstep::segmentation {
 namespace {
-
-using PairsBySplit = std::map<std::string, std::vector<Pair>>;
 
 constexpr std::array kNames{"unused",
                             "building",
@@ -90,16 +88,12 @@ std::vector<Pair> read_list(const Path& list, const ImportRequest& request) {
   const std::vector<Path> roots =
       root ? std::vector<Path>{*root} : std::vector{list.parent_path(), list.parent_path() / "..", Path()};
   std::vector<Pair> pairs;
-  LineReader lines(list);
-  for (bool first = true; lines.next(); first = false) {
-    const std::string_view line = lines.line();
-    if (line.find_first_not_of(",; \t") == std::string_view::npos ||
-        (first && line.find('.') == std::string_view::npos))
-      continue;
-    std::vector<std::string> fields;
-    for (const char separator : {'\t', ';', ','}) {
-      if (fields.size() < 2) fields = split_fields(line, separator);
-    }
+  const auto names_an_image = [](const TableReader::Row& row) {
+    return std::ranges::any_of(row.fields, is_named_like_an_image);
+  };
+  for (TableReader lines(list, {names_an_image}); lines.next();) {
+    const std::string& line = lines.row().text;
+    std::vector<std::string> fields = lines.row().fields;
     if (fields.size() < 2 || fields[0].empty() || fields[1].empty())
       bad_input("{}: expected the paths of an image and of its mask, but found '{}'", lines.where(), line);
     if (is_mask(fields[0])) std::swap(fields[0], fields[1]);
@@ -130,7 +124,7 @@ std::string split_by_domain(const Path& path) {
   return of_val.contains(domain) ? "val" : of_test.contains(domain) ? "test" : "train";
 }
 
-PairsBySplit walk_tree(const Path& source) {
+PairsBySplit walk_tree(const Path& source, bool skips_bad) {
   std::map<std::string, Path> images;
   std::map<std::string, Path> masks;
   for (const Path& name : list_files(source)) {
@@ -144,9 +138,10 @@ PairsBySplit walk_tree(const Path& source) {
     bad_input("{} has neither a train.csv nor files such as D004_2021/Z10_AU/img/IMG_000826.tif", source.string());
   PairsBySplit by_split;
   for (const auto& [number, image] : images) {
-    if (!masks.contains(number))
+    if (!masks.contains(number) && !skips_bad)
       bad_input("{} has no mask: there is no MSK_{}.tif under {}", image.string(), number, source.string());
-    by_split[split_by_domain(image)].push_back({image, masks[number], image.filename()});
+    by_split[split_by_domain(image)].push_back(
+        {image, masks.contains(number) ? masks[number] : Path("MSK_" + number + ".tif"), image.filename()});
   }
   return by_split;
 }
@@ -155,7 +150,8 @@ Splits list(const ImportRequest& request) {
   const ClassTable table = table_for(request.option("mapping").value_or("shifted"));
   PairsBySplit by_split;
   for (const auto& [split, path] : find_lists(request.source)) by_split[split] = read_list(path, request);
-  return pair_items(by_split.empty() ? walk_tree(request.source) : std::move(by_split), table);
+  return pair_items(by_split.empty() ? walk_tree(request.source, request.skips_bad) : std::move(by_split), table,
+                    request);
 }
 
 }  // namespace

@@ -3,121 +3,97 @@
 
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "lib/core/unicode.h"
 #include "lib/data/naming.h"
-#include "lib/families/segmentation/import/pairs.h"
+#include "lib/families/segmentation/import/layouts.h"
 #include "lib/formats/line_reader.h"
 
 namespace lockstep::segmentation {
 namespace {
 
-using Words = std::initializer_list<std::string_view>;
-const Words kImageWords = {"images", "image", "imgs", "img", "img_dir", "jpegimages"};
-const Words kMaskWords = {"masks",      "mask",  "msk",     "labels", "label", "annotations",
-                          "annotation", "annot", "ann_dir", "ann",    "gt",    "segmentationclass"};
-
-/// Removes one of `words`, and a separator before it, from the end of a name. Returns nothing if none is there.
-std::optional<std::string> without_ending(const std::string& name, Words words) {
-  const std::string lower = to_lower(name);
-  for (const std::string_view word : words) {
-    if (!lower.ends_with(word)) continue;
-    std::string rest = name.substr(0, name.size() - word.size());
-    if (!rest.empty() && std::string_view("_-. ").find(rest.back()) != std::string_view::npos) rest.pop_back();
-    return rest;
+/// Collects the pairs of all folders into splits.
+class Collector {
+ public:
+  explicit Collector(const ImportRequest& request) : request_(request) {
+    for (const std::string& name : split_fields(request.option("val").value_or(""), ',')) {
+      if (!name.empty()) for_val_.insert(composed(name));
+    }
   }
-  return std::nullopt;
-}
 
-/// Whether two folders beside each other go together, as images/ and masks/, or train/ and trainannot/ do.
-bool go_together(const std::string& images, const std::string& masks) {
-  const std::optional<std::string> rest = without_ending(masks, kMaskWords);
-  return rest && (rest == images || rest == without_ending(images, kImageWords));
-}
-
-struct Folders {
-  Path images;
-  Path masks;
-};
-
-void find_folders(const Path& folder, std::vector<Folders>& found) {
-  std::set<std::string> names;
-  for (const auto& entry : list_folder(folder)) {
-    if (entry.is_directory()) names.insert(entry.path().filename());
-  }
-  const auto holds_images = [&](const std::string& name) {
-    return std::ranges::any_of(list_files(folder / name), is_named_like_an_image);
-  };
-  std::set<std::string> unpaired = names;
-  for (const std::string& images : names) {
-    for (const std::string& masks : names) {
-      if (!go_together(images, masks) || !holds_images(masks)) continue;
-      if (!found.empty() && found.back().images == folder / images) {
-        bad_input(
-            "{} could have its masks in {} or in {}; name the image folder as SOURCE, and one of the mask folders with "
-            "--masks",
-            (folder / images).string(), found.back().masks.filename().string(), masks);
+  void add(const Folders& folders, const Pairing& pairing) {
+    const std::optional<SplitLists> lists = SplitLists::beside(folders);
+    std::map<std::string, std::string> unseen = lists ? lists->splits : std::map<std::string, std::string>();
+    std::map<std::string, std::vector<Path>> left_out;
+    for (const auto& [image, mask, has_mask] : pairing.entries) {
+      const Path name = image.lexically_relative(request_.source);
+      std::string split = split_of(name);
+      if (lists) {
+        const auto listed = unseen.extract(composed(image.lexically_relative(folders.images).replace_extension()));
+        if (listed.empty()) {
+          left_out[has_mask ? "that no list in " + lists->folder.string() + " names"
+                            : "without a mask, which no split lists"]
+              .push_back(image);
+          continue;
+        }
+        if (for_val_.empty()) split = listed.mapped();
       }
-      found.push_back({folder / images, folder / masks});
-      unpaired.erase(images);
-      unpaired.erase(masks);
+      // Both data sets keep the labels of their test images secret. Cityscapes has empty masks in their place.
+      if (split == "test" && ((lists && !has_mask) || pairing.mask_suffix.starts_with("_gtFine_"))) {
+        left_out["of the test split, whose labels are not published"].push_back(image);
+        continue;
+      }
+      if (!has_mask && !request_.skips_bad)
+        bad_input("{} has no mask: expected {}; --skip-bad leaves out such images", image.string(), mask.string());
+      by_split_[split].push_back({image, mask, name});
     }
+    for (const auto& [reason, images] : left_out) {
+      const std::string line = fmt::format("skipping {} {}, such as {}", format_count(std::ssize(images), "image"),
+                                           reason, images.front().string());
+      reason.starts_with("that no list") ? request_.log.warn("{}", line) : request_.log.info("{}", line);
+    }
+    std::erase_if(unseen, [](const auto& listed) { return listed.second == "test"; });
+    if (lists && !unseen.empty())
+      request_.log.warn("{} lists {} that {} lacks, such as '{}'", lists->folder.string(),
+                        format_count(std::ssize(unseen), "image"), folders.images.string(), unseen.begin()->first);
+    if (!pairing.spare_masks.empty())
+      request_.log.warn("skipping {} without an image, such as {}",
+                        format_count(std::ssize(pairing.spare_masks), "mask"), pairing.spare_masks.front().string());
   }
-  for (const std::string& name : unpaired) find_folders(folder / name, found);
-}
 
-/// Returns the image files, keyed by their relative paths without the extension.
-std::map<Path, Path> images_in(const Path& folder) {
-  std::map<Path, Path> files;
-  for (const Path& name : list_files(folder)) {
-    if (!is_named_like_an_image(name)) continue;
-    if (const auto [earlier, is_first] = files.emplace(Path(name).replace_extension(), folder / name); !is_first) {
-      bad_input("{} and {} have the same name, so the pairing of images and masks is ambiguous; rename or remove one",
-                earlier->second.string(), (folder / name).string());
+  PairsBySplit finish() {
+    for (const std::string& name : for_val_) {
+      if (!met_.contains(name))
+        bad_input("--val has '{}', but no image of {} is in a folder of that name", name, request_.source.string());
     }
+    if (by_split_.empty()) bad_input("{} has no image with a mask to pack", request_.source.string());
+    return std::move(by_split_);
   }
-  return files;
-}
 
-std::vector<Pair> pair_files(const Folders& folders, const Path& source, Log& log) {
-  const std::map<Path, Path> images = images_in(folders.images);
-  std::map<Path, Path> masks;
-  for (const auto& [name, path] : images_in(folders.masks)) {
-    const auto shorter = without_ending(name, {"_mask", "-mask", "_label", "_gt", "_l"});
-    if (!images.contains(name) && shorter) {
-      masks.emplace(*shorter, path);
-    } else {
-      masks[name] = path;
+ private:
+  std::string split_of(const Path& name) {
+    std::optional<std::string> split;
+    for (const Path& part : name.parent_path()) {
+      if (for_val_.contains(composed(part))) {
+        met_.insert(composed(part));
+        return "val";
+      }
+      if (!split) split = split_named(without_word_for_images(part));
     }
+    return split.value_or("train");
   }
-  std::vector<Pair> pairs;
-  for (const auto& [name, path] : images) {
-    const auto mask = masks.extract(name);
-    if (mask.empty())
-      bad_input("{} has no mask: expected {}.png or .tif", path.string(), (folders.masks / name).string());
-    pairs.push_back({path, mask.mapped(), path.lexically_relative(source)});
-  }
-  if (!masks.empty())
-    log.warn("skipping {} without an image, such as {}", format_count(std::ssize(masks), "mask"),
-             masks.begin()->second.string());
-  return pairs;
-}
 
-std::string split_of(const Path& name, const std::set<std::string>& for_val, std::set<std::string>& met) {
-  std::optional<std::string> split;
-  for (const Path& part : name.parent_path()) {
-    if (for_val.contains(part)) {
-      met.insert(part);
-      return "val";
-    }
-    if (!split) split = split_named(without_ending(part, kImageWords).value_or(part));
-  }
-  return split.value_or("train");
-}
+  const ImportRequest& request_;
+  std::set<std::string> for_val_;
+  std::set<std::string> met_;
+  PairsBySplit by_split_;
+};
 
 void warn_of_unpaired(const Path& source, const std::vector<Folders>& folders, Log& log) {
   std::vector<Path> left = list_files(source);
   std::erase_if(left, [&](const Path& name) {
     const auto is_in = [&](const Path& folder) { return (source / name).native().starts_with((folder / "").native()); };
-    return !is_named_like_an_image(name) ||
+    // Pascal VOC and CVAT keep masks of instances there.
+    return !is_named_like_an_image(name) || std::ranges::count(name, "SegmentationObject") > 0 ||
            std::ranges::any_of(folders, [&](const Folders& each) { return is_in(each.images) || is_in(each.masks); });
   });
   if (!left.empty())
@@ -125,37 +101,50 @@ void warn_of_unpaired(const Path& source, const std::vector<Folders>& folders, L
              (source / left.front()).string());
 }
 
-Splits list(const ImportRequest& request) {
-  const ClassTable table = ClassTable::from(request);
-  std::vector<Folders> folders;
-  if (const auto masks = request.option("masks")) {
-    folders.push_back({request.source, *masks});
-  } else {
-    find_folders(request.source, folders);
+ClassTable choose_table(const ImportRequest& request, const Folders& folders, const Pairing& pairing) {
+  if (request.option("classes")) return ClassTable::from(request);
+  if (const auto table = find_class_table(folders, pairing.entries.front().mask)) {
+    request.log.info("taking the classes from {}", table->string());
+    return ClassTable::from(request, table->string());
   }
-  std::set<std::string> for_val;
-  for (const std::string& name : split_fields(request.option("val").value_or(""), ',')) {
-    if (!name.empty()) for_val.insert(name);
+  if (are_cityscapes_ids(pairing.mask_suffix) && !request.option("ignore")) {
+    request.log.info("mapping Cityscapes' label ids to the 19 classes that its benchmark evaluates");
+    return cityscapes_table();
   }
+  if (are_loveda_masks(folders) && !request.option("ignore"))
+    request.log.warn(
+        "these look like LoveDA's masks, in which 0 means no data; pass --classes "
+        "config/segmentation/loveda_classes.txt --ignore 0");
+  return ClassTable::from(request);
+}
 
-  std::map<std::string, std::vector<Pair>> by_split;
-  std::set<std::string> met;
+Splits list(const ImportRequest& request) {
+  const std::optional<std::string> masks = request.option("masks");
+  std::vector<Folders> folders = masks ? std::vector{Folders{request.source, *masks}} : find_folders(request.source);
+  if (masks && !is_directory(Path(*masks))) bad_input("--masks is '{}', which is not a folder", *masks);
+  const bool are_beside_images = folders.empty();
+  if (are_beside_images) folders.push_back({request.source, request.source});
+
+  Collector collector(request);
+  std::optional<ClassTable> table;
   for (const Folders& each : folders) {
-    for (const Pair& pair : pair_files(each, request.source, request.log))
-      by_split[split_of(pair.name, for_val, met)].push_back(pair);
+    const Pairing pairing = pair_files(each, request.option("mask-suffix"));
+    if (are_beside_images && std::ranges::none_of(pairing.entries, &Pairing::Entry::has_mask)) break;
+    if (!table && !pairing.mask_suffix.empty())
+      request.log.info("taking the masks whose names end in '{}'", pairing.mask_suffix);
+    if (!table && !pairing.entries.empty()) table = choose_table(request, each, pairing);
+    collector.add(each, pairing);
   }
-  if (by_split.empty()) {
+  if (!table) {
     bad_input(
-        "{} has no folders such as images/ and masks/, or train/ and trainannot/, with images in them; name the folder "
-        "of images as SOURCE, and the folder of masks with --masks",
+        "{} has no folders such as images/ and masks/, or train/ and trainannot/, with images in them, and no masks "
+        "such "
+        "as NAME_mask.png beside its images; name the folder of images as SOURCE, and the folder of masks with --masks",
         request.source.string());
   }
-  for (const std::string& name : for_val) {
-    if (!met.contains(name))
-      bad_input("--val has '{}', but no image of {} is in a folder of that name", name, request.source.string());
-  }
+  PairsBySplit by_split = collector.finish();
   warn_of_unpaired(request.source, folders, request.log);
-  return pair_items(std::move(by_split), table);
+  return pair_items(std::move(by_split), *table, request);
 }
 
 }  // namespace
@@ -163,7 +152,8 @@ Splits list(const ImportRequest& request) {
 Importer masks_importer() {
   return {
       "masks",
-      "a folder with images/ and masks/, or train/ and trainannot/, at any depth",
+      "a folder with images/ and masks/ at any depth, or with masks beside the images; Pascal VOC, Cityscapes and "
+      "others as downloaded",
       {{"classes",
         "Number of classes, or a file with one class name per line; a line may also give the class's mask value or "
         "colour"},
@@ -172,6 +162,9 @@ Importer masks_importer() {
        {"masks",
         "For pack masks, the folder of masks when SOURCE is the folder of images; for pack hdf5, the name of the array "
         "of masks"},
+       {"mask-suffix",
+        "What the masks' names have in addition to their images' names, such as _mask (default: found from the names)"},
+       range_flag(),
        {"val", "Comma-separated names of the folders whose images become the validation split"}},
       list};
 }

@@ -2,36 +2,56 @@
 
 #include "lib/core/error.h"
 #include "lib/core/hash.h"
+#include "lib/core/notices.h"
 #include "lib/data/naming.h"
+#include "lib/data/pixel_reader.h"
+#include "lib/families/segmentation/import/mask_encoding.h"
 
 namespace lockstep::segmentation {
 namespace {
 
-Image read_image(const Path& path) {
-  const auto raster = open_bands(path);
-  const auto [width, height] = raster->info().size;
-  if (int64_t{width} * height > kMaxImagePixels) {
-    bad_input("the image is {}x{}, over the limit of {} pixels; cut it and its mask into pieces", width, height,
-              kMaxImagePixels);
+/// Opens an image the way up that its mask was drawn on. That is how a viewer shows it, unless only the stored rows
+/// have the mask's size.
+std::unique_ptr<RasterReader> open_like_mask(const Path& path, Size mask_size) {
+  auto raster = open_raster(path);
+  const RasterInfo& info = raster->info();
+  if (info.orientation == 1) return raster;
+  if (info.orientation >= 5 && info.size == mask_size && mask_size.width != mask_size.height) {
+    note_warning("EXIF orientation not applied", path,
+                 fmt::format("its EXIF orientation {} is not applied, because the mask fits the image as it is stored; "
+                             "trainer predict does apply it",
+                             info.orientation));
+    return raster;
   }
-  Image image({width, height}, raster->info().bands);
-  for (int y = 0; y < height; ++y) raster->read_row(image.row(y));
-  return image;
+  note("EXIF orientation", path,
+       fmt::format("turned upright, as its EXIF orientation {} says; --preview shows whether the mask fits",
+                   info.orientation));
+  return upright(std::move(raster));
 }
 
-RasterInfo look_at(const Path& path) {
-  return with_context(path, [&] { return open_bands(path)->info(); });
+void compare_grids(const Pair& pair, const RasterInfo& image, const RasterInfo& mask) {
+  constexpr double kRounding = 0.1;
+  if (mask.size != image.size) {
+    bad_input("{}: the mask is {}x{}, but its image {} is {}x{}", pair.mask.string(), mask.size.width, mask.size.height,
+              pair.image.string(), image.size.width, image.size.height);
+  }
+  if (const auto apart = pixels_apart(image, mask); apart > kRounding) {
+    note_warning(
+        "shifted mask", pair.mask,
+        fmt::format("by their georeferencing, it lies {:.3g} pixels from its image {}, but the two are paired pixel by "
+                    "pixel; if both positions are right, put the mask on the image's grid with gdalwarp",
+                    *apart, pair.image.string()));
+  }
 }
 
 class PairItems : public Items {
  public:
-  PairItems(std::vector<Pair> pairs, ClassTable table, Path first)
+  PairItems(std::vector<Pair> pairs, ClassTable table, ImageFiles images)
       : pairs_(std::move(pairs)),
         table_(std::move(table)),
-        first_(std::move(first)),
-        bands_(look_at(first_).bands),
-        description_(describe(bands_, table_.classes)),
-        survey_(make_survey(bands_, table_.classes.count)) {
+        images_(std::move(images)),
+        description_(images_.depth.applied_to(describe(images_.bands, table_.classes))),
+        survey_(make_survey(images_.bands, table_.classes.count, images_.depth)) {
     for (const auto& [value, label] : table_.by_value) table_stamp_ = make_key(table_stamp_, value, label);
     for (const auto& [colour, label] : table_.by_colour)
       table_stamp_ = make_key(table_stamp_, hash_bytes(colour), label);
@@ -46,8 +66,9 @@ class PairItems : public Items {
     constexpr int64_t kLooks = 16;
     uint64_t bytes = 0;
     for (int64_t i = 0; i < kLooks; ++i) {
-      const Size size = look_at(pairs_[i * this->size() / kLooks].image).size;
-      bytes += int64_t{size.width} * size.height * (bands_ + 1);
+      const Path& path = pairs_[i * this->size() / kLooks].image;
+      const Size size = with_context(path, [&] { return open_raster(path)->info().size; });
+      bytes += int64_t{size.width} * size.height * (images_.bands * size_of(images_.depth.type) + 1);
     }
     return static_cast<int64_t>(std::bit_ceil(bytes / kLooks));
   }
@@ -59,39 +80,65 @@ class PairItems : public Items {
 
   Record convert(int64_t item) const override {
     const Pair& pair = pairs_[item];
-    Image image = with_context(pair.image, [&] { return read_image(pair.image); });
-    if (image.channels != bands_) {
-      bad_input("{} has {} bands, but {} has {}; all images must have the same number of bands", pair.image.string(),
-                image.channels, first_.string(), bands_);
-    }
-    Image mask = with_context(pair.mask, [&] {
-      const auto raster = open_raster(pair.mask);
-      if (const Size size = raster->info().size; size != image.size) {
-        bad_input("the mask is {}x{}, but its image {} is {}x{}", size.width, size.height, pair.image.string(),
-                  image.size.width, image.size.height);
-      }
-      return table_.read_mask(*raster);
+    if (!exists(pair.mask)) bad_input("{} has no mask: expected {}", pair.image.string(), pair.mask.string());
+    const auto mask = with_context(pair.mask, [&] { return upright(open_raster(pair.mask)); });
+    PixelReader pixels = with_context(pair.image, [&] {
+      return PixelReader(open_like_mask(pair.image, mask->info().size), images_.depth, pair.image);
     });
-    return make_record(std::move(image), std::move(mask), pair.name);
+    if (pixels.info().bands != images_.bands) {
+      bad_input("{} has {} bands, but {} has {}; all images must have the same number of bands", pair.image.string(),
+                pixels.info().bands, images_.first.string(), images_.bands);
+    }
+    with_context(pair.image, [&] { pixels.check_size(); });
+    compare_grids(pair, pixels.info(), mask->info());
+    Image labels = with_context(pair.mask, [&] { return table_.read_mask(*mask); });
+    if (const auto nodata = mask->info().nodata; nodata && *nodata != kIgnored && !table_.names_value(*nodata))
+      note("nodata in masks", pair.mask,
+           fmt::format("it declares nodata={0}, so those pixels are ignored; if {0} is a class, list it in a table for "
+                       "--classes",
+                       *nodata));
+
+    const auto ignore_gaps = [&](int y) {
+      for (size_t x = 0; x < pixels.gaps().size(); ++x) {
+        if (pixels.gaps()[x] != 0) labels.row(y)[x] = kIgnored;
+      }
+    };
+    Array image = with_context(pair.image, [&] { return pixels.read_whole(ignore_gaps); });
+    return make_record(std::move(image), std::move(labels), pair.name);
   }
 
  private:
   std::vector<Pair> pairs_;
   ClassTable table_;
-  Path first_;
-  int bands_;
+  ImageFiles images_;
   Description description_;
   Survey survey_;
   Key table_stamp_ = 0;
 };
 
+Splits make_splits(PairsBySplit by_split, const ClassTable& table, const ImageFiles& images) {
+  Splits splits;
+  for (auto& [split, pairs] : by_split) splits[split] = std::make_unique<PairItems>(std::move(pairs), table, images);
+  return splits;
+}
+
 }  // namespace
 
-Splits pair_items(std::map<std::string, std::vector<Pair>> by_split, const ClassTable& table) {
+Splits pair_items(PairsBySplit by_split, ClassTable table, const ImportRequest& request) {
+  std::vector<const Pair*> all;
+  for (const auto& [split, pairs] : by_split) {
+    for (const Pair& pair : pairs) all.push_back(&pair);
+  }
+  const ImageFiles images =
+      survey_image_files(std::ssize(all), [&](int64_t i) { return all[i]->image; }, request, kFamilyName);
+  find_mask_encoding(all, request, table);
+  return make_splits(std::move(by_split), table, images);
+}
+
+Splits pair_items(PairsBySplit by_split, const ClassTable& table) {
   const Path first = by_split.begin()->second.front().image;
-  Splits splits;
-  for (auto& [split, pairs] : by_split) splits[split] = std::make_unique<PairItems>(std::move(pairs), table, first);
-  return splits;
+  const int bands = with_context(first, [&] { return open_bands(first)->info().bands; });
+  return make_splits(std::move(by_split), table, {.bands = bands, .first = first});
 }
 
 }  // namespace lockstep::segmentation

@@ -29,13 +29,22 @@ Splits list(const ImportRequest& request) {
                    .names = {"background", "necrosis", "oedema", "enhancing"},
                    .regions = fmt::format("WT=1,2,{0} TC=1,{0} ET={0}", enhancing),
                    .region_order = {2, 1, enhancing}}};
-  return pack_cases(std::move(cases), plan, {root / "splits_final.json"}, request);
+  ListedCases listed{.train = std::move(cases), .plan = plan, .splits_files = {root / "splits_final.json"}};
+  // The sets after treatment, from 2024 on, are named as in 2023 and add the resection cavity.
+  if (by_year.contains(2023)) {
+    listed.fewer_labels = plan.labels;
+    listed.plan.labels.values.push_back(4);
+    listed.plan.labels.names.emplace_back("cavity");
+    listed.plan.labels.regions += " RC=4";
+    listed.plan.labels.region_order.push_back(4);
+  }
+  return pack_cases(std::move(listed), request);
 }
 
 }  // namespace
 
 Importer brats_importer() {
-  return {"brats", "a folder with the cases of BraTS 2021 or 2023, at any depth", case_flags(), list};
+  return {"brats", "a folder with the cases of BraTS 2021, 2023 or 2024, at any depth", case_flags(), list};
 }
 
 }  // namespace lockstep::volume

@@ -100,11 +100,40 @@ class CaseItems : public Items {
   int64_t typical_voxels_;
 };
 
-int64_t bytes_to_read(const CaseFiles& files, const Plan& plan) {
-  return with_context("case " + files.name, [&] {
-    InputStream in(files.images[0]);
-    return count_voxels(NiftiHeader(in).size()) * 12 * std::ssize(plan.channels);
+/// Returns the fingerprints of the cases. With --skip-bad it passes over a faulty case, which then fails to convert.
+std::vector<Json> survey_cases(const std::vector<CaseFiles>& cases, const Plan& plan, const ImportRequest& request) {
+  const auto unless_bad = [&](const std::function<Json()>& read) -> Json {
+    try {
+      return read();
+    } catch (const InputError&) {
+      if (!request.skips_bad) throw;
+      return nullptr;
+    }
+  };
+  const Json voxels = unless_bad([&] {
+    return with_context("case " + cases[0].name, [&] {
+      InputStream in(cases[0].images[0]);
+      return count_voxels(NiftiHeader(in).size());
+    });
   });
+  const int64_t bytes = (voxels.is_null() ? int64_t{1} << 24 : voxels.get<int64_t>()) * 12 * std::ssize(plan.channels);
+  std::vector<Json> fingerprints = request.survey(std::ssize(cases), bytes, [&](int64_t i) {
+    return unless_bad([&] { return take_fingerprint(cases[i], plan); });
+  });
+  std::erase(fingerprints, Json());
+  if (fingerprints.empty()) take_fingerprint(cases[0], plan);  // This throws the first case's error.
+  return fingerprints;
+}
+
+void sort_and_check(std::vector<CaseFiles>& cases, const Plan& plan, bool skips_bad) {
+  std::ranges::sort(cases, {}, &CaseFiles::name);
+  if (const auto twice = std::ranges::adjacent_find(cases, {}, &CaseFiles::name); twice != cases.end())
+    bad_input("case {} is there twice: {} and {}", twice->name, twice->images[0].string(), twice[1].images[0].string());
+  if (skips_bad) return;
+  for (const CaseFiles& files : cases) {
+    require_channels(files, plan);
+    if (!exists(files.labels)) bad_input("case {} lacks its labels: there is no {}", files.name, files.labels.string());
+  }
 }
 
 /// Takes the ignored label from the source, and everything else from the packed training split's plan.
@@ -135,32 +164,43 @@ std::map<std::string, std::string> case_flags() {
            "one, or else five fixed folds)"}};
 }
 
-Splits pack_cases(std::vector<CaseFiles> cases, Plan plan, const std::vector<Path>& splits_files,
-                  const ImportRequest& request) {
-  std::ranges::sort(cases, {}, &CaseFiles::name);
-  if (const auto twice = std::ranges::adjacent_find(cases, {}, &CaseFiles::name); twice != cases.end())
-    bad_input("case {} is there twice: {} and {}", twice->name, twice->images[0].string(), twice[1].images[0].string());
-  for (const CaseFiles& files : cases) {
-    require_channels(files, plan);
-    if (!exists(files.labels)) bad_input("case {} lacks its labels: there is no {}", files.name, files.labels.string());
-  }
+Splits pack_cases(ListedCases listed, const ImportRequest& request) {
+  auto& [cases, val_cases, plan, splits_files, fewer_labels] = listed;
+  sort_and_check(cases, plan, request.skips_bad);
+  sort_and_check(val_cases, plan, request.skips_bad);
   std::optional<Path> splits_file = request.option("folds");
   for (const Path& path : splits_files) {
     if (!splits_file && exists(path)) splits_file = path;
   }
   Partition partition = splits_file ? read_folds(*splits_file, cases, request.log) : make_folds(cases.size());
 
-  const std::vector<Json> fingerprints = request.survey(std::ssize(cases), bytes_to_read(cases[0], plan),
-                                                        [&](int64_t i) { return take_fingerprint(cases[i], plan); });
+  const Json packed =
+      request.packed_train && request.packed_train->family == kFamilyName ? request.packed_train->attributes : Json();
+  plan.is_in_ras = packed.is_null() || packed.contains("orientation");
+  const std::vector<Json> fingerprints = survey_cases(cases, plan, request);
+  if (fewer_labels) {
+    int64_t highest = packed.is_null() ? 0 : packed.at("label_values").back().get<int64_t>();
+    for (const Json& fingerprint : fingerprints) highest = std::max<int64_t>(highest, fingerprint["highest_label"]);
+    if (highest <= fewer_labels->values.back()) plan.labels = *fewer_labels;
+  }
   plan = request.packed_train && request.as_one_split ? plan_of_packed(*request.packed_train, plan, request.log)
                                                       : complete_plan(plan, fingerprints);
   const std::array<double, 3> shape = median_shape(plan, fingerprints);
   request.log.info("{} of about {::.0f} voxels of {::.4g} mm; proposing data.patch={} and train.global_batch={}",
-                   format_count(std::ssize(cases), "case"), shape, plan.spacing, plan.patch, plan.batch);
+                   format_count(std::ssize(fingerprints), "case"), shape, plan.spacing, plan.patch, plan.batch);
+  const int64_t voxels = std::llround(shape[0] * shape[1] * shape[2]);
   Splits splits;
-  splits["train"] = std::make_unique<CaseItems>(std::move(cases), std::move(plan), std::move(partition),
-                                                std::llround(shape[0] * shape[1] * shape[2]));
+  if (!val_cases.empty()) {
+    Partition in_no_fold{partition.count, std::vector<Folds>(val_cases.size())};
+    splits["val"] = std::make_unique<CaseItems>(std::move(val_cases), plan, std::move(in_no_fold), voxels);
+  }
+  splits["train"] = std::make_unique<CaseItems>(std::move(cases), std::move(plan), std::move(partition), voxels);
   return splits;
+}
+
+Splits pack_cases(std::vector<CaseFiles> cases, Plan plan, const std::vector<Path>& splits_files,
+                  const ImportRequest& request) {
+  return pack_cases({.train = std::move(cases), .plan = std::move(plan), .splits_files = splits_files}, request);
 }
 
 }  // namespace lockstep::volume

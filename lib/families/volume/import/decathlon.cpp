@@ -7,6 +7,7 @@
 
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "lib/core/unicode.h"
 #include "lib/data/naming.h"
 #include "lib/families/volume/import/cases.h"
 
@@ -66,14 +67,27 @@ bool is_hidden(const Path& file) { return file.filename().native().find_first_of
 
 std::vector<CaseFiles> listed_cases(const Path& root, const Json& training, size_t channels) {
   std::vector<CaseFiles> cases;
+  const auto path_of = [&](const Json& text) {
+    return in_any_spelling(root, text.get<std::string>()).lexically_normal();
+  };
   for (const Json& entry : training) {
-    const Path image = (root / entry.at("image").get<std::string>()).lexically_normal();
+    // MONAI may list a file for each channel. The labels' file then names the case.
+    if (const Json& listed = entry.at("image"); listed.is_array()) {
+      if (listed.size() != channels && listed.size() != 1)
+        bad_input("it has {}, but lists the images {}", format_count(static_cast<int64_t>(channels), "channel"),
+                  to_text(listed));
+      CaseFiles& files = cases.emplace_back(CaseFiles{.labels = path_of(entry.at("label"))});
+      files.name = nifti_stem(files.labels);
+      std::ranges::transform(listed, std::back_inserter(files.images), path_of);
+      continue;
+    }
+    const Path image = path_of(entry.at("image"));
     if (is_hidden(image)) continue;
     const std::string name = nifti_stem(image);
     // The first nnU-Net lists cases so too, but has a file for each channel.
     std::vector<Path> images = numbered_channels(image.parent_path(), name, nifti_extension(image), channels);
     if (exists(image) || std::ranges::none_of(images, [](const Path& each) { return exists(each); })) images = {image};
-    cases.push_back({name, images, (root / entry.at("label").get<std::string>()).lexically_normal()});
+    cases.push_back({name, images, path_of(entry.at("label"))});
   }
   return cases;
 }
@@ -103,32 +117,61 @@ std::vector<CaseFiles> found_cases(const Path& root, const std::string& ending, 
   return cases;
 }
 
+/// Returns the entries of the lists under `keys` that have labels.
+Json labelled_entries(const Json& dataset, std::initializer_list<const char*> keys) {
+  Json entries = Json::array();
+  for (const char* key : keys) {
+    for (const Json& entry : dataset.value(key, Json::array())) {
+      if (entry.contains("label")) entries.push_back(entry);
+    }
+  }
+  return entries;
+}
+
+/// Warns of listed cases that are not packed.
+void warn_of_left_out(const Json& dataset, const ListedCases& listed, const Path& path, Log& log) {
+  if (const size_t tested = labelled_entries(dataset, {"test", "testing"}).size(); tested > 0)
+    log.warn(
+        "left out {} with labels that {} lists for testing; to add them, list them under training in another "
+        "dataset.json, and pack that with --split test",
+        format_count(static_cast<int64_t>(tested), "case"), path.string());
+  if (const size_t all = dataset.value("validation", Json::array()).size();
+      all > labelled_entries(dataset, {"validation"}).size())
+    log.warn("left out the cases without labels that {} lists for validation", path.string());
+  const Json count = dataset.value("numTraining", Json(listed.train.size()));
+  if (count != listed.train.size() && count != listed.train.size() + listed.val.size())
+    log.warn("{} has numTraining {}, but there are {}", path.string(), to_text(count),
+             format_count(std::ssize(listed.train), "case"));
+}
+
 Splits list(const ImportRequest& request) {
   const Path& root = request.source;
   const Path path = root / "dataset.json";
   if (!exists(path))
     bad_input("{} has no dataset.json; expected the folder that holds it, imagesTr and labelsTr", root.string());
   const Json dataset = read_json(path);
-  Plan plan;
-  std::vector<CaseFiles> cases;
+  ListedCases listed;
+  Plan& plan = listed.plan;
+  std::vector<CaseFiles>& cases = listed.train;
   try {
     with_context(path, [&] {
       plan = {read_channels(dataset), read_labels(dataset)};
       cases = dataset.contains("training") ? listed_cases(root, dataset["training"], plan.channels.size())
                                            : found_cases(root, dataset.value("file_ending", ".nii.gz"), plan.channels);
       if (cases.empty()) bad_input("there are no cases to train on");
+      listed.val = listed_cases(root, labelled_entries(dataset, {"validation"}), plan.channels.size());
     });
-    if (const Json count = dataset.value("numTraining", Json(cases.size())); count != cases.size())
-      request.log.warn("{} has numTraining {}, but there are {}", path.string(), to_text(count),
-                       format_count(std::ssize(cases), "case"));
+    warn_of_left_out(dataset, listed, path, request.log);
+    if (!listed.val.empty() && !request.as_one_split)
+      request.log.info("the cases under validation become the split val, which is used if data.fold is unset");
   } catch (const Json::exception& error) {
     bad_input("{}: expected labels, and channel_names or modality, in the format of nnU-Net or of the Decathlon ({})",
               path.string(), error.what());
   }
   const Path folder = canonical(root);
   const Path preprocessed = folder.parent_path().parent_path() / "nnUNet_preprocessed" / folder.filename();
-  return pack_cases(std::move(cases), std::move(plan), {root / "splits_final.json", preprocessed / "splits_final.json"},
-                    request);
+  listed.splits_files = {root / "splits_final.json", preprocessed / "splits_final.json"};
+  return pack_cases(std::move(listed), request);
 }
 
 }  // namespace

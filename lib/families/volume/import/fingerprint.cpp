@@ -71,12 +71,16 @@ Json take_fingerprint(const CaseFiles& files, const Plan& plan) {
     while (!values.empty() && intensities[i].size() < kIntensitiesOfACase)
       intensities[i].push_back(values[random.below(std::ssize(values))]);
   }
+  int8_t highest_label = 0;
+  for (const int8_t label : span_of<const int8_t>(scan.labels))
+    highest_label = std::max<int8_t>(highest_label, label == kIgnored ? 0 : label);
   const Extent crop = find_signal(scan.image).size;
   return {{"name", files.name},
           {"spacing", scan.spacing},
           {"crop", crop},
           {"share", static_cast<double>(count_voxels(crop)) / static_cast<double>(scan.labels.numel())},
-          {"intensities", intensities}};
+          {"intensities", intensities},
+          {"highest_label", highest_label}};
 }
 
 Plan complete_plan(Plan plan, std::span<const Json> fingerprints) {
