@@ -49,7 +49,8 @@ Json inspect_exported_model(const Path& path, std::string_view bytes, Log& log) 
   if (const auto& node = model->read_back())
     log.info("  it cannot be replayed as a CUDA graph: {} reads a value back from the GPU", *node);
   log.info("  a forward pass in training takes {} multiply-adds for a sample of {}",
-           format_count(std::llround(coverage.multiply_adds)), at::IntArrayRef(model->example_batch().sizes()).slice(1).vec());
+           format_count(std::llround(coverage.multiply_adds)),
+           at::IntArrayRef(model->example_batch().sizes()).slice(1).vec());
   log.info("  {} of that arithmetic runs on tuned kernels{}", coverage.tuned_percentage(),
            coverage.others.empty() ? "" : ", and the rest on LibTorch's:");
   Json others = Json::array();

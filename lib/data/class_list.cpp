@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <map>
+#include <set>
 
 #include "lib/core/error.h"
 #include "lib/core/notices.h"
@@ -20,7 +22,7 @@ using Row = TableReader::Row;
 /// Returns the integers of a field, which may hold several, as "64 128 64" and "(64, 128, 64)" do.
 std::optional<std::vector<int64_t>> integers_in(std::string field) {
   std::ranges::replace_if(
-      field, [](char letter) { return std::string_view("()[],").find(letter) != std::string_view::npos; }, ' ');
+      field, [](char letter) { return std::string_view("()[],:").find(letter) != std::string_view::npos; }, ' ');
   std::vector<int64_t> numbers;
   for (const std::string& part : split_fields(field, ' ')) {
     const std::optional<int64_t> number = parse_integer(part);
@@ -71,7 +73,7 @@ ClassLine parse_by_form(const Row& row, bool& has_more_text) {
     }
   }
   // The 2 of "zone 2" is part of its name.
-  if (row.separator == ' ' && numbers.size() == 1 && !line.colour && !parse_integer(row.fields[0])) return {row.text};
+  if (row.separator == ' ' && numbers.size() == 1 && !line.colour && !integers_in(row.fields[0])) return {row.text};
   line.name = fmt::format("{}", fmt::join(words, " "));
   if (numbers.size() % 3 == 1) line.value = numbers.front();
   if (numbers.size() % 3 == 2 || numbers.size() > (line.colour ? 1 : 4) || line.name.empty()) {
@@ -139,14 +141,18 @@ struct Columns {
   }
 };
 
+bool is_word_of_heading(const std::string& word) {
+  static const std::set<std::string> keys{"name",      "names",      "class", "classes",
+                                          "classname", "classnames", "label", "labels"};
+  return keys.contains(TableReader::key_of(word));
+}
+
 /// A list of names has no form that tells a heading from a class.
 void warn_if_heading(const std::string& name, const Path& path) {
-  for (const char* heading : {"name", "names", "class", "classes", "classname", "classnames", "label", "labels"}) {
-    if (TableReader::key_of(name) == heading)
-      note_warning(
-          "heading of a class list", path,
-          fmt::format("the line '{}' is taken as a class; if it is a heading, remove it and any title above it", name));
-  }
+  if (is_word_of_heading(name))
+    note_warning(
+        "heading of a class list", path,
+        fmt::format("the line '{}' is taken as a class; if it is a heading, remove it and any title above it", name));
 }
 
 void check_fits(const ClassLine& line, const std::vector<ClassLine>& earlier_lines, const Row& row) {
@@ -156,6 +162,46 @@ void check_fits(const ClassLine& line, const std::vector<ClassLine>& earlier_lin
     if (line.value ? line.value == earlier.value : line.colour && line.colour == earlier.colour)
       bad_input("'{}' has the same value or colour as '{}'", line.name, earlier.name);
   }
+}
+
+/// Reads lines such as "road 2" as names with values, if all lines have that form and the names differ. Otherwise the
+/// number is part of the name, as in "zone 1" and "zone 2". The first line may be a heading.
+void split_off_values(std::vector<ClassLine>& lines) {
+  std::vector<ClassLine> split;
+  std::set<std::string> names;
+  std::set<int64_t> values;
+  for (const ClassLine& line : lines) {
+    const std::vector<std::string> words = split_fields(line.name, ' ');
+    const bool is_heading = &line == lines.data() && words.size() == 2 && is_word_of_heading(words[0]);
+    const std::optional<int64_t> value =
+        words.size() > 1 && !line.value && !line.colour ? parse_integer(words.back()) : std::nullopt;
+    if (!value && is_heading) continue;
+    std::string name(trim(line.name.substr(0, line.name.find_last_of(" \t"))));
+    if (name.ends_with(':')) name.pop_back();
+    if (!value || !names.insert(name).second || !values.insert(*value).second) return;
+    split.push_back({name, value});
+  }
+  lines = std::move(split);
+}
+
+/// Returns the names of a table such as "id,name", "0,cat", "1,dog" in the order of their numbers, or nothing if the
+/// lines are no such table. It may have a title and a heading.
+std::optional<std::vector<std::string>> names_by_number(const std::vector<std::string>& lines) {
+  constexpr size_t kMostLinesAbove = 2;
+  std::map<int64_t, std::string> names;
+  for (size_t i = 0; i < lines.size(); ++i) {
+    const Row row = TableReader::split(lines[i]);
+    const bool has_columns = row.separator != ' ' && row.fields.size() > 1;
+    const size_t column = has_columns && !parse_integer(row.fields[0]) ? 1 : 0;
+    const std::optional<int64_t> number = has_columns ? parse_integer(row.fields[column]) : std::nullopt;
+    if (number ? !names.emplace(*number, row.fields[1 - column]).second : !names.empty() || i >= kMostLinesAbove)
+      return std::nullopt;
+  }
+  if (names.size() < 2 || names.begin()->first != 0 || names.rbegin()->first != std::ssize(names) - 1)
+    return std::nullopt;
+  std::vector<std::string> ordered(names.size());
+  for (const auto& [number, name] : names) ordered[number] = name;
+  return ordered;
 }
 
 /// Stops after `most_classes` + 1 lines, because each line is compared with all earlier ones.
@@ -176,6 +222,7 @@ std::vector<ClassLine> read_table(const Path& path, int64_t most_classes) {
       lines.push_back({composed(line.name), line.value, line.colour});
     });
   }
+  split_off_values(lines);
   if (has_more_text)
     note("text in a class table", path,
          "took the first text of each row as the class's name, and passed over the rest");
@@ -207,7 +254,7 @@ std::vector<std::string> read_class_name_lines(const Path& path) {
     names.push_back(composed(std::string(lines.line())));
     if (names.size() <= 3) warn_if_heading(names.back(), path);
   }
-  return names;
+  return names_by_number(names).value_or(names);
 }
 
 std::optional<Colour> parse_hex_colour(std::string_view text) {

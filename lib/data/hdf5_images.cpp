@@ -208,6 +208,7 @@ Hdf5Companion Hdf5Images::open_companion(const ImportRequest& request, const std
   }
   companion.where = fmt::format("{}: '{}'", path.string(), companion.name);
   companion.shape = companion.file->shape(companion.name);
+  if (companion.shape == Shape{1, count_}) companion.shape = {count_};  // MATLAB stores a vector as one row.
   if (companion.shape.empty() || companion.shape[0] != count_)
     bad_input("{} has the shape {}, but '{}' has {}", companion.where, companion.shape, name_,
               format_count(count_, "image"));

@@ -1,7 +1,6 @@
 #include "lib/data/pixel_reader.h"
 
 #include <algorithm>
-#include <cfloat>
 
 #include "lib/core/error.h"
 #include "lib/core/notices.h"
@@ -31,21 +30,23 @@ class ConvertingReader : public RasterReader {
         row_(source_->info().row_bytes()) {
     info_ = source_->info();
     if (info_.nodata || is_floating(info_.type)) gaps_->resize(info_.size.width);
-    // GDAL writes the number in decimal, where it differs from the float32 that the pixels hold.
-    if (info_.nodata && info_.type == SampleType::float32)
-      info_.nodata = static_cast<float>(std::clamp<double>(*info_.nodata, -FLT_MAX, FLT_MAX));
+    // The tag is written in decimal, where it differs from the float32 that the pixels hold.
+    if (info_.nodata && is_floating(info_.type))
+      tolerance_ =
+          std::isfinite(*info_.nodata) ? (std::abs(*info_.nodata) > 1e30 ? 1e-5 : 1e-7) * std::abs(*info_.nodata) : 0;
     if (info_.format == RasterFormat::png && info_.bands % 2 == 0) --info_.bands;
     info_.type = sample_type_of(type);
   }
 
   void read_row(uint8_t* row) override {
     const RasterInfo& given = source_->info();
+    const double nodata = given.nodata.value_or(NAN);
     source_->read_row(row_.data());
     for (size_t x = 0; x < static_cast<size_t>(info_.size.width); ++x) {
       int missing = 0;
       for (int band = 0; band < info_.bands; ++band) {
         const double value = sample_at(row_.data(), x * given.bands + band, given.type);
-        const bool is_missing = !std::isfinite(value) || value == info_.nodata;
+        const bool is_missing = !std::isfinite(value) || std::abs(value - nodata) <= tolerance_;
         missing += is_missing ? 1 : 0;
         store_value(is_missing ? missing_ : convert_(value), type_, row, x * info_.bands + band);
       }
@@ -58,6 +59,7 @@ class ConvertingReader : public RasterReader {
   DType type_;
   std::function<double(double)> convert_;
   double missing_;
+  double tolerance_ = 0;
   std::shared_ptr<std::vector<uint8_t>> gaps_;
   std::vector<uint8_t> row_;
 };
@@ -81,10 +83,17 @@ PixelReader::PixelReader(std::unique_ptr<RasterReader> raster, const Depth& dept
                    fmt::format("the image has 8 bits and the training data more, so 255 is taken as {}", *depth.white));
       if (!given.palette.empty()) raster = as_bands(std::move(raster));
     }
+    if (given.nodata && !depth.nodata && depth.type != DType::float32)
+      bad_input(
+          "it declares nodata={}, but the training split has no nodata value; pack all splits again with one command",
+          *given.nodata);
     rows_ = converted([factor](double value) { return factor * value; }, depth.nodata.value_or(NAN));
   } else if (!is_shallow && depth.range) {
-    rows_ = as_bands(
-        converted([range = *depth.range](double value) { return to_level(value, range); }, depth.nodata.value_or(0)));
+    // If the level 0 marks missing values, no other value may get it.
+    const auto scale = [range = *depth.range, darkest = depth.nodata == 0 ? 1 : 0](double value) {
+      return std::max<int>(to_level(value, range), darkest);
+    };
+    rows_ = as_bands(converted(scale, depth.nodata.value_or(0)));
   } else if (!is_shallow && given.format != RasterFormat::png) {
     bad_input(
         "its values are {}, but the data set's images have 8 bits; pack the data set with --range BLACK,WHITE, or "
@@ -99,6 +108,15 @@ PixelReader::PixelReader(std::unique_ptr<RasterReader> raster, const Depth& dept
       raster = converted(std::identity(), *given.nodata);
     rows_ = as_bands(std::move(raster));
   }
+}
+
+void note_if_other_type(const RasterInfo& file, const Depth& trained, const std::string& where) {
+  if (!trained.is_full() || trained.type == DType::float32 || file.type == SampleType::uint8 ||
+      file.type == sample_type_of(trained.type))
+    return;
+  note_warning("other type", where,
+               fmt::format("its values are {}, but the training data's are {}; check that both are on the same scale",
+                           name_of(file.type), name_of(trained.type)));
 }
 
 void PixelReader::check_size() const {

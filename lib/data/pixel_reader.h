@@ -32,4 +32,7 @@ class PixelReader {
   std::unique_ptr<RasterReader> rows_;
 };
 
+/// Records a warning if a model that was trained on 16-bit integers gets a file of another deep type.
+void note_if_other_type(const RasterInfo& file, const Depth& trained, const std::string& where);
+
 }  // namespace lockstep

@@ -52,8 +52,9 @@ void log_class_counts(const char* title, const std::map<int64_t, int64_t>& count
   constexpr size_t kMostListed = 40;
   const auto describe = [&](const auto& entry) {
     const auto [label, count] = entry;
-    return fmt::format("{} {}", label < std::ssize(names) ? names[label] : fmt::format("{}:", label),
-                       format_count(count));
+    const std::string name = label < std::ssize(names) ? names[label] : std::to_string(label);
+    const bool ends_in_digit = name.find_last_not_of("0123456789") + 1 < name.size();
+    return fmt::format("{}{} {}", name, ends_in_digit ? ":" : "", format_count(count));
   };
   if (counts.size() > kMostListed) {
     const auto [fewest, most] = std::ranges::minmax_element(counts, {}, [](const auto& entry) { return entry.second; });
@@ -71,7 +72,7 @@ void note_if_constant(ByteView pixels, size_t pixel_bytes, const std::string& wh
       !std::ranges::equal(pixels.subspan(pixel_bytes), pixels.first(pixels.size() - pixel_bytes)))
     return;
   note_warning("constant image", where,
-               "all pixels of the packed image are equal; check the file, and --range if you gave it");
+               "all pixels of the packed image are equal; check the source, and the range if you scaled it");
 }
 
 }  // namespace lockstep

@@ -39,9 +39,10 @@ bool LineReader::read_line() {
 }
 
 bool LineReader::next() {
+  constexpr size_t kMostComments = 100;
   while (read_line()) {
     if (!line().empty() && line() != "#" && !line().starts_with("# ")) return true;
-    if (line().size() > 1) last_comment_ = line().substr(2);
+    if (line().size() > 1 && comments_.size() < kMostComments) comments_.emplace_back(line().substr(2));
   }
   return false;
 }

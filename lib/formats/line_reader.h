@@ -28,8 +28,8 @@ class LineReader {
   /// Returns "FILE:LINE", for messages.
   std::string where() const;
   int64_t number() const { return number_; }
-  /// The last comment that next() has skipped, without its "#".
-  const std::string& last_comment() const { return last_comment_; }
+  /// The first comments that next() has skipped, without their "#".
+  const std::vector<std::string>& comments() const { return comments_; }
 
  private:
   bool read_line();
@@ -41,7 +41,7 @@ class LineReader {
   bool after_return_ = false;
   std::string line_;
   int64_t number_ = 0;
-  std::string last_comment_;
+  std::vector<std::string> comments_;
 };
 
 /// Splits at `separator`, or at runs of white space if that is ' '. Fields are trimmed, and may be quoted as in CSV.

@@ -19,7 +19,6 @@ class TurnedReader : public RasterReader {
       bad_input("the image has the orientation {}, and is too large to be turned; save it upright", info_.orientation);
     if (info_.orientation >= 5) std::swap(info_.size.width, info_.size.height);
     info_.orientation = 1;
-    info_.georeferencing.clear();  // It describes the stored rows.
   }
 
   void read_row(uint8_t* row) override {
@@ -92,6 +91,17 @@ int exif_orientation(ByteView exif) {
 
 std::unique_ptr<RasterReader> upright(std::unique_ptr<RasterReader> raster) {
   return raster->info().orientation == 1 ? std::move(raster) : std::make_unique<TurnedReader>(std::move(raster));
+}
+
+std::optional<int> epsg_code(const RasterInfo& info) {
+  constexpr uint16_t kUserDefined = 32767;
+  const auto keys = geo_values<uint16_t>(info, 34735);
+  for (const uint16_t wanted : {/*projected*/ 3072, /*geographic*/ 2048}) {
+    for (size_t i = 4; i + 3 < keys.size(); i += 4) {
+      if (keys[i] == wanted) return keys[i + 3] < kUserDefined ? std::optional<int>(keys[i + 3]) : std::nullopt;
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<double> pixels_apart(const RasterInfo& first, const RasterInfo& second) {

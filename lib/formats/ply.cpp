@@ -122,7 +122,8 @@ class PlyReader {
     for (size_t i = 0; i < values.size(); ++i) {
       const Property& property = element.properties[i];
       const double length = property.length ? next(*property.length, is_used[i]) : 1;
-      if (length < 0 || length != std::floor(length)) bad_input("{}: a list has the length {}", path_.string(), length);
+      if ((length < 0 || length != std::floor(length)) && (is_used[i] || !is_text))
+        bad_input("{}: a list has the length {}", path_.string(), length);
       values[i].clear();
       while (is_whole && static_cast<double>(values[i].size()) < length && (is_used[i] || used <= fields.size()))
         values[i].push_back(next(property.type, is_used[i]));

@@ -71,6 +71,9 @@ std::unique_ptr<RasterReader> as_bands(std::unique_ptr<RasterReader> raster);
 /// Turns the image as its orientation says, as a viewer does. Unless it is upright already, it is read whole.
 std::unique_ptr<RasterReader> upright(std::unique_ptr<RasterReader> raster);
 
+/// The number of the image's coordinate system, if it has a standard one.
+std::optional<int> epsg_code(const RasterInfo& info);
+
 /// How many pixels lie between the places on the ground that two images of one size cover, at the corner where they
 /// differ most. Returns nothing unless both are georeferenced.
 std::optional<double> pixels_apart(const RasterInfo& first, const RasterInfo& second);

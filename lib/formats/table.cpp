@@ -1,6 +1,6 @@
 #include "lib/formats/table.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
@@ -19,13 +19,24 @@ bool holds_units(const TableReader::Row& row) {
                              [](const std::string& field) { return units.contains(TableReader::key_of(field)); });
 }
 
+/// Splits a line that may be a heading. It drops the marks of a comment, and keeps a unit with the name before it.
+TableReader::Row as_heading(const std::string& text, size_t columns) {
+  const bool is_comment = text.starts_with('%') || text.starts_with("//");
+  TableReader::Row row =
+      TableReader::split(text.substr(is_comment ? std::min(text.find_first_not_of("%/ "), text.size()) : 0));
+  if (row.separator == ' ')
+    std::erase_if(row.fields,
+                  [](const std::string& field) { return field.starts_with('[') || field.starts_with('('); });
+  // R gives its column of row names no name.
+  if (text.starts_with('"') && row.fields.size() + 1 == columns) row.fields.emplace(row.fields.begin());
+  return row;
+}
+
 }  // namespace
 
 TableReader::TableReader(const Path& path, const std::vector<Test>& tests) : path_(path), lines_(path) {
   constexpr size_t kMostRowsAbove = 100;
-  std::string comment;
   for (std::optional<Row> row; ahead_.size() <= kMostRowsAbove && (row = read());) {
-    comment = lines_.last_comment();
     ahead_.push_back(std::move(*row));
     if (!tests.empty() && tests.front()(ahead_.back())) break;
   }
@@ -34,13 +45,14 @@ TableReader::TableReader(const Path& path, const std::vector<Test>& tests) : pat
     if (first == ahead_.end()) continue;
     std::vector<Row> above(ahead_.begin(), first);
     ahead_.erase(ahead_.begin(), first);
-    take_heading(std::move(above), comment);
+    take_heading(std::move(above));
     return;
   }
 }
 
-void TableReader::take_heading(std::vector<Row> above, const std::string& comment) {
+void TableReader::take_heading(std::vector<Row> above) {
   const Row& first = ahead_.front();
+  for (Row& row : above) row.fields = as_heading(row.text, first.fields.size()).fields;
   // A number in a row of two fields is a label or a value, whereas classes that are numbers may head many columns.
   const auto could_head = [&](const Row& row) {
     const auto numbers =
@@ -60,8 +72,14 @@ void TableReader::take_heading(std::vector<Row> above, const std::string& commen
     heading_ = heading->fields;
     if (is_separated_alike(*heading)) separator_ = heading->separator;
     above.erase(std::next(heading).base());
-  } else if (const Row commented = split(comment); matches(commented)) {
-    heading_ = commented.fields;
+  } else {
+    for (const std::string& comment : lines_.comments()) {
+      // A comment of as many words may also be a sentence, which has longer ones.
+      const Row row = as_heading(comment, first.fields.size());
+      if (matches(row) && !holds_units(row) &&
+          (heading_.empty() || fmt::format("{}", fmt::join(heading_, " ")).size() > comment.size()))
+        heading_ = row.fields;
+    }
   }
   for (Row& row : ahead_) row.fields = split(row.text, separator_).fields;
 

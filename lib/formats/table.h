@@ -54,7 +54,7 @@ class TableReader {
 
  private:
   std::optional<Row> read();
-  void take_heading(std::vector<Row> above, const std::string& comment);
+  void take_heading(std::vector<Row> above);
 
   Path path_;
   LineReader lines_;

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "lib/core/error.h"
+#include "lib/core/notices.h"
 #include "lib/formats/codecs.h"
 #include "lib/formats/tiff_file.h"
 
@@ -9,6 +10,19 @@ namespace lockstep {
 namespace {
 
 constexpr int64_t kMostBufferedBytes = int64_t{1} << 32;
+
+/// The images that follow the first may also be its overviews or its transparency mask.
+bool has_second_page(const Path& path, uint32_t width, uint32_t height) {
+  const TiffFile file(path, "rm");
+  if (!file.is_open() || TIFFReadDirectory(file) != 1) return false;
+  const auto field = [&](uint32_t tag) {
+    uint32_t value = 0;
+    TIFFGetFieldDefaulted(file, tag, &value);
+    return value;
+  };
+  return field(TIFFTAG_IMAGEWIDTH) == width && field(TIFFTAG_IMAGELENGTH) == height &&
+         (field(TIFFTAG_SUBFILETYPE) & FILETYPE_MASK) == 0;
+}
 
 class TiffReader : public RasterReader {
  public:
@@ -25,9 +39,15 @@ class TiffReader : public RasterReader {
              field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL)};
     info_.type = sample_type();
     check_features();
+    if (TIFFLastDirectory(file_) == 0 && has_second_page(path, width, height)) {
+      note_warning("pages of a TIFF", path,
+                   "it has several pages, and only the first is read; to use them as bands, save them as one page, as "
+                   "tifffile does with planarconfig='separate'");
+    }
     info_.georeferencing = file_.georeferencing();
     info_.nodata = file_.nodata();
-    info_.orientation = std::clamp<int>(field<uint16_t>(TIFFTAG_ORIENTATION), 1, 8);
+    // Georeferencing describes the stored rows, and GDAL shows those.
+    if (info_.georeferencing.empty()) info_.orientation = std::clamp<int>(field<uint16_t>(TIFFTAG_ORIENTATION), 1, 8);
     if (field<uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_PALETTE) read_palette();
 
     planes_ = field<uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE ? info_.bands : 1;

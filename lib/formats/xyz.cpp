@@ -25,12 +25,14 @@ bool is_comment(const Row& row) {
          (row.text.starts_with('#') && !is_spreadsheet_error(row.fields.at(0)));
 }
 
-/// Removes a comment at the end, and splits a line that mixes tabs with spaces at both.
-Row cleaned(const Row& row) {
+/// Removes a comment at the end, and splits a line that mixes tabs with spaces at both, unless its
+/// tabs alone give the `named_columns` of the heading.
+Row cleaned(const Row& row, size_t named_columns = 0) {
   const size_t comment = row.text.find(" #");
   const bool has_comment = comment != std::string::npos && std::ranges::none_of(row.fields, is_spreadsheet_error);
   const std::string_view text = std::string_view(row.text).substr(0, has_comment ? comment : row.text.size());
-  const bool mixes = row.separator == '\t' && std::ranges::any_of(row.fields, [](const std::string& field) {
+  const bool mixes = row.separator == '\t' && row.fields.size() != named_columns &&
+                     std::ranges::any_of(row.fields, [](const std::string& field) {
                        return field.empty() || (field.find(' ') != std::string::npos &&
                                                 parse_any_real(field.substr(0, field.find(' '))));
                      });
@@ -52,10 +54,23 @@ bool has_numbers(const Row& row, size_t least) {
 
 /// A row that begins like a point and goes on is data with a mistake, and not a title.
 bool is_data(const Row& given) {
-  if (is_comment(given)) return false;
+  if (is_comment(given) || given.text.starts_with(",0,1,2")) return false;  // The second is pandas' heading.
   const Row row = cleaned(given);
   return has_numbers(row, 3) ||
          (row.fields.size() > 1 && row.text.find_first_of("+-.0123456789") == 0 && has_numbers(row, 1));
+}
+
+/// A title may have three numbers too, but has more words.
+bool is_surely_data(const Row& row) {
+  constexpr size_t kMostWords = 1;
+  return is_data(row) && (row.separator != ' ' || row.text.find_first_of("+-.0123456789") == 0 ||
+                          has_numbers(row, row.fields.size() - std::min(row.fields.size(), kMostWords)));
+}
+
+/// Whether the x of the points counts 1, 2, 3, as the first column of a surveyor's file does.
+bool x_counts_rows(const std::vector<Point>& points) {
+  const auto skips = [](const Point& point, const Point& next) { return next[0] != point[0] + 1; };
+  return points.size() > 3 && std::ranges::adjacent_find(points, skips) == points.end();
 }
 
 Columns choose_columns(const TableReader& table, const Path& path) {
@@ -72,6 +87,7 @@ Columns choose_columns(const TableReader& table, const Path& path) {
   const TableReader::Names heights{"z",  "elevation", "elev", "height",    "altitude", "alt",    "h",
                                    "up", "depth",     "posz", "positionz", "points2",  "zcoord", "zm"};
   if (const auto columns = first_of({"x"}, {"y"}, {"z"})) return *columns;
+  if (const auto columns = first_of({"0"}, {"1"}, {"2"})) return *columns;
   if (const auto columns =
           first_of({"x", "easting", "east", "e", "posx", "positionx", "points0", "xcoord", "xm"},
                    {"y", "northing", "north", "n", "posy", "positiony", "points1", "ycoord", "ym"}, heights)) {
@@ -102,14 +118,14 @@ double coordinate(const TableReader& table, const Row& row, size_t column) {
 
 Geometry read_xyz(const Path& path) {
   Geometry geometry;
-  TableReader table(path, {is_data});
+  TableReader table(path, {is_surely_data, is_data});
   const Columns columns = choose_columns(table, path);
   std::optional<int64_t> claimed = table.count_line();
   size_t width = 0;
   for (Row other; table.next();) {
     const bool is_plain = table.row().separator != '\t' && table.row().text.find_first_of("#%/") == std::string::npos;
     if (!is_plain && is_comment(table.row())) continue;
-    const Row& row = is_plain ? table.row() : other = cleaned(table.row());
+    const Row& row = is_plain ? table.row() : other = cleaned(table.row(), table.heading().size());
     if (is_total(row)) {
       note_warning("total of a cloud", table.where(), "skipped this row of totals");
       continue;
@@ -129,6 +145,10 @@ Geometry read_xyz(const Path& path) {
       bad_input("{}: the line has {} fields, but the heading has {}", table.where(), row.fields.size(),
                 table.heading().size());
   }
+  if (table.heading().empty() && width > 3 && x_counts_rows(geometry.points))
+    note_warning(
+        "row numbers of a cloud", path,
+        "its first column counts the rows, but is taken as x; add a heading that names the columns x, y and z");
   if (claimed && *claimed != std::ssize(geometry.points)) {
     note_warning("count of a cloud", path,
                  fmt::format("it has {}, but its count line says {}; it may have been cut short",

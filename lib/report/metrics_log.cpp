@@ -42,6 +42,15 @@ std::string format_scores(const Json& scores) {
   return fmt::format("{}", fmt::join(parts, "  "));
 }
 
+namespace {
+
+/// The statistics of bands are in the data's own units, which may be tiny.
+std::string format_detail(double value, const std::string& key) {
+  return key.starts_with("band_") && std::abs(value) < 1 ? fmt::format("{:.4g}", value) : fmt::format("{:.3f}", value);
+}
+
+}  // namespace
+
 std::vector<std::string> format_details(const Json& scores, const Json& attributes) {
   std::vector<std::string> lines;
   for (const auto& [key, value] : scores.items()) {
@@ -52,8 +61,7 @@ std::vector<std::string> format_details(const Json& scores, const Json& attribut
     std::vector<std::string> parts;
     for (size_t i = 0; i < value.size(); ++i) {
       const std::string name = i < names.size() ? names[i].get<std::string>() : fmt::format("{}:", i);
-      parts.push_back((by_class ? name + " " : "") +
-                      (value[i].is_number() ? fmt::format("{:.3f}", value[i].get<double>()) : "-"));
+      parts.push_back((by_class ? name + " " : "") + (value[i].is_number() ? format_detail(value[i], key) : "-"));
     }
     lines.push_back(fmt::format("{}: {}", key, fmt::join(parts, ", ")));
   }

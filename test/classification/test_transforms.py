@@ -105,10 +105,12 @@ def test_real_photographs(load, real_data):
     )
 
 
-def test_sixteen_bit_png_is_scaled(load, tmp_path):
+def test_a_sixteen_bit_png_among_8_bit_images_is_scaled(load, tmp_path):
     values = np.arange(0, 65536, 1024, dtype=np.uint16).reshape(8, 8)
-    ((_, found),) = load([save(tmp_path, "deep.png", Image.fromarray(values))], as_validation=True)
-    assert np.array_equal(found[:, :, 1], np.round(values / 257))
+    levels = np.uint8(np.round(values / 257))
+    files = [save(tmp_path, name, Image.fromarray(each)) for name, each in (("16.png", values), ("8.png", levels))]
+    for _, found in load(files, as_validation=True):
+        assert np.array_equal(found[:, :, 1], levels)
 
 
 @pytest.mark.parametrize("side", [300, 150, 70, 30])

@@ -88,6 +88,8 @@ TEST_CASE("--classes and --ignore decide what each mask value means") {
       {"ground,0\nbuilding,255\n", "", {0, 255}, {0, 1}, 2, {"ground", "building"}},
       {"ground #000000\nbuilding #FFFFFF\n", "", {0, 255}, {0, 1}, 2, {"ground", "building"}},
       {"Legend;;\nRemarks;Class Name;ID\nchecked;road;20\n;car;10\n", "", {10, 20}, {1, 0}, 2, {"road", "car"}},
+      {"name value\nbare land 2\ncar 1\n", "", {1, 2}, {1, 0}, 2, {"bare land", "car"}},
+      {"2: road\n1: car\n", "", {1, 2}, {1, 0}, 2, {"road", "car"}},
       {"zone 1\nzone 2\n", "", {0, 1}, {0, 1}, 2, {"zone 1", "zone 2"}},
       {"value,name\n20,road\n10,car\n", "", {10, 20}, {1, 0}, 2, {"road", "car"}},
       {"void\nroad\ncar\nsky\n", "VOID,3", {0, 1, 2, 3}, {kIgnored, 1, 2, kIgnored}, 3, {"void", "road", "car"}}};

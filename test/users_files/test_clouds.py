@@ -18,6 +18,11 @@ def test_the_coordinates_of_a_text_cloud_are_found(tmp_path):
         "scanner.pts": "130\n" + rows("{x} {y} {z} -1200 90 90 90\n"),
         "survey.csv": "Site 4,,,\nTime,Northing,Easting,Elevation (m)\n" + rows("{n},{y},{x},{z}\r\n,,,\r\n"),
         "sheet.csv": "id,x,y,z\n-,m,m,m\n" + rows("{n},{x},{y},{z}\n") + "Total,1,2,3\n",
+        "gaps.tsv": "id\tname\tx\ty\tz\ti\n" + rows("{n}\t\t{x}\t{y}\t{z}\t5\n"),
+        "comments.xyz": "# id x y z\n# all values in metres\n" + rows("{n} {x} {y} {z}\n"),
+        "units.txt": "Scan 12 of 20 taken 2024\n% ID X [m] Y [m] Z [m]\n" + rows("{n} {x} {y} {z}\n"),
+        "r.txt": '"x" "y" "z"\n' + rows('"{n}" {x} {y} {z}\n'),
+        "pandas.csv": ",0,1,2\n" + rows("{n},{x},{y},{z}\n"),
         "german.txt": "Nr;Z;Y;X\n" + rows("{n};{z};{y};{x}\n").replace(".", ","),
         "commented.asc": "# exported\n# x y z\n" + rows("{x}\t{y}\t{z}\n") + "#DIV/0!\t1\t2\n",
     }

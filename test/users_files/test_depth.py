@@ -45,14 +45,14 @@ def write_scenes(source, images, masks, nodata=None):
         ("uint16", 9000, "0", "uint16"),
         ("int16", -300, "-9999", "int16"),
         ("float64", 1e-9, "nan", "float32"),
-        ("float32", 2, "-3.4028234663852886e+38", "float32"),
+        ("float32", 2, "-3.40282e+38", "float32"),
     ],
 )
 def test_values_and_statistics_of_each_band(tmp_path, pack, dtype, scale, nodata, stored):
     images = (scale * np.random.default_rng(0).uniform(0.1, 1, (3, 20, 30, 4)) * [1, 0.5, 0.2, 1]).astype(dtype)
     missing = np.zeros(images.shape, bool)
     missing[0, :5] = missing[1, :, 3, 2] = True
-    images[missing] = float(nodata)
+    images[missing] = np.finfo(np.float32).min if "e+38" in nodata else float(nodata)
     masks = np.indices((3, 20, 30))[2] % 2
     source = write_scenes(tmp_path / "source", images, masks, nodata)
     packed = pack("masks", source)

@@ -36,7 +36,7 @@ def rows(pattern):
         ("filename, ant, bee, fire fly\n" + rows("{file}, {hot}\n"), NAMES),
         (rows("{file} {name}\n"), NAMES),
         (rows("{label} {file}\n"), []),
-        ("id\tlabel\n" + rows("photo {n}\t{name}\n"), NAMES),
+        ("id\tbreed\n" + rows("photo {n}\t{name}\n"), NAMES),
     ],
     ids=["row numbers", "spreadsheet", "pandas", "one-hot", "spaces", "label first", "no extensions"],
 )
@@ -71,6 +71,14 @@ def test_names_are_numbered_as_the_class_file_says(photos, pack):
     packed = pack("imagelist", photos / "train.txt", "--classes", photos / "names.txt")
     assert [packed.by_name()[f"photo {n}.jpg"]["label"] for n in range(3)] == [3, 1, 0]
     assert "samples of each class: fire fly 2, bee 2, ant 2" in packed.log
+
+
+def test_a_class_file_may_be_a_table_of_numbers_and_names(photos, pack):
+    (photos / "train.csv").write_text("file,label,split\n" + rows("{file},{label},{name}\n"))
+    (photos / "names.csv").write_text("id,name\n2,fire fly\n0,ant\n1,bee\n")
+    packed = pack("imagelist", photos / "train.csv", "--classes", photos / "names.csv")
+    assert packed.attributes()["class_names"] == NAMES
+    assert "whatever the column 'split' says" in packed.warnings
 
 
 def test_folder_names_are_matched_and_sorted_in_one_unicode_form(tmp_path, pack):

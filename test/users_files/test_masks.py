@@ -41,11 +41,13 @@ SMOOTHED = np.asarray(Image.fromarray(255 * BOX[::3, ::3]).resize((32, 24), Imag
         (255 * BOX, BOX, "255 is taken as class 1"),
         (np.dstack([255 * BOX] * 3), BOX, "255 is taken as class 1"),
         (np.dstack([0 * BOX] * 3 + [255 * BOX]), BOX, "warning: only the alpha channel"),
+        (np.dstack([0 * BOX] * 3 + [2 * BOX]), 2 * BOX, "warning: only the alpha channel"),
+        (np.uint16(BOX) * 65535, BOX, "255 is taken as class 1"),
         (SMOOTHED, SMOOTHED >= 128, "warning: the masks are black and white with smoothed edges"),
         (128 * BOX, 128 * BOX, "warning: the masks of train have only the values 0, 128"),
         (0 * BOX, 0 * BOX, "warning: the masks of train have one class only"),
     ],
-    ids=["grey", "rgb", "alpha", "smoothed", "grey levels", "empty"],
+    ids=["grey", "rgb", "alpha", "classes in alpha", "16 bits", "smoothed", "grey levels", "empty"],
 )
 def test_masks_that_are_not_class_numbers(tmp_path, pack, mask, expected, said):
     packed = pack("masks", write_pairs(tmp_path / "source", [mask] * 2))
@@ -56,7 +58,7 @@ def test_masks_that_are_not_class_numbers(tmp_path, pack, mask, expected, said):
 def test_255_stays_ignored_if_any_mask_has_a_class_number(tmp_path, pack):
     packed = pack("masks", write_pairs(tmp_path / "source", [255 * BOX] * 10 + [BOX]), ranks=2)
     np.testing.assert_equal(packed.by_name()["images/0.png"]["mask"], 255 * BOX)
-    assert not packed.warnings
+    assert "10 have only 0 and the ignored 255" in packed.warnings
 
 
 def test_each_exif_orientation_is_applied_as_pillow_does(tmp_path, pack):
@@ -86,6 +88,13 @@ def test_the_positions_of_geotiffs_are_compared(tmp_path, pack):
     assert "masks/shifted.tif: by their georeferencing, it lies 10 pixels" in warning
 
 
+def test_further_pages_of_a_tiff_are_warned_of(tmp_path, pack):
+    source = write_pairs(tmp_path / "source", [BOX])
+    (source / "images/0.png").unlink()
+    tifffile.imwrite(source / "images/0.tif", np.uint16(PHOTO.transpose(2, 0, 1)), imagej=True)
+    assert "several pages" in pack("masks", source).warnings
+
+
 def test_nodata_is_left_out_of_the_masks_and_the_statistics(tmp_path, pack):
     image, mask = PHOTO.copy(), BOX + 1
     image[16:] = mask[:, 28:] = 0
@@ -101,6 +110,7 @@ def test_nodata_is_left_out_of_the_masks_and_the_statistics(tmp_path, pack):
     [
         ("{split}/{n}_jpg.rf.1f.jpg", ["{split}/{n}_jpg.rf.1f_mask.png"]),
         ("{split}/{n}_sat.jpg", ["{split}/{n}_mask.png"]),
+        ("{split}/{n}_img.png", ["{split}/{n}_seg.png"]),
         ("{split}/{n}.jpg", ["{split}/{n}.png"]),
         ("{split}/case{n}.jpg", ["{split}/case{n}_drawn.png"]),
         ("images/{split}/ISIC_{n}.jpg", ["masks/{split}/ISIC_{n}_segmentation.png"]),

@@ -192,9 +192,11 @@ def test_two_checkpoints_predict_a_flipped_scan_that_needs_resampling(new_run, t
     )
     assert set(expected.flat) == {0, 1, 2}
 
-    affine = np.array([[0, 0.45, -1.6, 90], [-1.25, 0, 0, -7], [0, -0.6, -1.2, 31], [0, 0, 0, 1]])
+    oblique = np.array([[1.25, 0, 0, 90], [0, 0.6, -1.2, -7], [0, 0.45, 1.6, 31], [0, 0, 0, 1]])
+    turned = nibabel.Nifti1Image(image[0].T, oblique).as_reoriented([[2, -1], [0, 1], [1, -1]])
+    affine = turned.affine
     for name, kind, order in (("a.nii.gz", nibabel.Nifti1Image, "<"), ("b.nii", nibabel.Nifti2Image, ">")):
-        scan = kind(image[0].T, affine, kind.header_class(endianness=order))
+        scan = kind(turned.get_fdata(dtype=np.float32), affine, kind.header_class(endianness=order))
         scan.set_qform(affine, 1)
         nibabel.save(scan, tmp_path / name)
     predict = [
@@ -212,7 +214,7 @@ def test_two_checkpoints_predict_a_flipped_scan_that_needs_resampling(new_run, t
         given, found = nibabel.load(tmp_path / name), nibabel.load(tmp_path / "out" / name)
         np.testing.assert_equal([found.affine, found.get_qform()], [given.affine, given.get_qform()])
         assert (found.shape, found.get_data_dtype(), type(found)) == (given.shape, np.uint8, type(given))
-        assert (expected != found.get_fdata().T).sum() <= 1
+        assert (expected != nibabel.as_closest_canonical(found).get_fdata().T).sum() <= 1
     for panel in np.hsplit(np.asarray(Image.open(tmp_path / "out/a.png")), 3):
         assert np.ptp(panel, axis=2).any()
 

@@ -3,6 +3,7 @@
 
 #include "lib/core/error.h"
 #include "lib/data/bands.h"
+#include "lib/data/pixel_reader.h"
 #include "lib/families/classification/family.h"
 #include "lib/families/classification/image_file.h"
 #include "lib/families/classification/import/naming.h"
@@ -20,6 +21,7 @@ std::string Classification::predict(const Ensemble<Model>& models, std::span<con
   Model& model = models.only();
   const Path& input = inputs[0];
   const Depth depth = depth_.to_predict();
+  if (depth.is_full()) with_context(input, [&] { note_if_other_type(open_raster(input)->info(), depth_, input); });
   const Array file = depth.is_full() ? read_at_full_depth(input, depth) : read_as_jpeg_or_png(input, depth);
   const Sample sample = with_context(input, [&] { return transform(file, depth, Purpose::validate, /*key=*/0); });
   Batch batch = collate({&sample, 1});

@@ -138,6 +138,7 @@ std::string Segmentation::predict(const Ensemble<Model>& models, std::span<const
     auto raster = open_raster(input);
     if (raster->info().orientation != 1)
       note("EXIF orientation", input, "turned upright, as its EXIF orientation says");
+    note_if_other_type(raster->info(), depth_, input);
     return PixelReader(upright(std::move(raster)), depth, input);
   });
   const RasterInfo& info = reader.info();
@@ -145,6 +146,10 @@ std::string Segmentation::predict(const Ensemble<Model>& models, std::span<const
     bad_input("{} has {}, but the model was trained on the bands {} of {}", input.string(),
               format_count(info.bands, "band"), settings_.bands, data_bands_);
   }
+  if (info.bands != data_bands_)
+    note_warning("other bands", input,
+                 fmt::format("it has {}, but the training data has {}; the model receives the bands {}",
+                             format_count(info.bands, "band"), data_bands_, settings_.bands));
   const std::vector<Window> rows = windows(info.size.height);
   constexpr int64_t kMostStripBytes = int64_t{1} << 32;
   if (static_cast<int64_t>(info.row_bytes()) > kMostStripBytes / rows.front().end) {

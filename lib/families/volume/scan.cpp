@@ -27,6 +27,10 @@ Turn turn_to_match(const Path& file, const NiftiHeader& header, const CaseFiles&
   if (!fits_turned && !fits_as_stored)
     bad_input("{} has {} voxels, but {} has {}", file.string(), in_words(header.size()), files.images[0].string(),
               in_words(first.size()));
+  if (!header.affine() && Turn::to_ras(first) != Turn())
+    note_warning("file without orientation", "case " + files.name,
+                 fmt::format("{} has neither an sform nor a qform, so it is taken to be stored like {} ({})",
+                             file.string(), files.images[0].string(), axis_codes(first)));
   if (!have_places) return {};
 
   // Labels are often saved from an array with a default header. Such a header puts the volume somewhere else entirely,

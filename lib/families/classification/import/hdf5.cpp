@@ -18,7 +18,7 @@ std::vector<std::string> read_labels(const Hdf5Images& images, const Hdf5Compani
     if (array.shape.size() > 1) bad_input("{} has several texts for each image; expected one class name", array.where);
     return array.file->read_texts(name);
   }
-  const std::vector<double> values = array.file->read(name, 0, images.count());
+  const std::vector<double> values = array.file->read(name, 0, array.file->shape(name)[0]);
   const int64_t width = std::ssize(values) / images.count();
   std::vector<std::string> labels;
   for (int64_t item = 0; item < images.count(); ++item) {

@@ -9,6 +9,7 @@
 #include "lib/families/classification/import/importers.h"
 #include "lib/families/classification/import/naming.h"
 #include "lib/formats/raster.h"
+#include "lib/formats/unread_formats.h"
 
 namespace lockstep::classification {
 namespace {
@@ -51,6 +52,7 @@ struct Listing {
       } else if (is_named_like_an_image(name)) {
         files.push_back({name, label});
       } else {
+        note_unread_format(root / name);
         ++others;
       }
     }
@@ -86,7 +88,7 @@ Splits list(const ImportRequest& request) {
     const Path& train = folders.contains("train") ? folders.at("train") : folders.begin()->second;
     for (const std::string& name : subfolders(train)) classes.names.push_back(class_of(train / name));
     classes.names.erase(std::ranges::unique(classes.names).begin(), classes.names.end());
-    warn_if_sorted_as_text(classes.names, request.log);
+    warn_of_doubtful_names(classes.names, request.log);
     if (classes.count > 0 && classes.count != std::ssize(classes.names)) {
       bad_input("{} has {} class folders, not {}; name the classes in order with --classes FILE",
                 request.source.string(), classes.names.size(), classes.count);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "lib/core/error.h"
 #include "lib/core/notices.h"
@@ -24,8 +25,12 @@ std::optional<Fields> split_at_spaces(const std::string& text) {
   const auto unquoted = [](std::string_view part) { return split_fields(part, '\n').front(); };
   for (size_t gap = text.find_last_of(" \t"); gap != std::string::npos && gap > 0;
        gap = text.find_last_of(" \t", gap - 1)) {
-    if (const std::string path = unquoted(text.substr(0, gap)); is_named_like_an_image(path))
-      return Fields{path, unquoted(text.substr(gap + 1))};
+    const std::string path = unquoted(text.substr(0, gap));
+    if (!is_named_like_an_image(path)) continue;
+    Fields fields = split_fields(text.substr(gap + 1), ' ');
+    if (!std::ranges::all_of(fields, is_integer)) fields = {unquoted(text.substr(gap + 1))};
+    fields.insert(fields.begin(), path);
+    return fields;
   }
   const size_t first_gap = text.find_first_of(" \t");
   if (first_gap == std::string::npos) return std::nullopt;
@@ -62,6 +67,7 @@ class ListReader {
 
   ListFile read(const std::optional<std::string>& given) {
     given ? take_columns(*given) : find_columns();
+    warn_of_splits();
     ListFile list;
     for (const size_t column : label_columns_) {
       if (label_columns_.size() > 1) list.one_hot_names.push_back(table_.heading().at(column));
@@ -86,9 +92,11 @@ class ListReader {
   };
 
   static bool has_usual_heading(const Row& row) {
-    return std::ranges::any_of(row.fields, [](const std::string& field) {
-      return TableReader::key_of(field) == "label" || TableReader::key_of(field) == "class";
-    });
+    static const std::set<std::string> keys{"label",   "class", "target", "category", "id",
+                                            "imageid", "image", "file",   "filename", "path"};
+    return row.fields.size() > 1 && std::ranges::any_of(row.fields, [](const std::string& field) {
+             return keys.contains(TableReader::key_of(field));
+           });
   }
 
   void take_columns(const std::string& given) {
@@ -143,6 +151,18 @@ class ListReader {
       label_columns_ = {others.empty() ? columns_ : others.front()};
     } else {
       guess_label_column(others);
+    }
+  }
+
+  void warn_of_splits() const {
+    for (const size_t column :
+         table_.columns_named({"split", "set", "subset", "dataset", "isvalid", "usage", "partition"})) {
+      const auto differs = [&](const Line& row) { return row.at(column) != rows_.front().at(column); };
+      if (std::ranges::count(label_columns_, column) == 0 && std::ranges::any_of(rows_, differs))
+        note_warning("column of splits", path_,
+                     fmt::format("all its rows go into one split, whatever the column {} says; save the rows of each "
+                                 "split in train.csv, val.csv and test.csv",
+                                 table_.describe(column)));
     }
   }
 

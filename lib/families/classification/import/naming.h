@@ -45,7 +45,7 @@ class LabelTexts {
   std::map<std::string, int64_t> numbers_;  // Empty if the labels are class numbers.
 };
 
-/// Warns if names such as 1, 2 and 10 have been sorted as text.
-void warn_if_sorted_as_text(const std::vector<std::string>& names, Log& log);
+/// Warns if names such as 1, 2 and 10 have been sorted as text, or if two differ only in letter case.
+void warn_of_doubtful_names(const std::vector<std::string>& names, Log& log);
 
 }  // namespace lockstep::classification

@@ -33,8 +33,8 @@ void judge(const PackedSplit& split, Log& log) {
         "of labels with --columns, or put the images of a class into one folder");
   } else if (present < classes.count && classes.names.empty() && !counts.contains(0)) {
     log.warn(
-        "train has no sample of class 0, and the model will have {} classes; if the labels count from 1, subtract 1 "
-        "from them",
+        "train has no sample of class 0, and the model will have {} classes; class numbers count from 0, so "
+        "renumber the labels, or list them as names in a file for --classes",
         classes.count);
   } else if (present < classes.count) {
     log.info("  train has no sample of {} of the {} classes", format_count(classes.count - present),

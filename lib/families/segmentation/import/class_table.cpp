@@ -43,12 +43,13 @@ void add_lines(ClassTable& table, const std::vector<ClassLine>& lines, std::set<
 class Lookup {
  public:
   Lookup(const ClassTable& table, const RasterInfo& info)
-      : table_(table), info_(info), ignores_nodata_(info.nodata && !table.names_value(*info.nodata)) {}
+      : table_(table), info_(info), ignores_nodata_(info.nodata && table.ignores_nodata(*info.nodata)) {}
 
   uint8_t operator()(const uint8_t* row, size_t x, int y) const {
     const auto sample = [&](int band) { return sample_at(row, x * info_.bands + band, info_.type); };
     if (table_.encoding == ClassTable::Encoding::in_alpha)
       return black_or_white(info_.bands % 2 == 0 ? sample(info_.bands - 1) : sample(0));
+    if (table_.encoding == ClassTable::Encoding::classes_in_alpha) return class_of(sample(info_.bands - 1), x, y);
     const double value = sample(0);
     const bool is_grey = info_.bands < 3 || (value == sample(1) && value == sample(2));
     if (ignores_nodata_ && is_grey && (value == info_.nodata || std::isnan(value))) return kIgnored;
@@ -64,6 +65,11 @@ class Lookup {
       if (const auto found = table_.by_colour.find(*colour); found != table_.by_colour.end()) return found->second;
       bad_input("the colour {} at x={}, y={} belongs to no class; {}", format_colour(*colour), x, y, table_.advice);
     }
+    return class_of(value, x, y);
+  }
+
+ private:
+  uint8_t class_of(double value, size_t x, int y) const {
     const auto found = std::abs(value) < 1e15 && value == std::floor(value)
                            ? table_.by_value.find(static_cast<int64_t>(value))
                            : table_.by_value.end();
@@ -72,7 +78,6 @@ class Lookup {
     return found->second;
   }
 
- private:
   uint8_t black_or_white(double level) const { return table_.by_value.at(level >= 128 ? 255 : 0); }
 
   const ClassTable& table_;
@@ -110,9 +115,9 @@ ClassTable ClassTable::from(const ImportRequest& request, const std::optional<st
   return table;
 }
 
-bool ClassTable::names_value(double value) const {
+bool ClassTable::ignores_nodata(double value) const {
   const auto found = std::abs(value) < 1e15 ? by_value.find(static_cast<int64_t>(value)) : by_value.end();
-  return found != by_value.end() && found->second < classes.names.size();
+  return encoding == Encoding::plain && (found == by_value.end() || found->second >= classes.names.size());
 }
 
 Image ClassTable::read_mask(RasterReader& mask) const {

@@ -18,8 +18,9 @@ struct ClassTable {
 
   enum class Encoding {
     plain,
-    black_and_white,  ///< Levels from 128 on count as 255, and all others as 0.
-    in_alpha,         ///< The same for the alpha channel.
+    black_and_white,   ///< Levels from 128 on count as 255, and all others as 0.
+    in_alpha,          ///< The same for the alpha channel.
+    classes_in_alpha,  ///< The alpha channel has the values that a grey mask would have.
   };
   Encoding encoding = Encoding::plain;
 
@@ -28,10 +29,11 @@ struct ClassTable {
   /// Does the same with `given` in the place of the flag --classes.
   static ClassTable from(const ImportRequest& request, const std::optional<std::string>& given);
 
-  /// Whether the user's table gives this mask value a class name.
-  bool names_value(double value) const;
+  /// Whether a mask's declared nodata value is left out. It is not if the user's table names it, or if it is the black
+  /// of black-and-white masks.
+  bool ignores_nodata(double value) const;
 
-  /// Returns the class of each pixel. The mask's nodata value is ignored, unless the table names it. Errors are
+  /// Returns the class of each pixel. Errors are
   /// InputErrors without the file's name.
   Image read_mask(RasterReader& mask) const;
 };

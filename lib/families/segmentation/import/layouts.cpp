@@ -1,5 +1,7 @@
 #include "lib/families/segmentation/import/layouts.h"
 
+#include <algorithm>
+
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "lib/core/unicode.h"
@@ -30,7 +32,8 @@ std::optional<SplitLists> SplitLists::beside(const Folders& folders) {
     }
   }
   // CVAT's one list is default.txt, whereas Pascal VOC's trainval.txt only repeats the others.
-  if (lists.splits.empty()) lists.splits = std::move(of_other_lists);
+  if (std::ranges::none_of(lists.splits, [](const auto& listed) { return listed.second == "train"; }))
+    lists.splits.merge(of_other_lists);
   return lists.splits.empty() ? std::nullopt : std::optional(std::move(lists));
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 /// What some masks look like.
 struct Looks {
-  bool are_grey = true;          ///< They have 8 bits, and no colour or nodata value.
+  bool are_grey = true;          ///< They have no colour, and no nodata value but black.
   bool have_even_colour = true;  ///< Each has alpha, and one colour throughout.
   bool has_shape_in_alpha = false;
   int64_t black = 0;
@@ -17,9 +17,10 @@ struct Looks {
   int64_t between = 0;
   int64_t between_and_flat = 0;  ///< Pixels that equal their neighbours on the left and above, as those of a class do.
   int64_t between_and_bright = 0;
+  double highest_alpha = 0;
 
   NLOHMANN_DEFINE_TYPE_INTRUSIVE(Looks, are_grey, have_even_colour, has_shape_in_alpha, black, white, between,
-                                 between_and_flat, between_and_bright)
+                                 between_and_flat, between_and_bright, highest_alpha)
 
   void add(const Looks& other) {
     *this = {are_grey && other.are_grey,
@@ -29,7 +30,8 @@ struct Looks {
              white + other.white,
              between + other.between,
              between_and_flat + other.between_and_flat,
-             between_and_bright + other.between_and_bright};
+             between_and_bright + other.between_and_bright,
+             std::max(highest_alpha, other.highest_alpha)};
   }
 
   /// The grey levels of an edge cover the whole scale, and hardly ever fill an area.
@@ -44,22 +46,28 @@ struct Looks {
 Looks look_at(const Path& path) try {
   const auto mask = open_raster(path);
   const RasterInfo& info = mask->info();
-  if (info.type != SampleType::uint8 || info.bands > 4 || info.nodata)
+  if (info.format == RasterFormat::jpeg || info.bands > 4 || info.nodata.value_or(0) != 0)
     return {.are_grey = false, .have_even_colour = false};
   const bool has_alpha = info.bands % 2 == 0;
   const int colours = info.bands - (has_alpha ? 1 : 0);
   Looks looks{.have_even_colour = has_alpha};
-  std::vector<uint8_t> row(info.row_bytes());
-  std::vector<uint8_t> above(row.size());
-  std::vector<uint8_t> first;
+  std::vector<uint8_t> bytes(info.row_bytes());
+  std::vector<double> row(static_cast<size_t>(info.size.width) * info.bands);
+  std::vector<double> above(row.size());
+  std::vector<double> first;
   for (int y = 0; y < info.size.height && (looks.are_grey || looks.have_even_colour); ++y, row.swap(above)) {
-    mask->read_row(row.data());
+    mask->read_row(bytes.data());
+    for (size_t i = 0; i < row.size(); ++i) row[i] = sample_at(bytes.data(), i, info.type);
     if (y == 0) first.assign(row.begin(), row.begin() + info.bands);
     for (size_t i = 0; i < row.size(); i += info.bands) {
-      const uint8_t level = row[i];
-      if (colours == 3 && (row[i + 1] != level || row[i + 2] != level)) looks.are_grey = false;
-      if (has_alpha && !std::equal(&row[i], &row[i + colours], first.begin())) looks.have_even_colour = false;
-      if (has_alpha && row[i + colours] != first.back()) looks.has_shape_in_alpha = true;
+      const double level = row[i] == UINT16_MAX ? 255 : row[i];
+      if ((colours == 3 && (row[i + 1] != row[i] || row[i + 2] != row[i])) || !(level >= 0 && level <= 255))
+        looks.are_grey = false;
+      if (has_alpha) {
+        if (!std::equal(&row[i], &row[i + colours], first.begin())) looks.have_even_colour = false;
+        if (row[i + colours] != first.back()) looks.has_shape_in_alpha = true;
+        looks.highest_alpha = std::max(looks.highest_alpha, row[i + colours]);
+      }
       if (level == 0 || level == 255) {
         ++(level == 0 ? looks.black : looks.white);
         continue;
@@ -101,7 +109,12 @@ void find_mask_encoding(const std::vector<const Pair*>& pairs, const ImportReque
     looks.add(each);
 
   const bool gives_255_a_class = table.by_value.at(kIgnored) != kIgnored;
-  if (looks.have_even_colour && looks.has_shape_in_alpha) {
+  if (looks.have_even_colour && looks.has_shape_in_alpha && looks.highest_alpha < 128) {
+    table.encoding = ClassTable::Encoding::classes_in_alpha;
+    request.log.warn(
+        "only the alpha channel of the masks varies, so its values are taken as the class numbers; if that is wrong, "
+        "save the masks with the classes as grey values");
+  } else if (looks.have_even_colour && looks.has_shape_in_alpha) {
     table.encoding = ClassTable::Encoding::in_alpha;
     request.log.warn(
         "only the alpha channel of the masks varies, so opaque pixels are taken as the second class; if that is wrong, "

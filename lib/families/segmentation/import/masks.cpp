@@ -139,7 +139,8 @@ Splits list(const ImportRequest& request) {
     bad_input(
         "{} has no folders such as images/ and masks/, or train/ and trainannot/, with images in them, and no masks "
         "such "
-        "as NAME_mask.png beside its images; name the folder of images as SOURCE, and the folder of masks with --masks",
+        "as NAME_mask.png beside its images; name the folder of images as SOURCE, and the folder of masks with "
+        "--masks, or give the masks' suffix with --mask-suffix",
         request.source.string());
   }
   PairsBySplit by_split = collector.finish();

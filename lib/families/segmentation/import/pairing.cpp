@@ -159,7 +159,8 @@ std::pair<Files, Files> tell_apart(const Folders& folders, const std::optional<s
   }
   std::optional<std::string> suffix = wanted;
   const auto has_usual_suffix = [](const Path& name) {
-    return without_ending(stem_of(name), {"_mask", "-mask", "_label", "_gt"}).has_value();
+    return without_ending(stem_of(name), {"_mask", "-mask", "_label", "_gt", "_seg", "_segmentation", "_annotation"})
+        .has_value();
   };
   const bool some_have_a_usual_suffix = std::ranges::any_of(names, has_usual_suffix);
   if (!suffix && !some_have_a_usual_suffix) {

@@ -35,7 +35,12 @@ void compare_grids(const Pair& pair, const RasterInfo& image, const RasterInfo& 
     bad_input("{}: the mask is {}x{}, but its image {} is {}x{}", pair.mask.string(), mask.size.width, mask.size.height,
               pair.image.string(), image.size.width, image.size.height);
   }
-  if (const auto apart = pixels_apart(image, mask); apart > kRounding) {
+  if (const auto of_image = epsg_code(image), of_mask = epsg_code(mask); of_image && of_mask && of_image != of_mask) {
+    note_warning("mask in another coordinate system", pair.mask,
+                 fmt::format("it is in EPSG:{} and its image {} in EPSG:{}, but the two are paired pixel by pixel; put "
+                             "the mask on the image's grid with gdalwarp",
+                             *of_mask, pair.image.string(), *of_image));
+  } else if (const auto apart = pixels_apart(image, mask); apart > kRounding) {
     note_warning(
         "shifted mask", pair.mask,
         fmt::format("by their georeferencing, it lies {:.3g} pixels from its image {}, but the two are paired pixel by "
@@ -92,7 +97,7 @@ class PairItems : public Items {
     with_context(pair.image, [&] { pixels.check_size(); });
     compare_grids(pair, pixels.info(), mask->info());
     Image labels = with_context(pair.mask, [&] { return table_.read_mask(*mask); });
-    if (const auto nodata = mask->info().nodata; nodata && *nodata != kIgnored && !table_.names_value(*nodata))
+    if (const auto nodata = mask->info().nodata; nodata && *nodata != kIgnored && table_.ignores_nodata(*nodata))
       note("nodata in masks", pair.mask,
            fmt::format("it declares nodata={0}, so those pixels are ignored; if {0} is a class, list it in a table for "
                        "--classes",

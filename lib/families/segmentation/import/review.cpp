@@ -10,11 +10,17 @@
 namespace lockstep::segmentation {
 namespace {
 
+// The findings' only "class" counts the masks that have 255, and otherwise only 0.
+constexpr int64_t kBlackAndWhite = kIgnored;
+
 Findings examine(const Description& description, const Record& record, const std::string& /*where*/) {
   const Array& image = record[0];
   note_if_constant(image.bytes, size_of(image.type) * image.shape[2], record[2].text());
   Findings findings;
   findings.see_values(image, Depth::of(description).nodata);
+  const std::vector<uint8_t>& mask = record[1].bytes;
+  const bool has_no_other = std::ranges::all_of(mask, [](uint8_t label) { return label == 0 || label == kIgnored; });
+  findings.classes[kBlackAndWhite] = has_no_other && std::ranges::count(mask, kIgnored) > 0 ? 1 : 0;
   return findings;
 }
 
@@ -41,6 +47,12 @@ void judge(const PackedSplit& split, Log& log) {
         "class, list it in a table for --classes, as in 'road,255'",
         split.name, present.empty() ? "no class" : "one class only",
         100 * attributes.at("ignored_share").get<double>());
+  } else if (const int64_t masks = split.findings.classes.at(kBlackAndWhite);
+             present == std::vector<int64_t>{0, 1} && 10 * masks >= split.samples) {
+    log.warn(
+        "of the masks of {}, {} have only 0 and the ignored 255, and others have the class 1; if 255 means that class, "
+        "save all masks with the same values",
+        split.name, masks);
   } else if (are_counted && looks_smoothed(shares, present.size())) {
     log.warn(
         "the masks of {} have {} values, most of them rare, so their edges may have been smoothed; resize masks with "
@@ -48,9 +60,10 @@ void judge(const PackedSplit& split, Log& log) {
         split.name, present.size(), shares.size());
   } else if (are_counted && shares.size() > 16 && 4 * present.size() < shares.size()) {
     log.warn(
-        "the masks of {} have only the values {}, which makes {} classes; if these are grey levels, list each in a "
+        "the masks of {} have only the values {}{}, which makes {} classes; if these are grey levels, list each in a "
         "table for --classes, as in 'road,{}'",
-        split.name, fmt::join(present, ", "), shares.size(), present.back());
+        split.name, fmt::join(present, ", "), attributes.at("ignored_share") > 0 ? " and the ignored 255" : "",
+        shares.size(), present.back());
   }
 }
 

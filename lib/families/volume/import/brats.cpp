@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "lib/core/error.h"
 #include "lib/data/naming.h"
 #include "lib/families/volume/import/cases.h"
@@ -23,7 +25,18 @@ Splits list(const ImportRequest& request) {
   }
   const int64_t enhancing = by_year.contains(2021) ? 4 : 3;
   std::vector<CaseFiles> cases;
-  for (const auto& [labels, files] : by_year.begin()->second) cases.push_back(files);
+  // The challenge's own validation cases come in a folder of their own, without labels.
+  const auto set_of = [](const Path& labels) { return labels.parent_path().parent_path(); };
+  std::map<Path, bool> has_labels;
+  for (const auto& [labels, files] : by_year.begin()->second) has_labels[set_of(labels)] |= exists(labels);
+  const bool any_has_labels = std::ranges::any_of(has_labels, [](const auto& set) { return set.second; });
+  for (const auto& [labels, files] : by_year.begin()->second) {
+    if (has_labels[set_of(labels)] || !any_has_labels) cases.push_back(files);
+  }
+  for (const auto& [folder, is_labelled] : has_labels) {
+    if (any_has_labels && !is_labelled)
+      request.log.warn("left out the cases in {}, none of which has labels", folder.string());
+  }
   const Plan plan{{{"FLAIR"}, {"T1"}, {"T1ce"}, {"T2"}},
                   {.values = {0, 1, 2, enhancing},
                    .names = {"background", "necrosis", "oedema", "enhancing"},

@@ -89,6 +89,10 @@ std::vector<CaseFiles> listed_cases(const Path& root, const Json& training, size
     if (exists(image) || std::ranges::none_of(images, [](const Path& each) { return exists(each); })) images = {image};
     cases.push_back({name, images, path_of(entry.at("label"))});
   }
+  // With a folder for each case, the files of all cases have the same names.
+  if (cases.size() > 1 && std::ranges::count(cases, cases.front().name, &CaseFiles::name) == std::ssize(cases)) {
+    for (CaseFiles& files : cases) files.name = files.labels.parent_path().filename();
+  }
   return cases;
 }
 
@@ -106,14 +110,16 @@ std::vector<CaseFiles> found_cases(const Path& root, const std::string& ending, 
       if (folder[0] == 'i' && files.name == nifti_stem(file))
         bad_input("it has {}, but {} is not CASE_0000 to CASE_{:04}",
                   format_count(static_cast<int64_t>(channels), "channel"), file.string(), channels - 1);
-      names.insert(files.name);
+      names.insert(composed(files.name));
     }
   }
   std::vector<CaseFiles> cases;
   cases.reserve(names.size());
-  for (const std::string& name : names)
-    cases.push_back(
-        {name, numbered_channels(root / "imagesTr", name, ending, channels), root / "labelsTr" / (name + ending)});
+  for (const std::string& name : names) {
+    CaseFiles& files = cases.emplace_back(CaseFiles{name, numbered_channels(root / "imagesTr", name, ending, channels),
+                                                    in_any_spelling(root / "labelsTr", name + ending)});
+    for (Path& image : files.images) image = in_any_spelling(image.parent_path(), image.filename());
+  }
   return cases;
 }
 
@@ -138,6 +144,26 @@ void warn_of_left_out(const Json& dataset, const ListedCases& listed, const Path
   if (const size_t all = dataset.value("validation", Json::array()).size();
       all > labelled_entries(dataset, {"validation"}).size())
     log.warn("left out the cases without labels that {} lists for validation", path.string());
+  std::set<Path> packed;
+  for (const CaseFiles& files : listed.train) packed.insert(files.labels.lexically_normal());
+  const auto repeated =
+      std::ranges::count_if(listed.val, [&](const CaseFiles& files) { return !packed.insert(files.labels).second; });
+  if (repeated > 0)
+    log.warn("{} lists {} for both training and validation", path.string(), format_count(repeated, "case"));
+  if (const Json training = dataset.value("training", Json::array()); !training.empty() && training[0].contains("fold"))
+    log.warn(
+        "the key fold in {} is not used; to keep those folds, write them in the format of nnU-Net's splits_final.json "
+        "for --folds",
+        path.string());
+  if (const Path folder = path.parent_path() / "labelsTr"; is_directory(folder) && !dataset.contains("numTraining")) {
+    const auto is_left_out = [&](const auto& entry) {
+      return !nifti_extension(entry.path()).empty() && !is_hidden(entry.path()) &&
+             !packed.contains(entry.path().lexically_normal());
+    };
+    if (const auto unlisted = std::ranges::count_if(list_folder(folder), is_left_out); unlisted > 0)
+      log.warn("left out {} in {} that {} does not list for training or validation", format_count(unlisted, "file"),
+               folder.string(), path.filename().string());
+  }
   const Json count = dataset.value("numTraining", Json(listed.train.size()));
   if (count != listed.train.size() && count != listed.train.size() + listed.val.size())
     log.warn("{} has numTraining {}, but there are {}", path.string(), to_text(count),
@@ -159,7 +185,7 @@ Splits list(const ImportRequest& request) {
       cases = dataset.contains("training") ? listed_cases(root, dataset["training"], plan.channels.size())
                                            : found_cases(root, dataset.value("file_ending", ".nii.gz"), plan.channels);
       if (cases.empty()) bad_input("there are no cases to train on");
-      listed.val = listed_cases(root, labelled_entries(dataset, {"validation"}), plan.channels.size());
+      listed.val = listed_cases(root, labelled_entries(dataset, {"validation", "val", "valid"}), plan.channels.size());
     });
     warn_of_left_out(dataset, listed, path, request.log);
     if (!listed.val.empty() && !request.as_one_split)

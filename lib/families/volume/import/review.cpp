@@ -1,7 +1,6 @@
 #include <ATen/ATen.h>
 #include <fmt/ranges.h>
 
-#include "lib/core/notices.h"
 #include "lib/families/volume/import/cases.h"
 #include "lib/imaging/slice_picture.h"
 
@@ -10,10 +9,13 @@ namespace {
 
 Findings examine(const Description& description, const Record& record, const std::string& /*where*/) {
   Findings findings;
-  findings.see_values(record[description.field_index("image")]);
-  if (findings.least == findings.most)
-    note_warning("constant image", "case " + record[description.field_index("name")].text(),
-                 "all voxels of the packed image are equal; check the file");
+  const Array& image = record[description.field_index("image")];
+  findings.see_values(image);
+  const size_t channel_bytes = image.bytes.size() / image.shape[0];
+  for (int64_t channel = 0; channel < image.shape[0]; ++channel) {
+    note_if_constant(ByteView(image.bytes).subspan(channel * channel_bytes, channel_bytes), size_of(image.type),
+                     fmt::format("case {}, channel {}", record[description.field_index("name")].text(), channel));
+  }
   // Runs of one label are long, so counting runs is faster than counting voxels.
   const std::vector<uint8_t>& labels = record[description.field_index("truth")].bytes;
   for (auto run = labels.begin(); run != labels.end();) {
