@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 
 #include "lib/core/notices.h"
 #include "lib/core/text.h"
@@ -12,20 +13,25 @@ namespace lockstep {
 
 void Findings::see_values(const Array& array, std::optional<double> nodata) {
   visit_values(array, [&]<class Value>(std::span<const Value> values) {
-    Value low = std::numeric_limits<Value>::max();
-    Value high = std::numeric_limits<Value>::lowest();
-    // A comparison with NaN is false, so NaN is passed over. The loop without a test is there to be vectorised.
-    const auto widen = [&](Value value) {
-      low = value < low ? value : low;
-      high = value > high ? value : high;
+    // Independent lanes let the compiler vectorise the comparisons, which it may not reorder for floating-point values.
+    constexpr size_t kLanes = 64 / sizeof(Value);
+    std::array<Value, kLanes> lows{};
+    std::array<Value, kLanes> highs{};
+    lows.fill(std::numeric_limits<Value>::max());
+    highs.fill(std::numeric_limits<Value>::lowest());
+    // A comparison with NaN is false, so NaN is passed over.
+    const auto widen = [&](size_t lane, Value value) {
+      lows[lane] = value < lows[lane] ? value : lows[lane];
+      highs[lane] = value > highs[lane] ? value : highs[lane];
     };
-    if (nodata) {
-      for (const Value value : values) {
-        if (static_cast<double>(value) != *nodata) widen(value);
-      }
-    } else {
-      for (const Value value : values) widen(value);
+    for (; !nodata && values.size() >= kLanes; values = values.subspan(kLanes)) {
+      for (size_t lane = 0; lane < kLanes; ++lane) widen(lane, values[lane]);
     }
+    for (const Value value : values) {
+      if (static_cast<double>(value) != nodata) widen(0, value);
+    }
+    const Value low = std::ranges::min(lows);
+    const Value high = std::ranges::max(highs);
     if (low <= high) add({.least = static_cast<double>(low), .most = static_cast<double>(high)});
   });
 }

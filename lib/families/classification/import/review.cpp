@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "lib/core/text.h"
 #include "lib/data/bands.h"
 #include "lib/families/classification/import/importers.h"
@@ -15,6 +17,12 @@ Findings examine(const Description& description, const Record& record, const std
   return findings;
 }
 
+/// Such names are WordNet's ids, as in n01440764. They are true classes, even in a selection of one image for each.
+bool are_imagenet_classes(const Classes& classes) {
+  const auto is_id = [](const std::string& name) { return name.size() == 9 && name.starts_with('n') && name.find_first_not_of("0123456789", 1) == std::string::npos; };
+  return !classes.names.empty() && std::ranges::all_of(classes.names, is_id);
+}
+
 void judge(const PackedSplit& split, Log& log) {
   const Classes classes = Classes::of(split.description);
   const std::map<int64_t, int64_t>& counts = split.findings.classes;
@@ -27,7 +35,7 @@ void judge(const PackedSplit& split, Log& log) {
     log.warn(
         "all samples of train have one class only; check the labels, or that SOURCE is the folder that holds the class "
         "folders");
-  } else if (present == split.samples && present >= kFewestToJudge) {
+  } else if (present == split.samples && present >= kFewestToJudge && !are_imagenet_classes(classes)) {
     log.warn(
         "train has a class for every sample, so the labels may be row numbers or file names; choose a table's column "
         "of labels with --columns, or put the images of a class into one folder");
