@@ -185,7 +185,7 @@ struct TunedTransposedConvolution : torch::autograd::Function<TunedTransposedCon
 at::Tensor convolution(const at::Tensor& input, const at::Tensor& weight, const ConvolutionGeometry& geometry) {
   const bool has_kernels = has_kernels_for(input, weight);
   if (are_tuned_kernels_enabled() && meets_only_its_centre(input.sizes(), weight.sizes(), geometry) &&
-      !(has_kernels && geometry.groups == 1 && all_are(geometry.stride, 1))) {
+      (!has_kernels || geometry.groups != 1 || !all_are(geometry.stride, 1))) {
     return convolution(input, weight.slice(2, 1, 2).slice(3, 1, 2), {geometry.stride, {0, 0}, {1, 1}, geometry.groups});
   }
   if (has_kernels) {

@@ -61,7 +61,7 @@ Looks look_at(const Path& path) try {
     if (y == 0) first.assign(row.begin(), row.begin() + info.bands);
     for (size_t i = 0; i < row.size(); i += info.bands) {
       const double level = row[i] == UINT16_MAX ? 255 : row[i];
-      if ((colours == 3 && (row[i + 1] != row[i] || row[i + 2] != row[i])) || !(level >= 0 && level <= 255))
+      if ((colours == 3 && (row[i + 1] != row[i] || row[i + 2] != row[i])) || level != std::clamp(level, 0.0, 255.0))
         looks.are_grey = false;
       if (has_alpha) {
         if (!std::equal(&row[i], &row[i + colours], first.begin())) looks.have_even_colour = false;
