@@ -19,7 +19,9 @@ Findings examine(const Description& description, const Record& record, const std
 
 /// Such names are WordNet's ids, as in n01440764. They are true classes, even in a selection of one image for each.
 bool are_imagenet_classes(const Classes& classes) {
-  const auto is_id = [](const std::string& name) { return name.size() == 9 && name.starts_with('n') && name.find_first_not_of("0123456789", 1) == std::string::npos; };
+  const auto is_id = [](const std::string& name) {
+    return name.size() == 9 && name.starts_with('n') && name.find_first_not_of("0123456789", 1) == std::string::npos;
+  };
   return !classes.names.empty() && std::ranges::all_of(classes.names, is_id);
 }
 
