@@ -64,6 +64,7 @@ Command train_command();
 Command pack_command(Families families);
 Command eval_command();
 Command predict_command();
+Command score_command(Families families);
 Command export_command();
 Command doctor_command();
 Command report_command();

@@ -1,3 +1,4 @@
+#include "app/run_folders.h"
 #include "app/trained_model.h"
 #include "lib/core/text.h"
 #include "lib/family/model_state.h"
@@ -8,7 +9,7 @@ namespace lockstep {
 namespace {
 
 ExitStatus run_export(const Arguments& arguments, const Context& context) {
-  const Path source = arguments.require("ckpt");
+  const Path given = arguments.require("ckpt");
   const Path output = arguments.require("output");
   if (!arguments.words.empty()) bad_input("unexpected argument '{}'; --help shows an example", arguments.words[0]);
   const bool for_torch_load = output.extension() == ".pth" || output.extension() == ".pt";
@@ -16,6 +17,9 @@ ExitStatus run_export(const Arguments& arguments, const Context& context) {
     bad_input("-o {} must end in .safetensors or .pth", output.string());
   if (!context.world.comm.is_root()) return ExitStatus::finished;
 
+  const std::vector<Path> sources = find_checkpoints(given, context.log);
+  if (sources.size() > 1) bad_input("{} holds {} folds; export one at a time", given.string(), sources.size());
+  const Path& source = sources.front();
   Checkpoint checkpoint = Checkpoint::read(source);
   checkpoint.model = without_private_tensors(std::move(checkpoint.model));
   check_writable(output);
@@ -42,9 +46,9 @@ ExitStatus run_export(const Arguments& arguments, const Context& context) {
 Command export_command() {
   return {"export",
           "Write a checkpoint's weights as a state dict for PyTorch",
-          "--ckpt FILE -o FILE",
-          "Example: trainer export --ckpt runs/resnet50/checkpoints/best.safetensors -o resnet50.pth",
-          {{"ckpt", "FILE", "The checkpoint to export"},
+          "--ckpt RUN -o FILE",
+          "Example: trainer export --ckpt runs/resnet50 -o resnet50.pth",
+          {{"ckpt", "RUN", "A checkpoint, or a run whose best checkpoint to export"},
            {"output", "FILE", "The file to write: .safetensors, or .pth for torch.load", 'o'},
            {"force", "", "Replace the output file if it exists"}},
           run_export};

@@ -17,11 +17,13 @@ namespace {
 constexpr const char* kGenerated = "generated";
 
 std::vector<Flag> own_flags() {
-  return {{"output-dir", "DATA", "Folder of the packed data set, which gets one subfolder for each split", 'o'},
-          {"split", "NAME", "Pack all samples of the source into one split with this name"},
-          {"shard-samples", "N", "Number of samples in each shard (default: about 256 MiB of them, at most 4096)"},
-          {"skip-bad", "", "Leave out samples whose files are missing or cannot be read, and list them"},
-          {"preview", "FILE", "Also write an HTML page that shows some packed samples with their labels"}};
+  return {
+      {"output-dir", "DATA", "Folder of the packed data set, which gets one subfolder for each split", 'o'},
+      {"split", "NAME", "Pack all samples of the source into one split with this name"},
+      {"shard-samples", "N", "Number of samples in each shard (default: about 256 MiB of them, at most 4096)"},
+      {"skip-bad", "", "Leave out samples whose files are missing or cannot be read, and list them"},
+      {"names", "FILE", "Readable names of the classes, for logs, predictions and reports, as in 'n01443537 goldfish'"},
+      {"preview", "FILE", "Also write an HTML page that shows some packed samples with their labels"}};
 }
 
 /// Finds the importer for KIND. If two families import the same kind, picks the first that accepts all given flags.
@@ -107,6 +109,7 @@ ExitStatus run_pack(const Arguments& arguments, const Context& context) {
     request.shard_samples = parse_integer(*text).value_or(0);
     if (request.shard_samples < 1) bad_input("--shard-samples is '{}', but must be a whole number above 0", *text);
   }
+  request.names = arguments.get("names").value_or("");
   const auto only = arguments.get("split");
   if (only && (only->starts_with('.') || only->find('/') != std::string::npos)) {
     bad_input("--split is '{}', but must be a plain name such as val", *only);

@@ -1,127 +1,94 @@
-#include <ATen/Context.h>
+#include "lib/predict/predict.h"
 
-#include <set>
-
-#include "app/trained_model.h"
-#include "lib/core/notices.h"
+#include "app/cross_validation.h"
+#include "data_hdf5/shard_reader.h"
 #include "lib/core/text.h"
-#include "lib/data/naming.h"
-#include "lib/data/notice_log.h"
-#include "lib/formats/unread_formats.h"
-#include "lib/train/step/model_buffers.h"
+#include "lib/train/splits.h"
 
 namespace lockstep {
 namespace {
 
-struct Prediction {
-  std::vector<Path> inputs;
-  std::vector<Path> outputs;
-};
-
-/// The outputs of a folder's files keep their relative paths under the output folder.
-std::vector<Prediction> list_predictions(const std::vector<Path>& inputs, const Path& folder,
-                                         const TrainedModel& trained) {
-  std::vector<Prediction> predictions;
-  std::set<Path> channels;  // A sample with a file for each channel is listed only once.
-  const auto add = [&](const Path& input, const Path& name) {
-    const PredictionFiles files = trained.loops[0]->prediction_files(input);
-    if (files.inputs.empty()) return false;
-    if (files.inputs.size() > 1 && !channels.insert(files.inputs[0]).second) return true;
-    Prediction& prediction = predictions.emplace_back(Prediction{files.inputs, {}});
-    for (const std::string& output : files.outputs) prediction.outputs.push_back(folder / name.parent_path() / output);
-    return true;
-  };
-  for (const Path& input : inputs) {
-    if (!exists(input)) bad_input("{} does not exist", input.string());
-    bool found = !is_directory(input) && add(input, input.filename());
-    for (const Path& name : is_directory(input) ? list_files(input) : std::vector<Path>()) {
-      const bool is_input = add(input / name, name);
-      found |= is_input;
-      if (!is_input && !note_unread_format(input / name))
-        note("not an input", input / name,
-             fmt::format("passed over, because a {} model does not read files with that ending",
-                         trained.job->family_name));
-    }
-    if (!found) refuse_unread_format(input);
-    if (!found) bad_input("{} is no input for a {} model, and holds none", input.string(), trained.job->family_name);
+predict::Input open_input(const Path& path, const TrainedModel& trained) {
+  const Path manifest = path / kManifestName;
+  std::error_code unreadable;
+  if (!exists(manifest, unreadable) || !exists(path / "shard-000000.h5")) {
+    if (is_directory(path) && exists(path / "train" / "shard-000000.h5"))
+      bad_input("{0} is a packed data set; name one of its splits, such as {0}/val", path.string());
+    return {path};
   }
-  return predictions;
-}
-
-void check_outputs(const std::vector<Prediction>& predictions, bool force) {
-  std::set<Path> inputs;
-  for (const Prediction& prediction : predictions) {
-    for (const Path& input : prediction.inputs) inputs.insert(canonical(input));
+  auto split = std::make_shared<ShardReader>(path, Manifest::parse(read_file(manifest), manifest));
+  if (split->description().family != trained.job->family_name) {
+    bad_input("{} holds {} data, but the model is for {}", path.string(), split->description().family,
+              trained.job->family_name);
   }
-  std::map<Path, Path> sources;
-  for (const auto& [files, outputs] : predictions) {
-    const Path& input = files[0];
-    for (const Path& output : outputs) {
-      if (const auto [earlier, is_first] = sources.emplace(output, input); !is_first) {
-        bad_input(
-            "{} and {} would both give {}; name the folder that holds both, or predict them into different folders",
-            earlier->second.string(), input.string(), output.string());
-      }
-      if (!exists(output)) continue;
-      if (inputs.contains(canonical(output)))
-        bad_input("{} is an input, and would be replaced; choose another -o", output.string());
-      if (!force) bad_input("{} exists; choose another -o, or pass --force to replace it", output.string());
-    }
-  }
+  return {path, split};
 }
 
 ExitStatus run_predict(const Arguments& arguments, const Context& context) {
-  constexpr Label kPredicting{"predicting"};
   Communicator& comm = context.world.comm;
-  const Path folder = arguments.require("output-dir");
-  const auto [inputs, assignments] = separate_paths_and_settings(arguments.words);
-  if (inputs.empty()) bad_input("trainer predict needs files or folders to predict; --help shows an example");
+  const Path output = arguments.require("output-dir");
+  const auto [paths, assignments] = separate_paths_and_settings(arguments.words);
+  if (paths.empty() && !arguments.has("split"))
+    bad_input("trainer predict needs files, folders or a packed split to predict; --help shows an example");
 
   const TrainedModel trained(arguments, assignments, context);
-  const std::vector<Prediction> predictions = list_predictions(inputs, folder, trained);
-  log_notices(context.log);
-  if (comm.is_root()) check_outputs(predictions, arguments.has("force"));
-  barrier(comm, kPredicting);
+  const std::unique_ptr<Predictor> predictor = predict::predictor_for(trained.loops);
+  FamilyModel& first = *trained.loops[0];
+  predict::Request request{.settings = *trained.job,
+                           .models = trained.all_models(),
+                           .predictor = *predictor,
+                           .output = output,
+                           .force = arguments.has("force"),
+                           .skip_bad = arguments.has("skip-bad")};
+  for (const Path& path : paths) request.inputs.push_back(open_input(path, trained));
 
-  // A model that writes its buffers or draws random numbers even in evaluation mode must not depend on the rank count.
-  nn::BufferChanges buffers;
-  for (const auto& model : trained.loops) {
-    for (const auto& [key, buffer] : buffers_written_in_place(model->module())) buffers.add(buffer);
+  const bool held_out = arguments.has("held-out");
+  if (const auto name = arguments.get("split")) {
+    pack_sources(*trained.job, Wanted::validation, context.world, context.log);
+    const std::string& own_validation = trained.job->data.val_split;
+    const std::string split = *name == "val" && !own_validation.empty() ? own_validation : *name;
+    if (are_folds(trained) && split == "val")
+      bad_input("each fold has its own split 'val'; use --split {} --held-out", trained.job->data.train_split);
+    request.inputs.push_back(
+        {split, open_split_of_fold(trained, split, are_folds(trained) ? std::nullopt : trained.job->data.fold, comm)});
   }
-  buffers.save();
 
-  // Each rank predicts one file at a time, so that rank 0 can report them in order.
-  for (size_t mine = comm.rank(); mine - comm.rank() < predictions.size(); mine += comm.size()) {
-    std::string line;
-    if (mine < predictions.size()) {
-      const auto& [files, outputs] = predictions[mine];
-      make_folders(outputs.front().parent_path());
-      buffers.restore();
-      at::manual_seed(make_key(Purpose::validate, mine));
-      line = fmt::format("{}: {}", files[0].string(), trained.loops[0]->predict(trained.loops, files, outputs));
+  const CrossValidation folds(trained, held_out, context);
+  if (held_out) request.before_case = [&](const std::string& name) { first.set_ensemble(folds.models_for(name)); };
+  request.review = [&](std::span<const predict::Item> items) {
+    const auto was_trained_on = [&](const predict::Item& item) {
+      return folds.was_trained_on(item.case_name, held_out);
+    };
+    if (const auto found = std::ranges::find_if(items, was_trained_on); found != items.end()) {
+      context.log.warn("a checkpoint was trained on {} of these, such as {}, so their scores will be too good{}",
+                       format_count(std::ranges::count_if(items, was_trained_on)), found->case_name,
+                       held_out ? "" : "; --held-out predicts each case with the folds that did not train on it");
     }
-    for (const std::string& each : gather_bytes(comm, line, kPredicting)) {
-      if (!each.empty()) context.log.info("{}", each);
-    }
-  }
-  log_notices_of_all_ranks(comm, context.log);
-  context.log.info("wrote {} to {}", format_count(std::ssize(predictions), "prediction"), folder.string());
-  return ExitStatus::finished;
+  };
+  return predict::run(request, context.world, context.log);
 }
 
 }  // namespace
 
 Command predict_command() {
-  return {"predict",
-          "Run a trained model on files, or on all suitable files in folders",
-          "--ckpt FILE INPUT... -o DIR [KEY=VALUE ...]",
-          "Example: mpirun -np 2 trainer predict --ckpt runs/small/checkpoints/best.safetensors photos -o predictions",
-          {{"ckpt", "FILE", "A checkpoint or a file of weights; for volumes, repeat the flag to average several models",
-            0, /*repeats=*/true},
-           {"output-dir", "DIR", "The folder for the predictions, which are named after the inputs", 'o'},
-           config_flag(),
-           {"force", "", "Replace predictions that already exist"}},
-          run_predict};
+  return {
+      "predict",
+      "Run a trained model on files, folders or a packed split, or continue an interrupted prediction",
+      "--ckpt RUN INPUT... -o OUTPUT [KEY=VALUE ...]",
+      "OUTPUT is a folder with files for each input, or one of these tables:\n"
+      "  classification  FILE.csv with classes and probabilities, or FILE.h5 with logits and embeddings\n"
+      "  forecasting     FILE.h5 for Argoverse 1's challenge, or FILE.parquet for Argoverse 2's\n"
+      "`trainer settings family=NAME` lists the settings under predict and validate.\n"
+      "Example: mpirun -np 2 trainer predict --ckpt runs/small photos -o predictions.csv",
+      {{"ckpt", "RUN", "A run, a folder of folds, a checkpoint or a file of weights; repeat it to average several", 0,
+        /*repeats=*/true},
+       {"output-dir", "OUTPUT", "The folder for the predictions, which are named after the inputs, or a table", 'o'},
+       config_flag(),
+       {"split", "NAME", "Predict this split of the run's data.path"},
+       {"held-out", "", "Predict each case of a cross-validation with the folds that did not train on it"},
+       {"skip-bad", "", "Leave out inputs that cannot be read, and list them"},
+       {"force", "", "Replace results of another checkpoint, other settings or other inputs"}},
+      run_predict};
 }
 
 }  // namespace lockstep

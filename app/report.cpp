@@ -1,26 +1,43 @@
 #include <unistd.h>
 
+#include "app/run_folders.h"
 #include "app/trained_model.h"
 #include "lib/core/text.h"
 #include "lib/data/naming.h"
+#include "lib/data/readable_names.h"
 #include "lib/formats/raster.h"
 #include "lib/report/page.h"
+#include "lib/report/ranking.h"
 #include "lib/train/checkpoint/run_folder.h"
 #include "lib/train/splits.h"
 
 namespace lockstep {
 namespace {
 
-/// The folder itself if it is a run, and otherwise the runs directly in it, such as the folds of a cross-validation.
-std::vector<Path> find_runs(const Path& folder) {
-  std::vector<Path> runs;
-  for (const auto& entry : list_folder(folder)) {
-    if (exists(RunPaths{entry.path()}.summary())) runs.push_back(entry.path());
+/// The worst validation samples, or the first ones for a run that has not recorded them.
+std::vector<int64_t> samples_to_draw(const RunRecord& run, const Reader& split, int64_t count) {
+  std::vector<int64_t> indices;
+  const Json worst = run.shown_scores().value("worst", Json::array());
+  if (!worst.empty() && run.validation_data != split.content_hash())
+    bad_input("{} is not the data that the run was validated on", split.name());
+  for (const Json& sample : worst) indices.push_back(sample.at("index"));
+  for (int64_t index = 0; index < split.size() && std::ssize(indices) < count; ++index) {
+    if (std::ranges::count(indices, index) == 0) indices.push_back(index);
   }
-  return runs.empty() || exists(RunPaths{folder}.summary()) ? std::vector{folder} : runs;
+  indices.resize(std::min<size_t>(indices.size(), count));
+  return indices;
 }
 
-/// Draws the best checkpoint's predictions for the first validation samples.
+/// Returns the settings that make the captions use the names too.
+std::vector<std::string> rename_classes(RunRecord& run, const Path& file) {
+  const Json ids = run.scores.value("class_names", run.summary.value("class_names", Json::array()));
+  const size_t count = run.shown_scores().value("class_count", Json::array()).size();
+  run.summary["readable_class_names"] = read_readable_names(file, Json{{"class_names", ids}, {"classes", count}});
+  if (run.settings.contains("predict.classes")) return {"predict.classes=" + file.string()};
+  return {};
+}
+
+/// Draws the best checkpoint's predictions for its worst validation samples.
 void add_pictures(RunRecord& run, const RunPaths& paths, int64_t count, std::vector<std::string> assignments,
                   const Context& context) try {
   assignments.emplace_back("train.device=cpu");
@@ -30,7 +47,7 @@ void add_pictures(RunRecord& run, const RunPaths& paths, int64_t count, std::vec
   const auto split = open_validation_split(*trained.job, context.world.comm);
   if (!split) bad_input("data.path={} is missing, or has no validation split", trained.job->data.path);
   trained.loops[0]->check(*split);
-  for (int64_t index = 0; index < std::min(count, split->size()); ++index) {
+  for (const int64_t index : samples_to_draw(run, *split, count)) {
     const auto [images, caption] = trained.loops[0]->illustrate(*split, validation_draws(split->size(), 1, index)[0]);
     if (images.empty()) return;
     RunRecord::Picture& picture = run.pictures.emplace_back(RunRecord::Picture{.caption = caption});
@@ -61,8 +78,14 @@ ExitStatus run_report(const Arguments& arguments, const Context& context) {
   }
   if (runs.empty() && scalings.empty()) bad_input("trainer report needs a run folder or a file of benchmark results");
   for (RunRecord& run : runs) {
-    if (pictures > 0) add_pictures(run, {run.name}, pictures, assignments, context);
+    std::vector<std::string> settings = assignments;
+    if (const auto names = arguments.get("names"))
+      std::ranges::copy(rename_classes(run, *names), std::back_inserter(settings));
+    if (pictures > 0) add_pictures(run, {run.name}, pictures, settings, context);
   }
+  std::vector<RunRecord> contestants = RunRecord::pool_folds(runs);
+  contestants.insert(contestants.end(), runs.begin(), runs.end());
+  for (const std::string& verdict : ranking_verdicts(contestants)) context.log.info("{}", verdict);
   write_atomically(output, make_page(runs, scalings));
   context.log.info("wrote {}, with {}", output.string(), format_count(std::ssize(runs), "run"));
   return ExitStatus::finished;
@@ -72,13 +95,14 @@ ExitStatus run_report(const Arguments& arguments, const Context& context) {
 
 Command report_command() {
   return {"report",
-          "Write one HTML page of runs and benchmark results",
+          "Write one HTML page that ranks runs and shows their mistakes, with benchmark results",
           "RUN... [RESULTS.json ...] [-o FILE] [KEY=VALUE ...]",
           "A RUN may also be a folder of runs, and the metrics of cross-validation folds are pooled.\n"
           "If the data has moved since training, add data.path=DATA.\n"
           "Example: trainer report runs/fashion runs/longer results.json -o report.html",
           {{"output", "FILE", "The HTML file to write (default: report.html)", 'o'},
-           {"pictures", "N", "The number of predictions to draw for each run (default: 6)"}},
+           {"pictures", "N", "The number of worst samples to draw for each run (default: 6)"},
+           {"names", "FILE", "Readable names of the classes, as for trainer pack"}},
           run_report};
 }
 

@@ -41,14 +41,20 @@ const Command& choose_command(const std::vector<Command>& commands, std::vector<
 }
 
 ExitStatus dispatch(std::vector<std::string> arguments, const Context& context) {
-  const std::vector<Command> commands{train_command(),   pack_command(context.families),
-                                      eval_command(),    predict_command(),
-                                      export_command(),  inspect_command(),
-                                      bench_command(),   doctor_command(),
-                                      report_command(),  self_test_command(),
+  const std::vector<Command> commands{train_command(),
+                                      pack_command(context.families),
+                                      eval_command(),
+                                      predict_command(),
+                                      score_command(context.families),
+                                      export_command(),
+                                      inspect_command(),
+                                      bench_command(),
+                                      doctor_command(),
+                                      report_command(),
+                                      self_test_command(),
                                       settings_command()};
   if (arguments.empty() || arguments.front() == "--help" || arguments.front() == "-h") {
-    context.log.info("{}", overview(commands));
+    context.log.paragraphs(overview(commands));
     return arguments.empty() ? ExitStatus::bad_input : ExitStatus::finished;
   }
   if (arguments.front() == "--version") {
@@ -63,7 +69,7 @@ ExitStatus dispatch(std::vector<std::string> arguments, const Context& context) 
                     "give all ranks one program and one command line");
   const Arguments parsed = command.parse(arguments);
   if (parsed.has("help")) {
-    context.log.info("{}", command.help());
+    context.log.paragraphs(command.help());
     return ExitStatus::finished;
   }
   try {

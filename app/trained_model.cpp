@@ -2,6 +2,10 @@
 
 #include <fmt/ranges.h>
 
+#include <sstream>
+
+#include "app/run_folders.h"
+#include "lib/core/text.h"
 #include "lib/data/notice_log.h"
 #include "lib/family/model_state.h"
 #include "lib/nn/script.h"
@@ -77,20 +81,63 @@ Json describe_data(RunSettings& job, const Context& context) {
   Communicator& comm = context.world.comm;
   pack_sources(job, Wanted::validation, context.world, context.log);
   if (!job.data.path.empty()) {
-    if (const auto split = open_validation_split(job, comm)) return split->description().to_json();
-    return open_split(job, job.data.train_split, comm)->description().to_json();
+    if (const auto split = open_validation_split(job, comm)) return split->description().to_json_with_legend();
+    return open_split(job, job.data.train_split, comm)->description().to_json_with_legend();
   }
   Description made_up = job.family->generate("val")->description();
   if (made_up.attributes.contains("class_names")) made_up.attributes["class_names"] = Json::array();
   return made_up.to_json();
 }
 
+/// Collective. Only rank 0 looks, so that a run that is still saving cannot give the ranks different answers.
+std::vector<Path> list_checkpoints(const Arguments& arguments, const Context& context) {
+  const std::string& first = arguments.require("ckpt");
+  std::string names;
+  for (const std::string& given : arguments.lists.contains("ckpt") ? arguments.lists.at("ckpt") : std::vector{first}) {
+    if (!context.world.comm.is_root()) break;
+    for (const Path& file : find_checkpoints(given, context.log)) names += file.string() + '\0';
+  }
+  std::istringstream list(broadcast_bytes(context.world.comm, names, {"finding the checkpoints"}));
+  std::vector<Path> files;
+  for (std::string name; std::getline(list, name, '\0');) files.emplace_back(name);
+  return files;
+}
+
+bool can_be_averaged(const Description& first, const Description& second) {
+  return first.to_json() == second.to_json();
+}
+
+std::optional<int64_t> fold_of(const Checkpoint& checkpoint, const Path& file) {
+  if (checkpoint.settings.empty()) return std::nullopt;
+  const std::vector<std::string> fold = parse_config(checkpoint.settings, file)["data.fold"].items;
+  return fold.empty() ? std::nullopt : parse_integer(fold[0]);
+}
+
+/// An ensemble has one input pipeline, so a model that was trained with another would silently get the wrong input.
+void require_same_input(const Checkpoint& further, const Path& file, const Checkpoint& first, const Path& first_file) {
+  if (further.settings.empty() || first.settings.empty()) return;
+  Config own = parse_config(further.settings, file);
+  Config used = parse_config(first.settings, first_file);
+  for (const char* key :
+       {"data.mean", "data.std", "data.bands", "data.regions", "data.val.resize", "data.val.center_crop"}) {
+    if (own[key].items != used[key].items)
+      bad_input("{} and {} differ in {}, and cannot be averaged", first_file.string(), file.string(), key);
+  }
+}
+
 }  // namespace
 
+std::vector<FamilyModel*> TrainedModel::all_models() const {
+  std::vector<FamilyModel*> models(loops.size());
+  std::ranges::transform(loops, models.begin(), [](const auto& model) { return model.get(); });
+  return models;
+}
+
 TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::string>& assignments,
-                           const Context& context)
-    : path(arguments.require("ckpt")) {
+                           const Context& context) {
   World& world = context.world;
+  const std::vector<Path> files = list_checkpoints(arguments, context);
+  path = files.front();
   const Configuration given(arguments, assignments, world.comm, context.families);
   Checkpoint checkpoint = read_model(path, world.comm);
   step = checkpoint.state.step;
@@ -111,9 +158,9 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
     if (const auto split = arguments.get("split")) job->data.val_split = *split;
     checkpoint.state.data = describe_data(*job, context);
   }
-  const Description trained_on = Description::from_json(checkpoint.state.data);
-  if (trained_on.family != job->family_name) {
-    bad_input("{} holds a {} model, but the family is {}", path.string(), trained_on.family, job->family_name);
+  training_data = Description::from_json(checkpoint.state.data);
+  if (training_data.family != job->family_name) {
+    bad_input("{} holds a {} model, but the family is {}", path.string(), training_data.family, job->family_name);
   }
 
   names_model_file_ = given.job.contains("model.file");
@@ -121,19 +168,20 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
   if (!job->reason_for_precision.empty()) describe_precision(*job, world.devices.device(), context.log);
   add_model(checkpoint, path, world);
   if (is_bare) compare_classes(*job, checkpoint.state.data, path, context.log);
-  const auto all = arguments.lists.find("ckpt");
-  for (size_t i = 1; all != arguments.lists.end() && i < all->second.size(); ++i) {
-    Checkpoint further = read_model(all->second[i], world.comm);
-    if (further.settings.empty()) further.state.data = checkpoint.state.data;
-    if (further.state.data != checkpoint.state.data)
+  for (const Path& file : std::span(files).subspan(1)) {
+    Checkpoint further = read_model(file, world.comm);
+    if (!further.settings.empty() && !can_be_averaged(Description::from_json(further.state.data), training_data))
       bad_input("{} and {} were trained on data of different kinds, and cannot be averaged", path.string(),
-                all->second[i]);
-    add_model(further, all->second[i], world);
+                file.string());
+    require_same_input(further, file, checkpoint, path);
+    further.state.data = checkpoint.state.data;
+    add_model(further, file, world);
   }
   log_notices(context.log);
 }
 
 void TrainedModel::add_model(const Checkpoint& checkpoint, const Path& file, World& world) {
+  origins.push_back({file, checkpoint.state.train_hash, fold_of(checkpoint, file)});
   job->schema().fill_attachment(nn::kGraphAttachment, names_model_file_ ? "" : checkpoint.graph);
   torch::nn::Module& model =
       loops.emplace_back(build_model(*job, *job->family, Description::from_json(checkpoint.state.data), world))

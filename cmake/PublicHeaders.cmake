@@ -9,6 +9,10 @@ set(LOCKSTEP_PUBLIC_HEADERS
   lib/family/model.h
   lib/family/model_state.h
   lib/family/finite_prediction.h
+  lib/family/predictor.h
+  lib/family/file_scorer.h
+  lib/family/score_details.h
+  lib/core/long_work.h
   lib/data/batch.h
   lib/data/importer.h
   data_hdf5/reader.h

@@ -17,7 +17,7 @@ Json manifest_body(const Manifest& manifest) {
                {"version", manifest.description.version},
                {"samples", manifest.samples()},
                {"content_hash", manifest.content_hash()}};
-  json.update(manifest.description.to_json());
+  json.update(manifest.description.to_json_with_legend());
   json["shards"] = Json::array();
   for (const ShardInfo& shard : manifest.shards) json["shards"].push_back(shard.to_json());
   return json;

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include "lib/core/error.h"
 
 namespace lockstep {
@@ -22,6 +23,11 @@ Array StoredSample::read_box(std::string_view field, const Shape& corner, const 
   Array box = Array::zeros(whole.type, size);
   copy_box(whole, corner, box, Shape(size.size()), size);
   return box;
+}
+
+std::string name_of_sample(const Reader& split, int64_t index) {
+  const bool has_names = std::ranges::count(split.description().fields, "name", &Field::name) > 0;
+  return has_names ? split.open(index)->read("name").text() : std::to_string(index);
 }
 
 }  // namespace lockstep

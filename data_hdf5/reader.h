@@ -40,4 +40,7 @@ class Reader {
   virtual std::unique_ptr<StoredSample> open(int64_t index) const = 0;
 };
 
+/// The sample's field "name". If the split has no such field, it is the sample's index.
+std::string name_of_sample(const Reader& split, int64_t index);
+
 }  // namespace lockstep

@@ -94,8 +94,19 @@ Json Description::to_json() const {
   return json;
 }
 
+Json Description::to_json_with_legend() const {
+  Json json = to_json();
+  if (!legend.is_null()) json["legend"] = legend;
+  return json;
+}
+
+std::vector<std::string> Description::readable_class_names() const {
+  return legend.contains("names") ? legend["names"] : attributes.value("class_names", Json::array());
+}
+
 Description Description::from_json(const Json& json) {
-  Description description{json.at("family"), {}, json.at("attributes"), json.value("version", int64_t{1})};
+  Description description{
+      json.at("family"), {}, json.at("attributes"), json.value("version", int64_t{1}), json.value("legend", Json())};
   for (const Json& field : json.at("fields")) {
     description.fields.push_back(
         {field.at("name"), type_named(field.at("type")), field.at("dimensions"), field.at("chunk")});

@@ -57,11 +57,18 @@ struct Description {
   /// The data format's version. It is 2 for images at full depth and for reoriented volumes, which a reader of version
   /// 1 would take for something else.
   int64_t version = 1;
+  /// What helps to present results but changes no sample, and so is not part of to_json() or of any hash: the classes'
+  /// readable "names", and their "codes" in the source's masks. It is null if there is nothing.
+  Json legend;
 
   /// Throws an InputError if there is no such field.
   size_t field_index(std::string_view name) const;
 
+  /// The legend's names, or else the attribute "class_names". It is empty if the classes have only numbers.
+  std::vector<std::string> readable_class_names() const;
+
   Json to_json() const;
+  Json to_json_with_legend() const;
   static Description from_json(const Json& json);
 };
 

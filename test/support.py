@@ -69,6 +69,18 @@ def refused(*arguments, naming, **options):
     return errors[0]
 
 
+def json_of(scratch, *arguments, **options):
+    """What a command writes with --json."""
+    trainer(*arguments, "--json", scratch / "written.json", **options)
+    return json.loads((scratch / "written.json").read_text())
+
+
+def results_in(folder):
+    """The files that `trainer predict` has written, by their relative paths and without its journal."""
+    files = {str(path.relative_to(folder)): data for path, data in snapshot(folder).items()}
+    return {name: data for name, data in files.items() if not name.startswith(".lockstep-predict/")}
+
+
 def inspect_each(paths, scratch):
     """What `trainer inspect --json` finds in each file, from a single launch."""
     results = [scratch / f"inspected-{i}.json" for i in range(len(paths))]

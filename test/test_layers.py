@@ -5,8 +5,9 @@ import re
 from support import ROOT
 
 LAYERS = [
-    *("app", "lib/families", "lib/bench", "lib/train", "lib/family", "lib/graph", "lib/data", "lib/weights", "lib/nn"),
-    *("lib/ops", "lib/comm", "lib/device", "lib/report", "data_hdf5", "lib/imaging", "lib/formats", "lib/core"),
+    *("app", "lib/families", "lib/bench", "lib/predict", "lib/train", "lib/family", "lib/graph", "lib/data"),
+    *("lib/weights", "lib/nn", "lib/ops", "lib/comm", "lib/device", "lib/report"),
+    *("data_hdf5", "lib/imaging", "lib/formats", "lib/core"),
 ]
 ONLY_IN = {
     "mpi.h": "lib/comm/",
@@ -35,7 +36,7 @@ def test_no_file_includes_a_higher_layer_or_another_family():
     for path, name in ours:
         assert layer_of(name) >= layer_of(path), f"{path} includes {name}"
         if path.startswith("lib/families/"):
-            assert not name.startswith(("lib/train/", "lib/bench/")), f"{path} must register through lib/family alone"
+            assert not name.startswith(("lib/train/", "lib/predict/", "lib/bench/")), f"{path} must register through lib/family alone"
         if name.startswith("lib/families/") and path != "app/main.cpp":
             assert path.split("/")[:3] == name.split("/")[:3], f"{path} includes {name}"
 

@@ -7,6 +7,7 @@
 #include "lib/comm/mpi_support.h"
 #include "lib/core/outcome.h"
 #include "lib/core/process.h"
+#include "lib/core/text.h"
 #include "lib/core/worker.h"
 
 namespace lockstep {
@@ -29,8 +30,10 @@ struct Alarm::State {
   std::function<void()> last_act;
   std::jthread listener;
 
-  [[noreturn]] void report_and_abort(ExitStatus status, const std::string& message) {
+  [[noreturn]] void report_and_abort(ExitStatus status, const std::string& text) {
     mutex.lock();
+    // An error about input quotes the user's names. Other errors may be a library's, with several lines.
+    const std::string message = printable(text, /*keeps_lines=*/status != ExitStatus::bad_input);
     std::thread([status] {  // A disk that hangs must not keep the job alive.
       std::this_thread::sleep_for(kTimeForLastWords);
       std::_Exit(static_cast<int>(status));

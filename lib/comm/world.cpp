@@ -100,6 +100,7 @@ ExitStatus run_guarded(const std::function<ExitStatus(World&)>& job) {
   Alarm alarm;
   const std::unique_ptr<Communicator> comm = make_mpi_communicator();
   Watchdog watchdog(alarm);
+  if (comm->is_root()) forget_earlier_outcome();
   try {
     refuse_separate_worlds(*comm);
     HalvingSum::check_choice();
@@ -121,6 +122,16 @@ ExitStatus run_guarded(const std::function<ExitStatus(World&)>& job) {
   } catch (const std::filesystem::filesystem_error& error) {
     const std::string message = fmt::format("cannot use {}: {}", error.path1().string(), error.code().message());
     alarm.raise(is_users_fault(error.code().value()) ? ExitStatus::bad_input : ExitStatus::failed, message);
+  } catch (const std::system_error& error) {
+    const bool lacks_thread = error.code() == std::errc::resource_unavailable_try_again;
+    alarm.raise(ExitStatus::failed,
+                lacks_thread ? "the system refused to start another thread; lower data.workers or train.threads, or "
+                               "raise the limits on processes and memory (ulimit -u and ulimit -v)"
+                             : error.what());
+  } catch (const std::bad_alloc&) {
+    alarm.raise(
+        ExitStatus::failed,
+        "out of memory; give each rank more memory, or lower data.workers, train.micro_batch or validate.batch");
   } catch (const c10::OutOfMemoryError& error) {
     alarm.raise(ExitStatus::failed,
                 fmt::format("out of GPU memory; lower train.micro_batch (gradient accumulation keeps "

@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <map>
+#include <set>
 #include <system_error>
 
 #include "lib/core/error.h"
@@ -134,6 +136,18 @@ void AtomicFile::commit() {
 void remove_temporaries(const Path& folder) {
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     if (entry.path().extension() == kTemporarySuffix) std::filesystem::remove(entry.path());
+  }
+}
+
+void remove_temporaries_of(std::span<const Path> files) {
+  std::map<Path, std::set<std::string>> by_folder;
+  for (const Path& file : files) by_folder[folder_of(file)].insert("." + file.filename().string());
+  for (const auto& [folder, names] : by_folder) {
+    std::error_code may_be_missing;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, may_be_missing)) {
+      if (entry.path().extension() == kTemporarySuffix && names.contains(entry.path().stem().stem()))
+        std::filesystem::remove(entry.path());
+    }
   }
 }
 

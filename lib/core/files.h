@@ -70,6 +70,8 @@ class AtomicFile {
 
 /// Removes the temporary files that AtomicFiles of killed processes left in `folder`. No process may be writing there.
 void remove_temporaries(const Path& folder);
+/// Removes only the temporary files of `files`, so other processes may be writing other files in the same folders.
+void remove_temporaries_of(std::span<const Path> files);
 
 std::string read_file(const Path& path, int64_t max_bytes = int64_t{1} << 40);
 void write_atomically(const Path& path, std::string_view text);

@@ -38,6 +38,14 @@ Json parse_json_or_null(std::string_view text) {
 
 uint64_t hash_json(const Json& json, uint64_t seed) { return hash_text(to_text(with_sorted_keys(json)), seed); }
 
+Json object_of(std::map<std::string, Json> members) {
+  Json object = Json::object();
+  Json::object_t::Container& list = object.get_ref<Json::object_t&>();
+  list.reserve(members.size());
+  for (auto& [key, value] : members) list.emplace_back(key, std::move(value));
+  return object;
+}
+
 Json read_json(const Path& path) { return parse_json(read_file(path), path.string()); }
 
 void check_json_output(const Path& path) {

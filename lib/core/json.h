@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
@@ -25,6 +26,9 @@ Json parse_json_or_null(std::string_view text);
 
 /// Returns a hash that does not depend on the order of keys, because JSON tools do not preserve that order.
 uint64_t hash_json(const Json& json, uint64_t seed = 0);
+
+/// Makes an object with many keys. Adding them one by one would take quadratic time, because objects keep their order.
+Json object_of(std::map<std::string, Json> members);
 
 Json read_json(const Path& path);
 

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "lib/core/process.h"
 
 namespace lockstep {
@@ -27,6 +29,13 @@ void record_outcome(std::string_view word) {
   const std::string line = fmt::format("{}\n", word);
   [[maybe_unused]] const ssize_t written = ::write(file, line.data(), line.size());
   ::close(file);
+}
+
+void forget_earlier_outcome() {
+  const auto path = environment_variable("LOCKSTEP_STATUS_FILE");
+  if (std::error_code ignored;
+      path && std::filesystem::is_regular_file(std::filesystem::symlink_status(*path, ignored)))
+    std::filesystem::remove(*path, ignored);
 }
 
 }  // namespace lockstep

@@ -13,4 +13,7 @@ const char* name_of(ExitStatus status);
 /// launchers hide exit statuses. Only the first word written is kept. Never throws.
 void record_outcome(std::string_view word);
 
+/// Removes the word that an earlier command left in that file. One rank calls it when the job starts.
+void forget_earlier_outcome();
+
 }  // namespace lockstep

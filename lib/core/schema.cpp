@@ -124,6 +124,12 @@ Json Setting::value() const {
       target_);
 }
 
+void Schema::let_change_on_resume(std::string_view prefix) {
+  for (Setting& setting : settings_) {
+    if (setting.key().starts_with(prefix)) setting.may_change_on_resume();
+  }
+}
+
 void Schema::apply(const Config& config) const {
   for (const auto& [key, value] : config) {
     if (const auto setting = std::ranges::find(settings_, key, &Setting::key); setting != settings_.end()) {

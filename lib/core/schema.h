@@ -78,6 +78,9 @@ class Schema {
   /// Assigns the attachment of that name, if there is one.
   void fill_attachment(const std::string& name, const std::string& bytes) const;
 
+  /// Marks all settings whose key begins with `prefix` as Setting::may_change_on_resume().
+  void let_change_on_resume(std::string_view prefix);
+
   /// Assigns the values of `config` to the settings. Throws an InputError for an unknown key or an invalid value. An
   /// empty value keeps the default.
   void apply(const Config& config) const;

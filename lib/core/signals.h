@@ -5,8 +5,8 @@
 
 namespace lockstep {
 
-/// Installs handlers that only record SIGUSR1, SIGUSR2 and SIGTERM. Call it again after initialising a library that may
-/// have replaced the handlers.
+/// Installs handlers that only record SIGUSR1, SIGUSR2, SIGTERM and the first SIGINT (Ctrl-C); a second SIGINT ends the
+/// process. Call it again after initialising a library that may have replaced the handlers.
 void catch_stop_signals();
 
 /// Restores the default action of those signals, and raises the recorded signal again if there is one.

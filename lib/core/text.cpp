@@ -51,6 +51,25 @@ std::string to_lower(std::string_view text) {
   return lower;
 }
 
+std::string printable(std::string_view text, bool keeps_lines) {
+  std::string shown;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<uint8_t>(text[i]);
+    const auto next = static_cast<uint8_t>(i + 1 < text.size() ? text[i + 1] : 0);
+    if (byte == '\n') {
+      shown += keeps_lines ? "\n" : "\\n";
+    } else if (byte < 0x20 || byte == 0x7f) {
+      shown += fmt::format("\\x{:02x}", byte);
+    } else if (byte == 0xc2 && next >= 0x80 && next < 0xa0) {  // U+0080 to U+009F are control characters too.
+      shown += fmt::format("\\u{:04x}", next);
+      ++i;
+    } else {
+      shown += text[i];
+    }
+  }
+  return shown;
+}
+
 std::optional<int64_t> parse_integer(std::string_view text) {
   if (const auto exact = parse_whole_text<int64_t>(text)) return exact;
   const auto real = parse_real(text);

@@ -11,6 +11,10 @@ namespace lockstep {
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
 
+/// Replaces control characters by escapes such as \n and \x1b, so that a user's text can neither start a line of a log
+/// nor steer a terminal. With `keeps_lines`, line breaks stay.
+std::string printable(std::string_view text, bool keeps_lines = false);
+
 /// Parses an integer, which may also be written as 1e3 or 3.0. Returns nullopt unless the whole text is the number.
 std::optional<int64_t> parse_integer(std::string_view text);
 /// Parses a real number. Returns nullopt unless the whole text is a finite number.

@@ -15,6 +15,7 @@
 #include "lib/core/text.h"
 #include "lib/data/notice_log.h"
 #include "lib/data/pack_folder.h"
+#include "lib/data/readable_names.h"
 #include "lib/device/cpu.h"
 #include "lib/report/metrics_log.h"
 #include "lib/report/progress.h"
@@ -204,8 +205,15 @@ void summarise(const PackedSplit& split, const Description& given, const Review&
   if (review.judge) review.judge(split, log);
 }
 
-/// Collective. True if the folder already holds this split, whole; an InputError if it holds another.
-bool is_packed(const SplitPacker& packer, const Path& folder, World& world, Log& log) {
+Json legend_for(const Description& description, const Path& names) {
+  Json legend = description.legend;
+  if (!names.empty()) legend["names"] = parse_json_or_null(to_text(read_readable_names(names, description.attributes)));
+  return legend;
+}
+
+/// Collective. True if the folder already holds this split, whole; an InputError if it holds another. The split takes
+/// over what is new in `legend`.
+bool is_packed(const SplitPacker& packer, const Path& folder, const Json& legend, World& world, Log& log) {
   const Path path = folder / kManifestName;
   const std::string text =
       broadcast_bytes(world.comm, world.comm.is_root() && exists(path) ? read_file(path) + " " : "", kPacking);
@@ -220,6 +228,10 @@ bool is_packed(const SplitPacker& packer, const Path& folder, World& world, Log&
   for (size_t shard = world.comm.rank(); shard < packed.manifest().shards.size(); shard += world.comm.size()) {
     packed.check_size(shard);
   }
+  Manifest updated = packed.manifest();
+  if (!legend.is_null()) updated.description.legend.update(legend);
+  if (world.comm.is_root() && updated.description.legend != packed.description().legend && legend.contains("names"))
+    write_atomically(path, updated.to_text());
   report(log, folder, packed.manifest(), "already packed: ");
   return true;
 }
@@ -253,9 +265,11 @@ void pack(const Splits& splits, const PackRequest& request, World& world, Log& l
   const Stopwatch stopwatch;
   check_ranks_agree(splits, world.comm);
   std::map<std::string, SplitPacker> to_pack;
+  std::map<std::string, Json> legends;
   for (const auto& [name, items] : splits) {
     const SplitPacker packer(*items, request.output / name, request.shard_samples, world);
-    if (!is_packed(packer, request.output / name, world, log)) to_pack.emplace(name, packer);
+    legends[name] = legend_for(items->description(), request.names);
+    if (!is_packed(packer, request.output / name, legends[name], world, log)) to_pack.emplace(name, packer);
   }
   if (to_pack.empty()) return log_notices_of_all_ranks(world.comm, log);
 
@@ -270,7 +284,8 @@ void pack(const Splits& splits, const PackRequest& request, World& world, Log& l
   std::map<std::string, WrittenSplit> written;
   for (const auto& [name, packer] : to_pack) written[name] = packer.write_shards(request.review, log);
   for (auto& [name, folder] : folders) {
-    const auto& [manifest, findings] = written[name];
+    auto& [manifest, findings] = written[name];
+    manifest.description.legend = legends[name];
     folder.commit(manifest);
     report(log, request.output / name, manifest, "");
     summarise({name, manifest.description, manifest.samples(), findings}, splits.at(name)->description(),

@@ -12,6 +12,7 @@ struct PackRequest {
   std::string source;         ///< Identifies the input, so that only the same command resumes a pack.
   int64_t shard_samples = 0;  ///< Samples per shard; 0 chooses the number from the size of the items.
   Review review;
+  Path names;  ///< If set, a file of readable class names for the legend.
 };
 
 /// Shuffles and packs on all ranks and cores. Keeps the shards of an interrupted attempt, commits the splits only when

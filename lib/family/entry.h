@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lib/device/precision.h"
+#include "lib/family/file_scorer.h"
 #include "lib/family/model.h"
 #include "lib/family/translation.h"
 
@@ -44,6 +45,8 @@ struct FamilyEntry {
   /// weights of another family. With `as_published` it adds the validation transforms that such weights are published
   /// with.
   std::function<Config(const NamedTensors& weights, bool as_published)> infer_settings;
+  /// Optional. Scores files for `trainer score`.
+  FileScorer scorer;
 };
 
 using Families = std::span<const FamilyEntry>;

@@ -75,7 +75,7 @@ struct ScoreLayout {
 };
 
 /// The key under which summarise() puts results that are too long for the curves and the log, such as metrics by
-/// class. They are written to summary.json only.
+/// class. They are written to summary.json and by `trainer eval --json`.
 constexpr const char* kScoreDetails = "details";
 
 /// The totals from which validation computes its metrics. Counts are added and rows are kept in sample order, so no
@@ -98,6 +98,7 @@ struct Illustration {
 struct PredictionFiles {
   std::vector<Path> inputs;          ///< There are several if each channel has a file of its own.
   std::vector<std::string> outputs;  ///< File names without folders.
+  std::string case_name;             ///< The sample's name in a packed data set, if the files' names tell it.
 
   /// One input, and an output for each of `suffixes`, which replaces the input's extension.
   static PredictionFiles named_after(const Path& input, std::initializer_list<std::string> suffixes) {
@@ -113,11 +114,16 @@ struct Ensemble : std::vector<Model*> {
   /// The single model, for a family that cannot average predictions. Throws an InputError if there are several.
   Model& only() const {
     if (this->size() != 1)
-      bad_input("--ckpt is given {} times, but this family predicts with one checkpoint", this->size());
+      bad_input("--ckpt names {} checkpoints, but this family cannot average predictions; name one", this->size());
     return *this->front();
   }
 };
 
+// A family may also have these members:
+//   MetricTotals score_ensemble(const Ensemble<Model>&, const Batch&) const
+//   std::unique_ptr<Predictor> make_predictor(const Ensemble<Model>&) const
+// The first lets `trainer eval` score several checkpoints together. With the second, `trainer predict` uses a Predictor
+// (lib/family/predictor.h) instead of predict().
 template <class F>
 concept Family =
     std::derived_from<typename F::Model, torch::nn::Module> &&

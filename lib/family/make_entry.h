@@ -15,7 +15,9 @@ template <Family F>
 class FamilyModelOf final : public FamilyModel {
  public:
   FamilyModelOf(typename F::Settings& settings, const Description& training_data, const Precision& precision)
-      : family_(settings, training_data), model_(family_.make_model()), precision_(precision) {}
+      : family_(settings, training_data), model_(family_.make_model()), precision_(precision) {
+    ensemble_.push_back(model_.get());
+  }
 
   Batch make_batch(const Reader& reader, const Draws& draws) const override {
     std::vector<typename F::Sample> samples;
@@ -41,7 +43,30 @@ class FamilyModelOf final : public FamilyModel {
     const at::NoGradGuard no_gradients;
     const WithoutAutotuning any_size;
     const Autocast autocast(precision_);
-    return family_.score(*model_, batch);
+    if constexpr (requires { family_.score_ensemble(ensemble_, batch); }) {
+      if (ensemble_.size() > 1) return family_.score_ensemble(ensemble_, batch);
+    }
+    return family_.score(ensemble_.only(), batch);
+  }
+
+  void set_ensemble(std::span<FamilyModel* const> models) override {
+    ensemble_.clear();
+    for (FamilyModel* each : models) ensemble_.push_back(dynamic_cast<FamilyModelOf&>(*each).model_.get());
+  }
+
+  std::unique_ptr<Predictor> make_predictor() override {
+    // An inherited Predictor would bypass the predict() of a family that derives from a built-in one.
+    using Own = std::unique_ptr<Predictor> (F::*)(const Ensemble<typename F::Model>&) const;
+    if constexpr (requires { requires std::same_as<decltype(&F::make_predictor), Own>; })
+      return family_.make_predictor(ensemble_);
+    return nullptr;
+  }
+
+  void run_inference(const std::function<void()>& work) override {
+    const at::NoGradGuard no_gradients;
+    const WithoutAutotuning any_size;
+    const Autocast autocast(precision_);
+    work();
   }
 
   std::string predict(std::span<const std::unique_ptr<FamilyModel>> models, std::span<const Path> inputs,
@@ -74,6 +99,7 @@ class FamilyModelOf final : public FamilyModel {
   const F family_;
   std::shared_ptr<typename F::Model> model_;
   Precision precision_;
+  Ensemble<typename F::Model> ensemble_;
 };
 
 template <Family F>

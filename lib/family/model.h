@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lib/family/family.h"
+#include "lib/family/predictor.h"
 
 namespace lockstep {
 
@@ -52,6 +53,15 @@ class FamilyModel {
   /// Predicts with the ensemble of `models`, which must come from the same FamilySetup as this model.
   virtual std::string predict(std::span<const std::unique_ptr<FamilyModel>> models, std::span<const Path> inputs,
                               std::span<const Path> outputs) = 0;
+
+  /// Makes score() and the Predictor use these models, which must come from the same FamilySetup as this one.
+  virtual void set_ensemble(std::span<FamilyModel* const> models) {
+    if (models.size() != 1 || models[0] != this) bad_input("this family cannot average checkpoints; name one");
+  }
+  /// Returns null if the family has only predict(). The Predictor must not outlive this object.
+  virtual std::unique_ptr<Predictor> make_predictor() { return nullptr; }
+  /// Runs `work` under autocast and without gradients.
+  virtual void run_inference(const std::function<void()>& work) { work(); }
 
   // The rest serves programs written against release 089d0d6, whose subclasses run their own backward passes.
 

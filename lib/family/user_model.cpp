@@ -74,6 +74,16 @@ at::Tensor UserModel::logits(const at::Tensor& input, const at::Tensor& keys, at
   return output;
 }
 
+std::pair<at::Tensor, at::Tensor> UserModel::logits_and_features(const at::Tensor& input) const {
+  if (script_) return {logits(input, {}), {}};
+  const graph::ExportedModel::Outputs outputs = exported_->forward(input, {});
+  nn::check_output_shape(exported_->file_name(), input, outputs.logits, std::vector{input.size(0), classes_});
+  const at::Tensor& features = outputs.features;
+  if (!features.defined() || features.dim() < 2 || features.size(0) != input.size(0)) return {outputs.logits, {}};
+  // A head that is a convolution is pooled afterwards.
+  return {outputs.logits, features.dim() > 2 ? features.flatten(2).mean(2) : features};
+}
+
 bool UserModel::accepts(at::IntArrayRef sizes) const { return script_ || exported_->accepts(sizes); }
 
 bool UserModel::has_loss() const { return exported_ && exported_->example_target() != nullptr; }
@@ -104,9 +114,9 @@ UserModel::Loss UserModel::run_loss(const at::Tensor& input, const at::Tensor& k
   }
   const bool follows_weights = example.type == exported_->example_batch().type;
   try {
-    const auto [logits, sum] =
+    const graph::ExportedModel::Outputs outputs =
         exported_->forward(input, keys, target.to(follows_weights ? options().dtype().toScalarType() : example.type));
-    return {sum, logits};
+    return {outputs.loss, outputs.logits};
   } catch (const InputError& error) {
     if (std::string_view(error.what()).find(fmt::format(" {} is out of bounds", kIgnored)) == std::string_view::npos)
       throw;

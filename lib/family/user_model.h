@@ -54,6 +54,9 @@ class UserModel {
   /// Maps `input`, [N, channels, ...], to [N, classes, spatial_sizes...], and throws an InputError if the model
   /// returns another shape. `keys` is Batch::keys in training, where it seeds the model's dropout.
   at::Tensor logits(const at::Tensor& input, const at::Tensor& keys, at::IntArrayRef spatial_sizes = {}) const;
+  /// For a classifier in evaluation mode, returns the logits and the input of the last layer as [N, features]. The
+  /// second is undefined if that layer is not known, as in a TorchScript model.
+  std::pair<at::Tensor, at::Tensor> logits_and_features(const at::Tensor& input) const;
   /// False if the model is known not to take an input of these sizes.
   bool accepts(at::IntArrayRef sizes) const;
 

@@ -4,6 +4,7 @@
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "lib/formats/geometry.h"
+#include "lib/formats/npy_writer.h"
 
 namespace lockstep {
 namespace {
@@ -36,9 +37,7 @@ std::string make_header(const std::string& extension, size_t points, size_t size
         points, size);
   }
   if (extension != ".npy") return "";
-  // Version 1.0, and 118 bytes that fill the header up to 128.
-  return fmt::format("\x93NUMPY{:c}{:c}{:c}{:c}{:117}\n", 1, 0, 118, 0,
-                     fmt::format("{{'descr': '<f{}', 'fortran_order': False, 'shape': ({}, 3), }}", size, points));
+  return npy_header(size, std::array<int64_t, 2>{static_cast<int64_t>(points), 3});
 }
 
 template <class Real>

@@ -67,4 +67,23 @@ std::string csv_field(std::string_view text) {
   return quoted + '"';
 }
 
+namespace {
+
+bool looks_like_formula(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of("' "), text.size()));
+  return !text.empty() && std::string_view("=+-@\t\r\n").find(text[0]) != std::string_view::npos && !parse_real(text);
+}
+
+}  // namespace
+
+// A spreadsheet that splits at semicolons or tabs must not find a formula in the middle of a name either.
+std::string csv_text(std::string_view text) {
+  const std::string field = csv_field(looks_like_formula(text) ? fmt::format("'{}", text) : std::string(text));
+  return field.find_first_of(";\t") == std::string::npos || field.starts_with('"') ? field : '"' + field + '"';
+}
+
+std::string_view without_formula_guard(std::string_view text) {
+  return text.substr(text.starts_with('\'') && looks_like_formula(text) ? 1 : 0);
+}
+
 }  // namespace lockstep

@@ -38,4 +38,9 @@ class CsvReader {
 /// Returns `text` as a CSV field, quoted if necessary.
 std::string csv_field(std::string_view text);
 
+/// Does the same for a user's text. If a spreadsheet would run it as a formula, an apostrophe is put before it.
+std::string csv_text(std::string_view text);
+/// Removes the apostrophe that csv_text() has added.
+std::string_view without_formula_guard(std::string_view text);
+
 }  // namespace lockstep

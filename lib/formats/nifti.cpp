@@ -199,6 +199,41 @@ std::vector<uint8_t> NiftiHeader::for_labels() const {
   return labels.bytes_;
 }
 
+std::vector<uint8_t> NiftiHeader::for_channels(int64_t channels) const {
+  constexpr int kFloat32 = 16;
+  NiftiHeader header = *this;
+  const std::vector<uint8_t> whole = for_labels();
+  std::copy_n(whole.begin(), bytes_.size(), header.bytes_.begin());
+  header.set(Field::kDim, 4);
+  for (int axis = 1; axis <= 4; ++axis)
+    header.set(Field::kDim, static_cast<double>(axis < 4 ? extent(axis) : channels), axis);
+  header.set(Field::kPixDim, 1, 4);
+  header.set(Field::kDataType, kFloat32);
+  header.set(Field::kBits, 32);
+  header.bytes_.resize(whole.size());
+  return header.bytes_;
+}
+
+NiftiHeader NiftiHeader::of_grid(const std::array<int64_t, 3>& size, const std::array<double, 3>& spacing,
+                                 bool is_ras) {
+  constexpr int kMillimetres = 2;
+  constexpr int kAlignedToAnotherFile = 2;
+  NiftiHeader header;
+  header.bytes_.resize(kHeaderBytes[0]);
+  NumberType{'u', 4, false}.write(kHeaderBytes[0], header.bytes_.data());
+  std::ranges::copy(std::string_view("n+1"), &header.bytes_[344]);
+  header.set(Field::kDim, 3);
+  header.set(Field::kPixDim, 1);
+  header.set(Field::kUnits, kMillimetres);
+  header.set(Field::kFormCodes, is_ras ? kAlignedToAnotherFile : 0, 1);
+  for (int axis = 0; axis < 3; ++axis) {
+    header.set(Field::kDim, static_cast<double>(size[2 - axis]), axis + 1);
+    header.set(Field::kPixDim, spacing[2 - axis], axis + 1);
+    header.set(Field::kRows, spacing[2 - axis], 5 * axis);
+  }
+  return header;
+}
+
 std::string nifti_extension(const Path& path) {
   const std::string name = path.filename();
   for (const std::string_view extension : {".nii", ".nii.gz"}) {

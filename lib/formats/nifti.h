@@ -35,6 +35,12 @@ class NiftiHeader {
   std::vector<float> read_values(InputStream& in) const;
   /// Returns the header of a label file with one uint8 per voxel, and the same grid and world coordinates as this one.
   std::vector<uint8_t> for_labels() const;
+  /// The same for a file with this many float32 channels, in the byte order that is_big_endian() gives.
+  std::vector<uint8_t> for_channels(int64_t channels) const;
+  bool is_big_endian() const { return big_endian_; }
+
+  /// The header of a volume whose place in the world is not known. Its axes are RAS if `is_ras`, and else unknown.
+  static NiftiHeader of_grid(const std::array<int64_t, 3>& size, const std::array<double, 3>& spacing, bool is_ras);
 
  private:
   struct Field;

@@ -19,6 +19,19 @@ using ParquetColumns = std::map<std::string, ParquetColumn>;
 /// the file.
 ParquetColumns read_parquet(const Path& path, const std::vector<std::string>& names);
 
+/// Columns with their names, in order. A column has numbers or texts, one for each row; or it has the same multiple of
+/// that many numbers, which then form a list in each row.
+struct ParquetTable {
+  int64_t rows = 0;
+  std::vector<std::pair<std::string, ParquetColumn>> columns;
+};
+
+/// Writes the file atomically.
+void write_parquet(const Path& path, const ParquetTable& table);
+
+/// Defined in parquet_module.cpp. Sets `bytes` to the file, or throws.
+extern "C" void lockstep_encode_parquet(const ParquetTable& table, std::string& bytes);
+
 /// Defined in parquet_module.cpp. Fills each column that has a key in `columns`, or throws.
 extern "C" void lockstep_read_parquet(const std::string& bytes, ParquetColumns& columns);
 

@@ -1,7 +1,12 @@
 // Built as lockstep-parquet.so, which parquet.cpp loads when it is first needed.
 
+#include <arrow/array/builder_binary.h>
+#include <arrow/array/builder_nested.h>
+#include <arrow/array/builder_primitive.h>
 #include <arrow/io/memory.h>
+#include <arrow/table.h>
 #include <parquet/api/reader.h>
+#include <parquet/arrow/writer.h>
 
 #include "lib/formats/parquet.h"
 
@@ -49,7 +54,38 @@ void append_any(parquet::ColumnReader& reader, ParquetColumn& column) {
   }
 }
 
+std::shared_ptr<arrow::Array> to_array(const ParquetColumn& column, int64_t rows) {
+  const auto numbers = std::make_shared<arrow::DoubleBuilder>();
+  arrow::StringBuilder texts;
+  arrow::ListBuilder lists(arrow::default_memory_pool(), numbers);
+  arrow::ArrayBuilder* used = &texts;
+  const int64_t each = std::ssize(column.numbers) / rows;
+  if (each == 0) {
+    PARQUET_THROW_NOT_OK(texts.AppendValues(column.texts));
+  } else {
+    used = each == 1 ? static_cast<arrow::ArrayBuilder*>(numbers.get()) : &lists;
+    for (int64_t row = 0; row < rows; ++row) {
+      if (each > 1) PARQUET_THROW_NOT_OK(lists.Append());
+      PARQUET_THROW_NOT_OK(numbers->AppendValues(&column.numbers[row * each], each));
+    }
+  }
+  std::shared_ptr<arrow::Array> array;
+  PARQUET_THROW_NOT_OK(used->Finish(&array));
+  return array;
+}
+
 }  // namespace
+
+void lockstep_encode_parquet(const ParquetTable& table, std::string& bytes) {
+  arrow::FieldVector fields;
+  arrow::ArrayVector arrays;
+  for (const auto& [name, column] : table.columns)
+    fields.push_back(arrow::field(name, arrays.emplace_back(to_array(column, table.rows))->type()));
+  const auto file = arrow::io::BufferOutputStream::Create().ValueOrDie();
+  PARQUET_THROW_NOT_OK(parquet::arrow::WriteTable(*arrow::Table::Make(arrow::schema(fields), arrays),
+                                                  arrow::default_memory_pool(), file));
+  bytes = file->Finish().ValueOrDie()->ToString();
+}
 
 void lockstep_read_parquet(const std::string& bytes, ParquetColumns& columns) {
   const auto file = parquet::ParquetFileReader::Open(

@@ -90,8 +90,8 @@ class RasterWriter {
   virtual void commit() = 0;
 };
 
-/// Creates a uint8 image. A PNG has a palette or three bands; a TIFF has a palette, and keeps the georeferencing and
-/// `nodata`.
+/// Creates an image with a palette, with three bands of uint8, or with one band of uint8 or uint16. A TIFF keeps the
+/// georeferencing and `nodata`.
 std::unique_ptr<RasterWriter> create_raster(const Path& path, const RasterInfo& info);
 
 /// Writes an RGB image atomically.

@@ -16,9 +16,10 @@ class PngWriter : public RasterWriter {
     call([&] {
       png_set_write_fn(png_.png, &unwritten_, on_write, [](png_structp) {});
       png_set_user_limits(png_.png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-      png_set_IHDR(png_.png, png_.info, info.size.width, info.size.height, 8,
-                   info.palette.empty() ? PNG_COLOR_TYPE_RGB : PNG_COLOR_TYPE_PALETTE, PNG_INTERLACE_NONE,
-                   PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+      png_set_IHDR(
+          png_.png, png_.info, info.size.width, info.size.height, 8 * static_cast<int>(size_of(info.type)),
+          info.palette.empty() ? (info.bands == 1 ? PNG_COLOR_TYPE_GRAY : PNG_COLOR_TYPE_RGB) : PNG_COLOR_TYPE_PALETTE,
+          PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
       if (info.palette.empty()) {
         png_set_compression_level(png_.png, 1);  // A photograph gains little from more.
         png_set_filter(png_.png, 0, PNG_FILTER_SUB);
@@ -27,6 +28,7 @@ class PngWriter : public RasterWriter {
                      static_cast<int>(info.palette.size()));
       }
       png_write_info(png_.png, png_.info);
+      png_set_swap(png_.png);  // PNG is big-endian.
     });
   }
 
@@ -71,8 +73,8 @@ class TiffWriter : public RasterWriter {
   TiffWriter(const Path& path, const RasterInfo& info)
       : path_(path),
         out_(path),
-        file_(out_.file().path(), int64_t{info.size.width} * info.size.height > INT32_MAX ? "w8" : "w"),
-        row_(info.size.width) {
+        file_(out_.file().path(), info.row_bytes() * info.size.height > INT32_MAX ? "w8" : "w"),
+        row_(info.row_bytes()) {
     check(file_.is_open());
     std::array<std::array<uint16_t, 256>, 3> map{};
     for (size_t i = 0; i < info.palette.size(); ++i) {
@@ -80,11 +82,15 @@ class TiffWriter : public RasterWriter {
     }
     TIFFSetField(file_, TIFFTAG_IMAGEWIDTH, info.size.width);
     TIFFSetField(file_, TIFFTAG_IMAGELENGTH, info.size.height);
-    TIFFSetField(file_, TIFFTAG_BITSPERSAMPLE, 8);
-    TIFFSetField(file_, TIFFTAG_SAMPLESPERPIXEL, 1);
+    TIFFSetField(file_, TIFFTAG_BITSPERSAMPLE, 8 * static_cast<int>(size_of(info.type)));
+    TIFFSetField(file_, TIFFTAG_SAMPLESPERPIXEL, info.bands);
     TIFFSetField(file_, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
-    TIFFSetField(file_, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_PALETTE);
-    TIFFSetField(file_, TIFFTAG_COLORMAP, map[0].data(), map[1].data(), map[2].data());
+    if (info.palette.empty()) {
+      TIFFSetField(file_, TIFFTAG_PHOTOMETRIC, info.bands == 1 ? PHOTOMETRIC_MINISBLACK : PHOTOMETRIC_RGB);
+    } else {
+      TIFFSetField(file_, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_PALETTE);
+      TIFFSetField(file_, TIFFTAG_COLORMAP, map[0].data(), map[1].data(), map[2].data());
+    }
     TIFFSetField(file_, TIFFTAG_COMPRESSION, COMPRESSION_ADOBE_DEFLATE);
     TIFFSetField(file_, TIFFTAG_ROWSPERSTRIP, 64);
     file_.set_georeferencing(info.georeferencing);
@@ -120,7 +126,9 @@ std::unique_ptr<RasterWriter> create_png(const Path& path, const RasterInfo& inf
   return std::make_unique<PngWriter>(path, info);
 }
 std::unique_ptr<RasterWriter> create_tiff(const Path& path, const RasterInfo& info) {
-  return std::make_unique<TiffWriter>(path, info);
+  RasterInfo written = info;
+  if (info.bands != 3 || !info.palette.empty()) written.bands = 1;
+  return std::make_unique<TiffWriter>(path, written);
 }
 
 std::string encode_png(const Image& image) {

@@ -75,6 +75,18 @@ TensorRoles::TensorRoles(const Graph& graph) {
   }
 }
 
+ValueId find_features(const Graph& graph) {
+  const std::vector<int64_t> definitions = graph.find_definitions();
+  std::vector<bool> is_stored(graph.values.size());
+  for (const Graph::Stored& stored : graph.stored) is_stored[stored.value] = true;
+  for (ValueId value = graph.logits; value != kNoValue && definitions[value] >= 0;) {
+    const Node& node = graph.nodes[definitions[value]];
+    value = node.input();
+    if (is_any_marked(node.arguments, is_stored)) return value != kNoValue && !is_stored[value] ? value : kNoValue;
+  }
+  return kNoValue;
+}
+
 const Node* find_read_back(const Graph& graph) {
   const auto found = std::ranges::find_if(graph.nodes, [&](const Node& node) { return reads_back(graph, node); });
   return found == graph.nodes.end() ? nullptr : &*found;

@@ -17,6 +17,10 @@ struct TensorRoles {
   std::set<size_t> heads;          ///< The tensors of the layers after which there is no layer with weights.
 };
 
+/// Follows first arguments back from the logits to a node that has a stored tensor among its arguments, and returns
+/// that node's input, or kNoValue.
+ValueId find_features(const Graph& graph);
+
 /// The first node that makes the host wait for a value from the GPU, or null.
 const Node* find_read_back(const Graph& graph);
 

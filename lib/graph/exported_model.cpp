@@ -15,10 +15,11 @@ namespace {
 
 using Kind = StoredTensor::Kind;
 
-void lower(Graph& graph) {
+void lower(Graph& graph, bool keeps_features) {
   count_arithmetic(graph);
   key_random_numbers(graph);
   use_tuned_kernels(graph);
+  if (keeps_features) graph.features = find_features(graph);
   prepare_to_run(graph);
 }
 
@@ -69,8 +70,8 @@ ExportedModel::ExportedModel(ModelFile file, Options options) try
   foreign_batch_norm_ = describe(find_foreign_batch_norm(training));
   // If the loss alone needs the logits at full size, its fused kernel never stores them.
   if (options_.upsamples_logits && training.loss != kNoValue) training.logits = training.loss;
-  lower(training);
-  lower(evaluation);
+  lower(training, /*keeps_features=*/false);
+  lower(evaluation, /*keeps_features=*/example_logits().rank() == 2);
 } catch (const c10::Error& error) {
   bad_input("its graph is damaged ({})", error.msg());
 }
@@ -198,6 +199,7 @@ ExportedModel::Outputs ExportedModel::run_once(const at::Tensor& batch, const at
   }
   Outputs outputs;
   if (graph.logits != graph.loss) outputs.logits = values[graph.logits].toTensor();
+  if (graph.features != kNoValue) outputs.features = values[graph.features].toTensor();
   if (!target.defined()) return outputs;
   const at::Tensor loss = values[graph.loss].toTensor().to(placement_);
   outputs.loss = loss.dim() == 0 ? loss * batch.size(0) : loss.sum();
@@ -207,14 +209,18 @@ ExportedModel::Outputs ExportedModel::run_once(const at::Tensor& batch, const at
 // The last batch is filled up with copies of its last sample, whose logits are dropped.
 ExportedModel::Outputs ExportedModel::run_in_fixed_batches(const at::Tensor& batch, const at::Tensor& keys) const {
   const int64_t size = example_batch().axes[0].size;
-  std::vector<at::Tensor> parts;
+  std::vector<at::Tensor> logits;
+  std::vector<at::Tensor> features;
   for (int64_t first = 0; first < batch.size(0); first += size) {
     const at::Tensor chosen =
         at::arange(first, first + size, batch.options().dtype(at::kLong)).clamp_max_(batch.size(0) - 1);
-    parts.push_back(
-        run_once(batch.index_select(0, chosen), keys.defined() ? keys.index_select(0, chosen) : keys, {}).logits);
+    const Outputs part =
+        run_once(batch.index_select(0, chosen), keys.defined() ? keys.index_select(0, chosen) : keys, {});
+    logits.push_back(part.logits);
+    if (part.features.defined() && part.features.size(0) == size) features.push_back(part.features);
   }
-  return {at::cat(parts).narrow(0, 0, batch.size(0))};
+  return {.logits = at::cat(logits).narrow(0, 0, batch.size(0)),
+          .features = features.empty() ? at::Tensor() : at::cat(features).narrow(0, 0, batch.size(0))};
 }
 
 }  // namespace lockstep::graph

@@ -25,8 +25,9 @@ class ExportedModel : public torch::nn::Module {
   };
 
   struct Outputs {
-    at::Tensor logits;  ///< It is undefined if only the loss was asked for.
-    at::Tensor loss;    ///< Summed over the samples. It is defined if a target was given.
+    at::Tensor logits;    ///< It is undefined if only the loss was asked for.
+    at::Tensor loss;      ///< Summed over the samples. It is defined if a target was given.
+    at::Tensor features;  ///< See Graph::features. It may be undefined.
   };
 
   /// Rewrites the graphs. Errors are InputErrors that do not name the file.

@@ -44,6 +44,7 @@ ValueId Graph::add(Value value) {
 std::vector<ValueId> Graph::outputs() const {
   std::vector<ValueId> all{logits};
   if (loss != kNoValue) all.push_back(loss);
+  if (features != kNoValue) all.push_back(features);
   for (const Stored& update : updates) all.push_back(update.value);
   return all;
 }

@@ -118,6 +118,7 @@ struct Graph {
   ValueId target = kNoValue;
   ValueId logits = kNoValue;
   ValueId loss = kNoValue;
+  ValueId features = kNoValue;  ///< The input of the layer that gives the logits. Only evaluation graphs have it.
   std::vector<Stored> stored;
   std::vector<Stored> updates;  ///< The values that buffers take at the end of the pass.
   std::vector<Condition> conditions;

@@ -1,9 +1,11 @@
 #include "lib/report/log.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <ctime>
 
+#include "lib/core/text.h"
 #include "lib/report/terminal.h"
 
 namespace lockstep {
@@ -24,8 +26,9 @@ void Log::attach(const Path& path) {
   unrecorded_.clear();
 }
 
-void Log::say(const std::string& line) {
+void Log::say(fmt::string_view format, const std::string& text) {
   if (!speaks_) return;
+  const std::string line = printable(text, /*keeps_lines=*/std::ranges::count(format, '\n') > 0);
   print(line + "\n", status_);
   record(line);
 }
@@ -34,7 +37,7 @@ void Log::routine(const std::string& line) {
   if (columns_ > 0) {
     record(line);
   } else {
-    say(line);
+    say("", line);
   }
 }
 

@@ -21,13 +21,16 @@ class Log {
 
   template <class... Args>
   void info(fmt::format_string<Args...> format, Args&&... args) {
-    say(fmt::format(format, std::forward<Args>(args)...));
+    say(format, fmt::format(format, std::forward<Args>(args)...));
   }
 
   template <class... Args>
   void warn(fmt::format_string<Args...> format, Args&&... args) {
-    say("warning: " + fmt::format(format, std::forward<Args>(args)...));
+    say(format, "warning: " + fmt::format(format, std::forward<Args>(args)...));
   }
+
+  /// Logs text of several lines, such as a command's help.
+  void paragraphs(const std::string& text) { say("\n", text); }
 
   /// Logs a progress line. A terminal shows the progress bar instead of it, but the file always gets the line.
   void routine(const std::string& line);
@@ -39,7 +42,8 @@ class Log {
   void set_status(const std::string& text);
 
  private:
-  void say(const std::string& line);
+  /// Line breaks in `text` stay only if `format` has one. All other control characters are escaped.
+  void say(fmt::string_view format, const std::string& text);
   void record(const std::string& line);
   void print(const std::string& lines, const std::string& status);
 

@@ -5,72 +5,26 @@
 #include <set>
 
 #include "lib/core/text.h"
+#include "lib/report/html.h"
+#include "lib/report/ranking.h"
+#include "lib/report/run_details.h"
+#include "lib/report/score_text.h"
 
 namespace lockstep {
 namespace {
 
 using Runs = std::vector<RunRecord>;
-using Row = std::vector<std::string>;  // The HTML of each cell.
+using html::bar, html::cell, html::figures, html::head, html::Row, html::section, html::table;
 
-constexpr const char* kStyle = R"(
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<style>
-body { font: 14px/1.45 sans-serif; color: #222; background: white; max-width: 1480px; margin: 2em auto; padding: 0 1em }
-h2 { border-bottom: 1px solid #ccc; margin-top: 1.6em }
-.wide { overflow: auto; max-height: 40em; margin-bottom: 1em }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .2em .8em; text-align: right; border-bottom: 1px solid #eee; white-space: pre }
-th:first-child, td:first-child { text-align: left }
-.bar { display: block; min-width: 7em; background: linear-gradient(to right, #cfe4f3 var(--share), white 0) }
-svg { max-width: 100%; height: auto; vertical-align: top }
-figure { display: inline-block; margin: 0 1em 1em 0; vertical-align: top }
-figure img { height: 200px; max-width: 100%; object-fit: contain; margin-right: 3px }
-figcaption { width: 0; min-width: 100%; overflow-wrap: anywhere; color: #555 }
-</style>)";
-
-std::string head(const std::string& title) {
-  return fmt::format("<!DOCTYPE html><html lang=\"en\"><meta charset=\"utf-8\"><title>{0}</title>{1}<h1>{0}</h1>\n",
-                     escape_markup(title), kStyle);
-}
-
-std::string base64(std::string_view bytes) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (size_t first = 0; first < bytes.size(); first += 3) {
-    const size_t count = std::min<size_t>(3, bytes.size() - first);
-    uint32_t bits = 0;
-    for (size_t i = 0; i < count; ++i) bits |= static_cast<uint8_t>(bytes[first + i]) << (16 - 8 * i);
-    for (size_t i = 0; i < 4; ++i) text += i <= count ? kDigits[bits >> (18 - 6 * i) & 63] : '=';
-  }
-  return text;
-}
-
-std::string cell(const Json& value) {
-  if (value.is_null()) return "–";
-  if (value.is_number_integer()) return format_count(value.get<int64_t>());
-  return value.is_number() ? fmt::format("{:.4f}", value.get<double>())
-                           : escape_markup(value.is_string() ? value.get<std::string>() : to_text(value));
-}
-
-std::string bar(const std::string& markup, double share) {
-  return fmt::format(R"(<span class="bar" style="--share: {:.0f}%">{}</span>)", 100 * share, markup);
-}
-
-/// The first row is the heading.
-std::string table(const std::vector<Row>& rows) {
-  if (rows.size() < 2) return "";
-  std::string markup = fmt::format(R"(<div class="wide"><table><tr><th>{}</tr>)", fmt::join(rows[0], "<th>"));
-  for (size_t i = 1; i < rows.size(); ++i) markup += fmt::format("\n<tr><td>{}</tr>", fmt::join(rows[i], "<td>"));
-  return markup + "</table></div>\n";
-}
+constexpr size_t kMostCurves = 7;  // Further runs would repeat the colours.
 
 Row heading(const std::string& corner, const Runs& runs) {
   Row row{escape_markup(corner)};
   for (size_t i = 0; i < runs.size(); ++i) {
-    row.push_back(runs[i].settings.empty() ? escape_markup(runs[i].name)
-                                           : fmt::format(R"(<span style="color: {}">■</span> {})", series_colour(i),
-                                                         escape_markup(runs[i].name)));
+    row.push_back(
+        runs[i].settings.empty() || i >= kMostCurves
+            ? escape_markup(runs[i].name)
+            : fmt::format(R"(<span style="color: {}">■</span> {})", series_colour(i), escape_markup(runs[i].name)));
   }
   return row;
 }
@@ -90,10 +44,6 @@ void add_keys(std::vector<std::string>& keys, const Json& object, const Filter& 
   }
 }
 
-std::string section(const char* title, const std::string& body) {
-  return body.empty() ? "" : fmt::format("<h2>{}</h2>\n{}", title, body);
-}
-
 std::string overview(const Runs& runs) {
   std::vector<Row> rows{heading("", runs)};
   for (const char* key : {"status", "error", "step", "total_steps", "ranks", "device", "weights_hash"}) {
@@ -104,13 +54,21 @@ std::string overview(const Runs& runs) {
     const Json rate = run.summary.value("samples_per_second", Json());
     return rate.is_number() ? format_rate(rate) : cell({});
   }));
-  std::vector<std::string> scores;
-  for (const RunRecord& run : runs)
-    add_keys(scores, run.scores, [](const std::string& /*key*/, const Json& value) { return value.is_number(); });
-  for (const std::string& key : scores)
-    rows.push_back(
-        row_over("val " + key, runs, [&](const RunRecord& run) { return cell(run.scores.value(key, Json())); }));
-  return table(rows);
+  rows.push_back(
+      row_over("best step", runs, [](const RunRecord& run) { return cell(run.best.value("step", Json())); }));
+  std::vector<std::string> keys;
+  for (const RunRecord& run : runs) {
+    add_keys(keys, run.scores,
+             [](const std::string& key, const Json& value) { return value.is_number() && !key.starts_with("macro_"); });
+  }
+  for (const auto& [title, scores] : {std::pair{"best val ", &RunRecord::best_scores}, {"val ", &RunRecord::scores}}) {
+    for (const std::string& key : keys)
+      rows.push_back(
+          row_over(title + key, runs, [&](const RunRecord& run) { return cell((run.*scores).value(key, Json())); }));
+  }
+  return "<p>The rows “best val” are the scores of the best checkpoint, and the rows “val” those of the last "
+         "validation.</p>\n" +
+         table(rows);
 }
 
 std::string curves(const Runs& runs) {
@@ -121,10 +79,11 @@ std::string curves(const Runs& runs) {
                [](const std::string& key, const Json& value) { return value.is_number_float() && key != "lr"; });
   }
   names.emplace_back("lr");
-  std::string charts;
+  std::string charts =
+      runs.size() > kMostCurves ? fmt::format("<p>The curves are those of the first {} runs.</p>\n", kMostCurves) : "";
   for (const std::string& name : names) {
     LineChart chart{.title = name, .x_label = "step"};
-    for (size_t i = 0; i < runs.size(); ++i) {
+    for (size_t i = 0; i < std::min(runs.size(), kMostCurves); ++i) {
       for (const std::string split : {"train", "val"}) {
         LineChart::Series series{
             .name = runs.size() > 1 ? runs[i].name + ", " + split : split, .colour = i, .is_dashed = split == "train"};
@@ -142,10 +101,12 @@ std::string curves(const Runs& runs) {
 
 // Classes are matched by name, since the runs may have different classes.
 std::string by_class(const Runs& runs) {
+  const std::set<std::string> shown_for_each_run{"class_names", "class_precision", "class_recall",
+                                                 "class_f1",    "class_count",     "class_predicted"};
   std::vector<std::string> scores;
   for (const RunRecord& run : runs) {
-    add_keys(scores, run.scores, [](const std::string& key, const Json& value) {
-      return key.starts_with("class_") && key != "class_names" && value.is_array();
+    add_keys(scores, run.shown_scores(), [&](const std::string& key, const Json& value) {
+      return key.starts_with("class_") && !shown_for_each_run.contains(key) && value.is_array();
     });
   }
   std::string tables;
@@ -153,9 +114,9 @@ std::string by_class(const Runs& runs) {
     Json values = Json::object();
     double most = 1;
     for (const RunRecord& run : runs) {
-      const Json names = run.scores.value("class_names", run.summary.value("class_names", Json::array()));
-      for (size_t i = 0; const Json& value : run.scores.value(score, Json::array())) {
-        values[i < names.size() ? names[i].get<std::string>() : std::to_string(i)][run.name] = value;
+      const Json names = run.class_names();
+      for (size_t i = 0; const Json& value : run.shown_scores().value(score, Json::array())) {
+        values[class_name(names, i)][run.name] = value;
         if (value.is_number()) most = std::max(most, value.get<double>());
         ++i;
       }
@@ -169,7 +130,7 @@ std::string by_class(const Runs& runs) {
     }
     tables += table(rows);
   }
-  return tables;
+  return tables.empty() ? "" : "<p>These are the scores of each run's best checkpoint.</p>\n" + tables;
 }
 
 std::string time_spent(const Runs& runs) {
@@ -202,28 +163,6 @@ std::string scaling(const std::vector<Scaling>& models) {
   return markup + efficiency_chart(models).to_svg();
 }
 
-std::string figures(const std::vector<RunRecord::Picture>& pictures) {
-  std::string markup;
-  for (const auto& [pngs, caption] : pictures) {
-    markup += "<figure>";
-    for (const std::string& png : pngs)
-      markup += fmt::format(R"(<img alt="{}" src="data:image/png;base64,{}">)", escape_markup(caption), base64(png));
-    markup += fmt::format("<figcaption>{}</figcaption></figure>\n", escape_markup(caption));
-  }
-  return markup;
-}
-
-std::string pictures(const Runs& runs) {
-  std::string markup;
-  for (const RunRecord& run : runs) {
-    if (run.pictures.empty() && run.why_no_pictures.empty()) continue;
-    markup += fmt::format("<h3>{}</h3>\n", escape_markup(run.name));
-    if (run.pictures.empty()) markup += fmt::format("<p>No pictures: {}</p>\n", escape_markup(run.why_no_pictures));
-    markup += figures(run.pictures);
-  }
-  return markup;
-}
-
 std::string settings(const Runs& runs) {
   std::set<std::string> keys;
   for (const RunRecord& run : runs) {
@@ -244,13 +183,17 @@ std::string settings(const Runs& runs) {
 
 }  // namespace
 
-std::string make_page(const Runs& runs, const std::vector<Scaling>& scalings) {
+std::string make_page(const Runs& given, const std::vector<Scaling>& scalings) {
+  Runs runs = given;
+  const Runs pools = RunRecord::pool_folds(given);
+  if (runs.size() > kMostCurves) runs = in_order_of_rank(given);
   Runs with_pools = runs;
-  std::ranges::move(RunRecord::pool_folds(runs), std::back_inserter(with_pools));
-  return head("Lockstep report") + section("Runs", runs.empty() ? "" : overview(with_pools)) +
-         section("Curves", curves(runs)) + section("By class", by_class(with_pools)) +
+  with_pools.insert(with_pools.end(), pools.begin(), pools.end());
+  return head("Lockstep report") + section("Ranking", ranking_tables(with_pools)) +
+         section("Runs", runs.empty() ? "" : overview(with_pools)) + section("Curves", curves(runs)) +
+         section("By class", by_class(with_pools)) + section("Mistakes", run_details(in_order_of_rank(runs))) +
          section("Where the time went", time_spent(runs)) + section("Scaling", scaling(scalings)) +
-         section("Predictions", pictures(runs)) + section("Settings", settings(runs)) + "</html>\n";
+         section("Settings", settings(runs)) + "</html>\n";
 }
 
 std::string make_gallery_page(const std::string& title, const std::vector<Gallery>& galleries) {

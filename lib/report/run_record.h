@@ -22,6 +22,15 @@ struct RunRecord {
   std::vector<Json> metrics;
   std::vector<Picture> pictures;
   std::string why_no_pictures;
+  Json best = Json::object();         ///< The "step", "score" and "value" of the best checkpoint, if there is one.
+  Json best_scores = Json::object();  ///< Its metrics, with their details if the run has recorded them.
+  bool higher_is_better = true;       ///< Of the metric that `best` names.
+  std::string validation_data;        ///< Runs can be ranked against each other if this is equal.
+
+  /// The best checkpoint's scores, or else the last ones.
+  const Json& shown_scores() const { return best_scores.empty() ? scores : best_scores; }
+  /// The readable names of the classes in the lists by class.
+  Json class_names() const;
 
   /// Throws an InputError if the folder holds no run.
   static RunRecord read(const Path& folder);

@@ -1,6 +1,23 @@
 #include "lib/train/run_settings.h"
 
+#include <cfloat>
+
 namespace lockstep {
+namespace {
+
+/// The settings that enter the arithmetic become float32 values, and LibTorch's error would not name them.
+void check_range_of_float32(const Schema& schema) {
+  for (const Setting& setting : schema.settings()) {
+    const std::string& key = setting.key();
+    if (key.ends_with("_seconds") || key.ends_with("_minutes") || key.ends_with("_mib")) continue;
+    for (const Json& value : setting.value()) {
+      if (value.is_number_float() && std::abs(value.get<double>()) > FLT_MAX)
+        bad_input("{} has the value {}, but float32 holds at most {:.2g}", key, value.get<double>(), FLT_MAX);
+    }
+  }
+}
+
+}  // namespace
 
 RunSettings::RunSettings(const Config& config, Families families)
     : family_name(families.front().name), families_(families) {
@@ -20,7 +37,9 @@ RunSettings::RunSettings(const Config& config, Families families)
   schedule.declare(schema_);
   validate.declare(schema_);
   checkpoint.declare(schema_);
+  for (const char* section : {"validate.", "predict."}) schema_.let_change_on_resume(section);
   schema_.apply(config);
+  if (train.precision != "fp64") check_range_of_float32(schema_);
   train.check();
   optimizer.check();
   schedule.check();

@@ -10,6 +10,7 @@
 #include "lib/core/text.h"
 #include "lib/core/version.h"
 #include "lib/data/notice_log.h"
+#include "lib/family/score_details.h"
 #include "lib/train/checkpoint/resume.h"
 #include "lib/train/health/replica_check.h"
 #include "lib/train/precision_choice.h"
@@ -30,19 +31,15 @@ ScoreLayout::Ranking find_metric(const std::string& name, const ScoreLayout& lay
 }  // namespace
 
 ExitStatus TrainingLoop::run() {
-  // The folder may hold a finished run. It is trained further only if its number of steps has been raised.
-  if (earlier_.finished && has_taken_all_steps()) {
-    log_.info("{} has already finished its {}  {}", paths_.folder.string(), format_count(state_.step, "step"),
-              format_scores(state_.val));
-    return ExitStatus::finished;
-  }
-  begin();  // Starts the loader, opens the run folder, and repeats a validation that a pause interrupted.
+  if (has_already_finished()) return ExitStatus::finished;
+  begin();  // Starts the loader, opens the run folder, and continues a validation that a pause interrupted.
   while (state_.step < last_step_ && !stop_) {
     const double step_seconds = take_step();
     // The ranks vote, and set stop_ if any was asked to stop or if another such step would pass the time limit.
     const DueTasks due = agree_on_due_tasks(step_seconds);
     check_health(due);  // Throws if a loss or gradient was not finite, or if the ranks' weights differ.
     if (due.log) log_progress();
+    if (due.validate) save_before_validation();
     const bool is_best = due.validate && validate(/*stops_at_time_limit=*/true);
     // A save is always due with a validation, a stop or the last step.
     if (due.save) save({.is_best = is_best, .archive_epoch = due.archive_epoch});
@@ -64,7 +61,7 @@ TrainingLoop::TrainingLoop(const RunSettings& settings, FamilyModel& model, cons
       best_by_(find_metric(settings.validate.best_by, model.score_layout())),
       state_{.train_hash = data.content_hash(),
              .val_hash = val != nullptr ? val->content_hash() : "",
-             .data = data.description().to_json(),
+             .data = data.description().to_json_with_legend(),
              .hardware = rounding_hardware(settings, world.devices.device())},
       training_log_(steps_, state_, folder, world.devices.device()),
       non_finite_(settings.train, model, data, plan(), world, log),
@@ -87,7 +84,26 @@ void TrainingLoop::resume_or_start(EarlierRun earlier, bool allow_change) {
   log_notices(log_);
   for (const std::string& change : changes_) state_.changes.push_back({{"step", state_.step}, {"change", change}});
   earlier_ = std::move(earlier);
+  best_at_start_ = BestAtStart::settle(state_, best_by_.score, is_imported() ? earlier_.source : Path(), world_.comm);
   barrier(world_.comm, {"loading weights"});  // Rank 0 must write nothing if another rank has found an error.
+}
+
+// A finished run is trained further only if its number of steps has been raised.
+bool TrainingLoop::has_already_finished() const {
+  const Json& tidied = earlier_.finished_summary;
+  const int64_t step = tidied.is_null() ? state_.step : tidied.value("step", state_.step);
+  if ((earlier_.finished || !tidied.is_null()) && step >= total_steps()) {
+    log_.info("{} has already finished its {}  {}", paths_.folder.string(), format_count(step, "step"),
+              format_scores(tidied.is_null() ? state_.val : tidied.value("val", Json())));
+    return true;
+  }
+  if (step > state_.step) {
+    bad_input(
+        "{} finished at step {}, but its last checkpoint has been deleted; to train on from step {}, choose another -o "
+        "and set checkpoint.resume_from={}",
+        paths_.folder.string(), step, state_.step, earlier_.source.string());
+  }
+  return false;
 }
 
 void TrainingLoop::begin() {
@@ -108,10 +124,11 @@ void TrainingLoop::begin() {
 }
 
 void TrainingLoop::open_folder() {
-  const bool is_imported = !earlier_.source.empty() && earlier_.source == settings_.checkpoint.resume_from;
   if (folder_ != nullptr) {
     folder_->open(settings_.schema().to_yaml(), state_.step, log_, world_.alarm, state_.owes_validation);
     if (!earlier_.damage.empty()) folder_->fall_back_to(earlier_.source);
+    if (!best_at_start_.inherited.empty()) folder_->adopt_best(best_at_start_.inherited);
+    if (!best_at_start_.former_metric.empty()) folder_->keep_best_by(best_at_start_.former_metric);
     writer_.emplace(*folder_, settings_.checkpoint.keep);
     writer_->allow_present_infinities(model_state(model_.module()));
   }
@@ -134,10 +151,12 @@ void TrainingLoop::open_folder() {
               state_.step);
   for (const std::string& change : changes_) log_.warn("changed after step {}: {}", state_.step, change);
   if (!earlier_.source.empty()) log_.info("resuming after step {} of {}", state_.step, total_steps());
+  if (!best_at_start_.note.empty()) log_.warn("{}", best_at_start_.note);
 
   // The folder needs a checkpoint that matches the settings and the step that it records.
-  if (is_imported || !changes_.empty() || (settings_.train.stop_after_steps == 0 && earlier_.source.empty())) {
-    save({});
+  if (is_imported() || !changes_.empty() || !best_at_start_.former_metric.empty() ||
+      (settings_.train.stop_after_steps == 0 && earlier_.source.empty())) {
+    save({.is_best = best_at_start_.is_resumed_one});
   } else if (folder_ != nullptr) {
     Json running = summary("running");
     running["weights_hash"] = weights_hash(model_state(model_.module()));
@@ -203,17 +222,57 @@ void TrainingLoop::log_progress() {
   if (const auto warning = stragglers_.update(steps_.time_spent(), world_)) log_.warn("{}", *warning);
 }
 
+// A validation can take hours, and whatever ends the job meanwhile must not take the steps before it along.
+void TrainingLoop::save_before_validation() {
+  if (val_ == nullptr || stop_) return;
+  save({});
+  const Stopwatch stopwatch;
+  if (writer_) writer_->wait();
+  state_.seconds["saving"] += stopwatch.seconds();
+}
+
+uint64_t TrainingLoop::validation_identity() const {
+  Json facts = {state_.step,
+                has_taken_all_steps(),
+                state_.val_hash,
+                weights_hash(model_state(model_.module())),
+                settings_.validation_batch(model_.score_layout()),
+                settings_.train.precision};
+  for (const Setting& setting : settings_.schema().settings()) {
+    if (setting.key().starts_with("validate.")) facts.push_back(setting.value());
+  }
+  return hash_json(facts);
+}
+
+ValidationProgress TrainingLoop::kept_validation() const {
+  const bool has_file = folder_ != nullptr && exists(paths_.unfinished_validation());
+  const std::string bytes =
+      broadcast_bytes(world_.comm, has_file ? folder_->kept_validation(validation_identity()) : "", {"validation"});
+  ValidationProgress kept;
+  if (!bytes.empty()) kept.add(bytes);
+  if (!kept.batches.empty())
+    log_.info("continuing the validation, with {} already scored", format_count(std::ssize(kept.batches), "batch"));
+  return kept;
+}
+
 bool TrainingLoop::validate(bool stops_at_time_limit) {
   if (val_ == nullptr) state_.owes_validation = false;
   if (val_ == nullptr || stop_) return false;
   pulse::enter({"validating", state_.step - 1}, pulse::Pace::slow);
   steps_.make_room();
   const Stopwatch stopwatch;
-  const auto metrics = validate_unless([&] { return stop_requests_.is_coming(stops_at_time_limit); }, model_, *val_,
-                                       settings_, world_, log_, /*interim=*/!has_taken_all_steps());
+  ValidationControl control{.interim = !has_taken_all_steps(),
+                            .gives_up = [&] { return stop_requests_.is_coming(stops_at_time_limit); },
+                            .earlier = kept_validation()};
+  control.keep = [&](const ValidationProgress& progress) {
+    if (progress.batches.size() > control.earlier.batches.size()) state_.validations_cut = 0;
+    if (folder_ != nullptr) folder_->keep_validation(validation_identity(), progress.to_bytes());
+  };
+  if (settings_.checkpoint.every_minutes > 0) control.keep_every_seconds = 60 * settings_.checkpoint.every_minutes;
+  ++state_.validations_cut;
+  const std::optional<MetricTotals> totals = score_split(model_, *val_, settings_, world_, log_, control);
   state_.seconds["validation"] += stopwatch.seconds();
-  state_.validations_cut = metrics ? 0 : state_.validations_cut + 1;
-  const bool is_best = metrics && record_metrics(*metrics);
+  const bool is_best = totals && record_metrics(summarise_split(model_, *totals, *val_));
   stop_ = stop_requests_.vote(state_.step - 1, 0, /*wants_to_save=*/false).stop;
   return is_best;
 }
@@ -221,21 +280,33 @@ bool TrainingLoop::validate(bool stops_at_time_limit) {
 /// Stores and logs the metrics of a complete validation, and returns whether they are the best so far.
 bool TrainingLoop::record_metrics(const Json& metrics) {
   state_.owes_validation = false;
+  state_.validations_cut = 0;
   state_.val = metrics;
   state_.val_details = state_.val.value(kScoreDetails, Json());
   state_.val.erase(kScoreDetails);
 
   const double value = state_.val.at(best_by_.score);
   const double sign = best_by_.higher_is_better ? 1 : -1;
-  const bool is_best =
-      std::isfinite(value) && (state_.best.is_null() || sign * value > sign * state_.best["value"].get<double>());
-  if (is_best) state_.best = {{"step", state_.step}, {"score", best_by_.score}, {"value", value}};
+  // An argmax turns NaN into a class, so a score can be finite when the outputs are not. The loss cannot.
+  const bool has_finite_outputs = std::isfinite(state_.val.value("loss", 0.0));
+  const bool is_best = has_finite_outputs && std::isfinite(value) &&
+                       (state_.best.is_null() || sign * value > sign * state_.best["value"].get<double>());
+  if (is_best) {
+    state_.best = {{"step", state_.step}, {"score", best_by_.score}, {"value", value}};
+    state_.best_val = with_details_on_top(metrics);
+  }
 
   training_log_.add_scores(state_.val);
   log_.info("validation after step {} (epoch {}), {}: {}{}", state_.step, training_log_.epoch(),
             format_count(val_->size(), "sample"), format_scores(state_.val), is_best ? "  (best)" : "");
-  for (const std::string& detail : format_details(state_.val, val_->description().attributes))
+  for (const std::string& detail :
+       format_details(state_.val, {{"class_names", data_.description().readable_class_names()}}))
     log_.info("  {}", detail);
+  if (!has_finite_outputs) {
+    log_.warn(
+        "the model's outputs are not finite, so these scores mean nothing and this checkpoint cannot be the best; a "
+        "lower optimizer.lr may help");
+  }
   return is_best;
 }
 
@@ -272,7 +343,11 @@ Json TrainingLoop::summary(const char* status) const {
           {"class_names", state_.data["attributes"].value("class_names", Json::array())},
           {"val", state_.val},
           {"val_details", state_.val_details},
-          {"best", state_.best}};
+          {"best", state_.best},
+          {"best_val", state_.best_val},
+          {"higher_is_better", best_by_.higher_is_better},
+          {"val_hash", state_.val_hash},
+          {"readable_class_names", data_.description().readable_class_names()}};
 }
 
 ExitStatus TrainingLoop::finish() {
@@ -293,8 +368,8 @@ ExitStatus TrainingLoop::finish() {
 
   if (constexpr int64_t kMostInterruptions = 3; state_.validations_cut >= kMostInterruptions) {
     log_.warn(
-        "this validation has been cut short {} times, so the job script does not start it again; give the job more "
-        "time or ranks",
+        "this validation has been cut short {} times without finishing a batch, so the job script does not start it "
+        "again; give the job more time",
         state_.validations_cut);
     record_outcome("stopped");
   }

@@ -1,11 +1,13 @@
 #pragma once
 
+#include "lib/train/checkpoint/best_checkpoint.h"
 #include "lib/train/checkpoint/checkpoint_writer.h"
 #include "lib/train/checkpoint/earlier_run.h"
 #include "lib/train/due_tasks.h"
 #include "lib/train/health/non_finite_watch.h"
 #include "lib/train/health/stop_requests.h"
 #include "lib/train/training_log.h"
+#include "lib/train/validation_progress.h"
 
 namespace lockstep {
 
@@ -30,8 +32,10 @@ class TrainingLoop {
   const BatchPlan& plan() const { return steps_.plan(); }
   int64_t total_steps() const { return steps_.schedule().total_steps; }
   bool has_taken_all_steps() const { return state_.step >= total_steps(); }
+  bool is_imported() const { return !earlier_.source.empty() && earlier_.source == settings_.checkpoint.resume_from; }
   DueTasks due_tasks(bool save_was_requested) const;
 
+  bool has_already_finished() const;
   void begin();
   void open_folder();
   /// Returns the seconds that the step took.
@@ -39,6 +43,10 @@ class TrainingLoop {
   DueTasks agree_on_due_tasks(double step_seconds);
   void check_health(const DueTasks& due);
   void log_progress();
+  void save_before_validation();
+  /// A hash of everything on which the results of the present validation depend.
+  uint64_t validation_identity() const;
+  ValidationProgress kept_validation() const;
   /// Returns whether the metrics are the best so far. A stop request interrupts it, and so does the time limit if
   /// `stops_at_time_limit` is set.
   bool validate(bool stops_at_time_limit);
@@ -65,7 +73,8 @@ class TrainingLoop {
   std::optional<CheckpointWriter> writer_;
   std::optional<Progress> progress_;
   std::optional<Stop> stop_;
-  EarlierRun earlier_;                // Its checkpoint is freed once it is restored.
+  EarlierRun earlier_;  // Its checkpoint is freed once it is restored.
+  BestAtStart best_at_start_;
   std::vector<std::string> changes_;  // The changes of settings that --allow-change has accepted.
   int64_t last_step_ = 0;             // The step after which this process ends, unless it is asked to stop.
   Stopwatch since_saved_;

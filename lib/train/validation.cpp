@@ -4,6 +4,7 @@
 
 #include <climits>
 
+#include "lib/core/long_work.h"
 #include "lib/data/loader.h"
 #include "lib/device/uploader.h"
 #include "lib/graph/exported_model.h"
@@ -18,23 +19,98 @@ namespace {
 
 constexpr Label kValidation{"validation"};
 
-// Ranks hold consecutive runs of batches, so rank order is sample order.
-at::Tensor gather_rows(const std::vector<at::Tensor>& rows, int64_t columns, Communicator& comm) {
-  const at::Tensor mine = rows.empty() ? at::empty({0}) : at::cat(rows).cpu().contiguous();
-  const std::string bytes(static_cast<const char*>(mine.const_data_ptr()), mine.nbytes());
-  std::string all;
-  for (const std::string& part : gather_bytes(comm, bytes, kValidation)) all += part;
-  at::Tensor values = at::empty({static_cast<int64_t>(all.size() / sizeof(double))}, at::kDouble);
-  std::ranges::copy(all, static_cast<char*>(values.data_ptr()));
-  return values.view({columns > 0 ? values.numel() / columns : 0, columns});
-}
-
-std::vector<std::string> gather_names(const Json& mine, Communicator& comm) {
-  std::vector<std::string> all;
-  for (const std::string& part : gather_bytes(comm, to_text(mine), kValidation)) {
-    for (const Json& name : parse_json_or_null(part)) all.push_back(name);
+/// One rank's part of a validation.
+class Scorer {
+ public:
+  Scorer(FamilyModel& model, const Reader& split, const RunSettings& settings, World& world,
+         const ValidationControl& control)
+      : model_(model),
+        split_(split),
+        control_(control),
+        layout_(model.score_layout()),
+        batch_size_(settings.validation_batch(layout_)),
+        workers_(std::min(loader_threads(settings, world), layout_.has_large_samples ? 2 : INT_MAX)),
+        device_(world.devices.device()) {
+    for (const auto& [key, buffer] : buffers_written_in_place(model.module())) buffers_.add(buffer);
+    buffers_.save();
   }
-  return all;
+
+  int64_t batches() const { return divide_up(split_.size(), batch_size_); }
+  bool gives_up() {
+    has_given_up_ = has_given_up_ || (control_.gives_up && control_.gives_up());
+    return has_given_up_;
+  }
+
+  /// Scores the batches with these numbers, or the first ones of them if it gives up or the results are due to be
+  /// kept. `show` gets the fraction of the batches that is done.
+  ValidationProgress score(std::span<const int64_t> numbers, const std::function<void(double)>& show) {
+    Loader loader(
+        [&, next = numbers.begin()]() mutable {
+          return next != numbers.end() ? std::optional(validation_draws(split_.size(), batch_size_, *next++))
+                                       : std::nullopt;
+        },
+        [&](Draws draws) {
+          for (Draw& draw : draws) draw.interim = control_.interim;
+          return model_.make_batch(split_, draws);
+        },
+        workers_, workers_ + 1);
+
+    // All stays on the device until the end, so that the host can run ahead of it.
+    Uploader uploader(device_);
+    const at::Tensor counts = at::zeros({layout_.counts}, at::dtype(at::kLong).device(device_.id()));
+    ValidationProgress scored;
+    const auto show_with = [&](double of_batch) {
+      show((static_cast<double>(scored.batches.size()) + of_batch) / static_cast<double>(numbers.size()));
+    };
+    const LongWorkListener listener([&](double done) {
+      show_with(done);
+      return gives_up();
+    });
+    const Stopwatch stopwatch;
+    for (const int64_t number : numbers) {
+      if (gives_up()) break;
+      Batch batch = loader.next().value();
+      uploader.send(batch.all_tensors());
+      const std::optional<MetricTotals> of_batch = score_unless_interrupted(batch);
+      buffers_.restore();
+      if (!of_batch) break;
+      counts.add_(of_batch->counts.to(device_.id()));
+      scored.batches[number] = {of_batch->rows.to(at::kDouble, /*non_blocking=*/false, /*copy=*/true), of_batch->names};
+      show_with(0);
+      if (stopwatch.seconds() > control_.keep_every_seconds) break;
+    }
+    const at::Tensor on_host = counts.cpu();
+    scored.counts.assign(on_host.const_data_ptr<int64_t>(), on_host.const_data_ptr<int64_t>() + layout_.counts);
+    return scored;
+  }
+
+ private:
+  std::optional<MetricTotals> score_unless_interrupted(const Batch& batch) try {
+    seed_generator(batch, device_.id());
+    return model_.score(batch);
+  } catch (const Interrupted&) {
+    return std::nullopt;
+  }
+
+  FamilyModel& model_;
+  const Reader& split_;
+  const ValidationControl& control_;
+  ScoreLayout layout_;
+  int64_t batch_size_;
+  int workers_;
+  const Device& device_;
+  // A layer that writes its buffers or draws random numbers even in evaluation mode must not make the ranks differ.
+  nn::BufferChanges buffers_;
+  bool has_given_up_ = false;
+};
+
+/// The counts can be large, so they are summed by an all-reduce and not gathered.
+void add_from_all_ranks(ValidationProgress mine, ValidationProgress& all, Communicator& comm) {
+  all.counts.resize(mine.counts.size());
+  const at::Tensor counts = at::tensor(std::exchange(mine.counts, {}), at::kLong);
+  if (counts.numel() > 0) comm.all_reduce(counts, kValidation).wait();
+  for (size_t i = 0; i < all.counts.size(); ++i) all.counts[i] += counts.const_data_ptr<int64_t>()[i];
+  for (const std::string& part : gather_bytes(comm, mine.to_bytes(), kValidation)) all.add(part);
 }
 
 }  // namespace
@@ -48,54 +124,50 @@ Json validate(FamilyModel& model, const Reader& split, const RunSettings& settin
 
 std::optional<Json> validate_unless(const std::function<bool()>& gives_up, FamilyModel& model, const Reader& split,
                                     const RunSettings& settings, World& world, Log& log, bool interim) {
-  const ScoreLayout layout = model.score_layout();
-  const int64_t batch_size = settings.validation_batch(layout);
-  const Span mine = share_of(divide_up(split.size(), batch_size), world.comm.rank(), world.comm.size());
-  const int workers = std::min(loader_threads(settings, world), layout.has_large_samples ? 2 : INT_MAX);
-  Loader loader(
-      [&, next = mine.begin]() mutable {
-        return next < mine.end ? std::optional(validation_draws(split.size(), batch_size, next++)) : std::nullopt;
-      },
-      [&](Draws draws) {
-        for (Draw& draw : draws) draw.interim = interim;
-        return model.make_batch(split, draws);
-      },
-      workers, workers + 1);
+  const auto totals = score_split(model, split, settings, world, log, {.interim = interim, .gives_up = gives_up});
+  return totals ? std::optional(summarise_split(model, *totals, split)) : std::nullopt;
+}
 
-  // All stays on the device until the end, so that the host can run ahead of it.
-  const Device& device = world.devices.device();
-  Uploader uploader(device);
-  const at::Tensor counts = at::zeros({layout.counts}, at::dtype(at::kLong).device(device.id()));
-  std::vector<at::Tensor> rows;
-  Json names = Json::array();
-  int64_t samples = 0;
-  // A layer that writes its buffers or draws random numbers even in evaluation mode must not make the ranks differ.
-  nn::BufferChanges buffers;
-  for (const auto& [key, buffer] : buffers_written_in_place(model.module())) buffers.add(buffer);
-  buffers.save();
-  model.module().eval();
+std::optional<MetricTotals> score_split(FamilyModel& model, const Reader& split, const RunSettings& settings,
+                                        World& world, Log& log, const ValidationControl& control) {
+  Scorer scorer(model, split, settings, world, control);
+  ValidationProgress all = control.earlier;
+  const auto samples_in = [&](double batches) {
+    return static_cast<int64_t>(batches / static_cast<double>(scorer.batches()) * static_cast<double>(split.size()));
+  };
+  Progress progress(log, "validating", split.size(), samples_in(static_cast<double>(all.batches.size())));
   const ops::KeepPackedWeights between_batches;
-  Progress progress(log, "validating", split.size());
-  for (int64_t done = 1; done <= mine.size() && !gives_up(); ++done) {
-    Batch batch = loader.next().value();
-    uploader.send(batch.all_tensors());
-    seed_generator(batch, device.id());
-    const MetricTotals of_batch = model.score(batch);
-    counts.add_(of_batch.counts.to(device.id()));
-    rows.push_back(of_batch.rows.to(at::kDouble, /*non_blocking=*/false, /*copy=*/true));
-    for (const std::string& name : of_batch.names) names.push_back(name);
-    buffers.restore();
-    samples += batch.samples;
-    progress.update(split.size() * done / mine.size());
+  const bool was_training = model.module().is_training();
+  model.module().eval();
+  for (bool has_given_up = false; std::ssize(all.batches) < scorer.batches() && !has_given_up;) {
+    std::vector<int64_t> left;
+    for (int64_t number = 0; number < scorer.batches(); ++number) {
+      if (!all.batches.contains(number)) left.push_back(number);
+    }
+    const Span mine = share_of(std::ssize(left), world.comm.rank(), world.comm.size());
+    const auto show = [&](double done) {
+      progress.update(samples_in(static_cast<double>(all.batches.size()) + done * static_cast<double>(left.size())));
+    };
+    add_from_all_ranks(scorer.score(std::span(left).subspan(mine.begin, mine.size()), show), all, world.comm);
+    if (std::ssize(all.batches) == scorer.batches()) break;
+    if (control.keep) control.keep(all);
+    has_given_up = on_any_rank(world.comm, scorer.gives_up(), kValidation);
   }
-  model.module().train();
+  model.module().train(was_training);
+  return std::ssize(all.batches) == scorer.batches() ? std::optional(all.totals()) : std::nullopt;
+}
 
-  const at::Tensor totals = at::cat({at::full({1}, samples, at::kLong), counts.cpu()});
-  world.comm.all_reduce(totals, kValidation).wait();
-  if (totals[0].item<int64_t>() < split.size()) return std::nullopt;
-  Json scores = {{"samples", totals[0].item<int64_t>()}};
-  scores.update(model.summarise(
-      {totals.slice(0, 1), gather_rows(rows, layout.columns, world.comm), gather_names(names, world.comm)}));
+Json summarise_split(const FamilyModel& model, const MetricTotals& totals, const Reader& split) {
+  return summarise_samples(model, totals, split.size(), [&](int64_t index) { return name_of_sample(split, index); });
+}
+
+Json summarise_samples(const FamilyModel& model, const MetricTotals& totals, int64_t samples,
+                       const std::function<std::string(int64_t)>& name_of) {
+  Json scores = {{"samples", samples}};
+  scores.update(model.summarise(totals));
+  if (const Json::json_pointer worst = Json::json_pointer() / kScoreDetails / "worst"; scores.contains(worst)) {
+    for (Json& sample : scores[worst]) sample["name"] = name_of(sample.at("index"));
+  }
   return scores;
 }
 

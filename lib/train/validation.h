@@ -3,6 +3,7 @@
 #include "lib/comm/world.h"
 #include "lib/report/log.h"
 #include "lib/train/run_settings.h"
+#include "lib/train/validation_progress.h"
 
 namespace lockstep {
 
@@ -16,6 +17,28 @@ Json validate(FamilyModel& model, const Reader& split, const RunSettings& settin
 /// returns true on any rank, all ranks return nothing.
 std::optional<Json> validate_unless(const std::function<bool()>& gives_up, FamilyModel& model, const Reader& split,
                                     const RunSettings& settings, World& world, Log& log, bool interim);
+
+/// How a validation can be interrupted and continued.
+struct ValidationControl {
+  bool interim = false;
+  /// If set, each rank asks it before each batch, and from time to time within a long sample.
+  std::function<bool()> gives_up;
+  /// What earlier attempts have scored. It must be the same on all ranks.
+  ValidationProgress earlier;
+  /// If set, all ranks call it with everything that is scored so far: when the validation is interrupted, and after
+  /// each `keep_every_seconds`.
+  std::function<void(const ValidationProgress&)> keep;
+  double keep_every_seconds = INFINITY;
+};
+
+/// Scores the batches that `control.earlier` lacks. If any rank gives up, all ranks return nothing. Collective.
+std::optional<MetricTotals> score_split(FamilyModel& model, const Reader& split, const RunSettings& settings,
+                                        World& world, Log& log, const ValidationControl& control);
+
+/// Returns "samples" and the family's metrics with their kScoreDetails, in which the worst samples get their names.
+Json summarise_split(const FamilyModel& model, const MetricTotals& totals, const Reader& split);
+Json summarise_samples(const FamilyModel& model, const MetricTotals& totals, int64_t samples,
+                       const std::function<std::string(int64_t index)>& name_of);
 
 /// Loads the first batch of a validation, and throws the InputError that the transforms would. An exported model may
 /// take only certain sizes, so it also scores one sample, unless the family's samples are large. Not collective.

@@ -1,5 +1,6 @@
 import base64
 import io
+import json
 import re
 import shutil
 import subprocess
@@ -61,7 +62,11 @@ def test_runs_stand_side_by_side_and_names_stay_text(two_runs, tmp_path):
     assert not {"script", "b"} & set(page.tags)
     assert page.row("val top1") == [f"{run.summary()['val']['top1']:.4f}" for run in two_runs]
     by_class = [float(page.row(name)[0]) for name in HOSTILE]
-    assert sum(by_class) / 3 == pytest.approx(two_runs[0].summary()["val"]["top1"], abs=1e-3)
+    assert sum(by_class) / 3 == pytest.approx(two_runs[0].summary()["best"]["value"], abs=1e-3)
+    assert page.row("best val top1") == [f"{run.summary()['best']['value']:.4f}" for run in two_runs]
+    worst = two_runs[0].summary()["best_val"]["worst"]
+    assert worst[0]["loss"] > worst[1]["loss"]
+    assert f"{worst[0]['name']}: " in page.text
     assert page.row("seed") == ["0", "1"]
     assert [picture.size for picture in page.pictures] == [(16, 16)] * 12
     assert all(word in page.text for word in ("waiting for data", "efficiency", "<b>second, val"))
@@ -92,6 +97,23 @@ def test_a_browser_shows_it_without_asking_for_anything_else(two_runs, tmp_path)
     assert len(Page(done.stdout).pictures) == len(written.pictures)
     colours = {colour for _, colour in Image.open(tmp_path / "page.png").convert("RGB").getcolors(1 << 24)}
     assert {(0, 0x72, 0xB2), (0xD5, 0x5E, 0)} < colours
+
+
+@pytest.mark.parametrize(("samples", "verdict"), [(100, "is within the sampling"), (10_000, "is beyond the sampling")])
+def test_runs_are_ranked_by_their_best_checkpoints(reference_run, tmp_path, samples, verdict):
+    for name, best, last in (("steady", 0.30, 0.30), ("early", 0.32, 0.278), ("elsewhere", 0.9, 0.9)):
+        run = shutil.copytree(reference_run().folder, tmp_path / "runs" / name)
+        summary = json.loads((run / "summary.json").read_text())
+        summary["best"]["value"], summary["val"]["top1"] = best, last
+        summary["best_val"] = {"samples": samples, "top1": best}
+        summary["val_hash"] += name if name == "elsewhere" else ""
+        (run / "summary.json").write_text(json.dumps(summary))
+    page = report(tmp_path, tmp_path / "runs", "--pictures", "0")
+    assert f"early has the best top1, 0.3200{', but' if samples == 100 else ', and'} its lead of 0.0200" in page.text
+    assert verdict in page.text
+    name, best, _, _, last, remark = page.row("1.")
+    assert (name, best, last, remark) == (str(tmp_path / "runs/early"), "0.3200", "0.2780", "★ winner")
+    assert page.text.count("★") == 1
 
 
 def test_folds_are_pooled_by_their_samples(new_run, tmp_path):

@@ -11,8 +11,10 @@
 #include "lib/core/error.h"
 #include "lib/core/process.h"
 #include "lib/core/text.h"
+#include "lib/data/readable_names.h"
 #include "lib/families/classification/import/importers.h"
 #include "lib/families/classification/reference.h"
+#include "lib/families/classification/score/predicted_classes.h"
 #include "lib/families/forecasting/import/sources.h"
 #include "lib/families/forecasting/reference.h"
 #include "lib/families/points/import/sources.h"
@@ -138,6 +140,11 @@ void translate_recipe(const std::string& bytes) {
   forecasting::translate_reference(file, /*ranks=*/2);
 }
 
+void read_predicted_classes(const Path& path) {
+  Log silent(/*speaks=*/false);
+  classification::PredictedClasses::read({.predicted_files = {{path}}, .log = silent});
+}
+
 void tabulate_results(const Path& path) {
   for (const Scaling& scaling : Scaling::read(path)) scaling.table();
 }
@@ -208,6 +215,9 @@ std::map<std::string, Target> targets() {
                         {{"pcn/train/partial/02/a/00.xyz", ""}, {"pcn/train/complete/02/a.xyz", ""}})},
       {"decathlon", from_file("decathlon/dataset.json", read_decathlon_folder, one_case)},
       {"folds", from_file("decathlon/splits_final.json", read_decathlon_folder, one_data_set)},
+      {"predictions", from_file("predictions.csv", read_predicted_classes)},
+      {"names", from_file("names.txt",
+                          [](const Path& path) { read_readable_names(path, std::vector<std::string>{"a", "b c"}); })},
       {"results", from_file("results.json", tabulate_results)}};
 }
 

@@ -6,6 +6,7 @@
 #include "lib/core/unicode.h"
 #include "lib/data/bands.h"
 #include "lib/families/classification/import/importers.h"
+#include "lib/families/classification/metrics.h"
 #include "lib/family/averages.h"
 #include "lib/family/generated_data.h"
 #include "lib/ops/pixels.h"
@@ -14,15 +15,20 @@ namespace lockstep::classification {
 namespace {
 
 enum Count { kSamples, kTop1, kTop5, kCounts };
+enum Column { kLoss, kLabel, kPredicted, kInTop5, kColumns };
 
 at::Tensor summed_cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double smoothing) {
   return at::cross_entropy_loss(logits, labels, /*weight=*/{}, at::Reduction::Sum, /*ignore_index=*/-100, smoothing);
 }
 
+/// The classes with the k largest logits.
+at::Tensor leaders(const at::Tensor& logits, int64_t k) {
+  return std::get<1>(logits.detach().topk(std::min(k, logits.size(1)), /*dim=*/1));
+}
+
 /// How many labels are among the k largest logits.
 at::Tensor count_hits(const at::Tensor& logits, const at::Tensor& labels, int64_t k) {
-  const at::Tensor leaders = std::get<1>(logits.detach().topk(std::min(k, logits.size(1)), /*dim=*/1));
-  return leaders.eq(labels.unsqueeze(1)).sum();
+  return leaders(logits, k).eq(labels.unsqueeze(1)).sum();
 }
 
 }  // namespace
@@ -44,7 +50,9 @@ std::unique_ptr<Items> Classification::generate(const Settings& settings, const 
 }
 
 Classification::Classification(Settings& settings, const Description& training_data)
-    : class_names_(Classes::of(training_data).names), depth_(Depth::of(training_data)) {
+    : class_names_(Classes::of(training_data).names),
+      depth_(Depth::of(training_data)),
+      readable_names_(training_data.readable_class_names()) {
   settings.resolve(training_data);
   settings_ = settings;
   classes_ = settings.model.classes.value();
@@ -170,28 +178,57 @@ Terms Classification::loss(const Sums& sums, const Counts& counts) { return mean
 
 // After those counts, the samples of each class and then its hits.
 ScoreLayout Classification::score_layout() const {
-  return {kCounts + 2 * classes_, 1, {{"top1"}, {"top5"}, {"loss", false}}};
+  return {kCounts + 2 * classes_, kColumns, {{"top1"}, {"top5"}, {"loss", false}}};
+}
+
+at::Tensor Classification::averaged_logits(std::span<Model* const> models, const Batch& batch,
+                                           std::vector<at::Tensor>* embeddings) const {
+  const at::ScalarType type = models.front()->number_type();
+  const at::Tensor images = normalised_images(*models.front(), batch);
+  std::vector<at::Tensor> all;
+  for (Model* model : models) {
+    const auto [logits, features] = embeddings != nullptr ? model->forward_with_embeddings(images)
+                                                          : std::pair(model->forward(images, batch.keys), at::Tensor());
+    all.push_back(logits.to(type));
+    if (features.defined()) embeddings->push_back(features);
+    if (settings_.mirror) all.push_back(model->forward(images.flip(3), batch.keys).to(type));
+  }
+  return average_as_probabilities(all, /*class_axis=*/1);
 }
 
 // Without smoothing, so that the loss of one checkpoint does not depend on how it was trained.
-MetricTotals Classification::score(Model& model, const Batch& batch) const {
-  const at::Tensor output = logits(model, batch);
+MetricTotals Classification::score_logits(const at::Tensor& logits, const Batch& batch) const {
   const at::Tensor& labels = batch["labels"];
   const at::Tensor of_class = labels.unsqueeze(1).eq(at::arange(classes_, labels.options()));
-  const at::Tensor is_hit = std::get<1>(output.topk(1, /*dim=*/1)).eq(labels.unsqueeze(1));
-  return {
-      at::cat({at::stack({at::full({}, batch.samples, labels.options()), is_hit.sum(), count_hits(output, labels, 5)}),
-               of_class.sum(0), of_class.logical_and(is_hit).sum(0)}),
-      summed_cross_entropy(output.to(at::kDouble), labels, 0).view({1, 1})};
+  const at::Tensor predicted = leaders(logits, 1);
+  const at::Tensor is_hit = predicted.eq(labels.unsqueeze(1));
+  const at::Tensor in_top5 = leaders(logits, 5).eq(labels.unsqueeze(1)).sum(1);
+  const at::Tensor losses = at::cross_entropy_loss(logits.to(at::kDouble), labels, /*weight=*/{}, at::Reduction::None);
+  return {at::cat({at::stack({at::full({}, batch.samples, labels.options()), is_hit.sum(), in_top5.sum()}),
+                   of_class.sum(0), of_class.logical_and(is_hit).sum(0)}),
+          at::cat({losses.unsqueeze(1), at::stack({labels, predicted.squeeze(1), in_top5}, 1).to(at::kDouble)}, 1)};
+}
+
+MetricTotals Classification::score(Model& model, const Batch& batch) const {
+  return score_logits(averaged_logits(std::array{&model}, batch), batch);
+}
+
+MetricTotals Classification::score_ensemble(const Ensemble<Model>& models, const Batch& batch) const {
+  return score_logits(averaged_logits(models, batch), batch);
 }
 
 Json Classification::summarise(const MetricTotals& totals) {
   const auto mean = [&](const at::Tensor& sum) { return sum.item<double>() / totals.counts[kSamples].item<double>(); };
   const at::Tensor by_class = totals.counts.slice(0, kCounts).view({2, -1}).to(at::kDouble);
-  return {{"loss", mean(totals.rows.sum())},
+  const auto column = [&](Column number) { return totals.rows.select(1, number); };
+  Json details = {{"class_top1", list_class_metrics(by_class[1] / by_class[0])}};
+  if (totals.rows.size(1) == kColumns) {
+    details = describe_answers({column(kLabel), column(kPredicted), column(kInTop5), column(kLoss)}, by_class.size(1));
+  }
+  return {{"loss", mean(column(kLoss).sum())},
           {"top1", mean(totals.counts[kTop1])},
           {"top5", mean(totals.counts[kTop5])},
-          {kScoreDetails, {{"class_top1", list_class_metrics(by_class[1] / by_class[0])}}}};
+          {kScoreDetails, details}};
 }
 
 }  // namespace lockstep::classification

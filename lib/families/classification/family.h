@@ -2,7 +2,7 @@
 
 #include "lib/families/classification/records.h"
 #include "lib/families/classification/settings.h"
-#include "lib/family/family.h"
+#include "lib/family/predictor.h"
 
 namespace lockstep::classification {
 
@@ -36,10 +36,12 @@ class Classification {
   Sums measure(Model& model, const Batch& batch) const;
   static Terms loss(const Sums& sums, const Counts& counts);
   MetricTotals score(Model& model, const Batch& batch) const;
+  MetricTotals score_ensemble(const Ensemble<Model>& models, const Batch& batch) const;
   static Json summarise(const MetricTotals& totals);
 
   static PredictionFiles prediction_files(const Path& input);
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;
+  std::unique_ptr<Predictor> make_predictor(const Ensemble<Model>& models) const;
   Illustration illustrate(Model& model, const Reader& reader, const Draw& draw) const;
 
  protected:
@@ -47,6 +49,15 @@ class Classification {
   at::Tensor logits(Model& model, const Batch& batch) const;
 
  private:
+  class ImagePredictor;
+
+  /// Averages the probabilities over the models and the mirror images, and returns them as logits. `embeddings`, if it
+  /// is given, gets those of each model that has any.
+  at::Tensor averaged_logits(std::span<Model* const> models, const Batch& batch,
+                             std::vector<at::Tensor>* embeddings = nullptr) const;
+  /// A readable name for each of the model's classes.
+  std::vector<std::string> names_to_show() const;
+  MetricTotals score_logits(const at::Tensor& logits, const Batch& batch) const;
   /// `stored` is what Transforms::apply() takes, or pixels of the full depth `depth`.
   Sample transform(Array stored, const Depth& depth, Purpose purpose, Key key) const;
   at::Tensor normalised_images(const Model& model, const Batch& batch) const;
@@ -56,6 +67,7 @@ class Classification {
   int channels_ = 0;
   std::vector<std::string> class_names_;
   Depth depth_;
+  std::vector<std::string> readable_names_;
 };
 
 }  // namespace lockstep::classification

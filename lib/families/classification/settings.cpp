@@ -42,10 +42,18 @@ void Settings::declare(Schema& schema) {
       .add("loss.auxiliary_weight", auxiliary_weight,
            "inception_v3 only: weight of the auxiliary classifier's loss in the total loss")
       .at_least(0);
+  schema.add("validate.mirror", mirror,
+             "Test-time augmentation: average the probabilities of each image and its mirror image, in validation and "
+             "in trainer predict");
+  schema.add("predict.classes", predict_classes,
+             "File of readable class names for trainer predict, as for trainer pack --names; unset means the training "
+             "data's names");
   schema
-      .add("predict.classes", predict_classes,
-           "File with one class name per line, for trainer predict; unset means the training data's class names")
-      .may_change_on_resume();
+      .add(
+          "predict.top_k", top_k,
+          "Number of the most probable classes that trainer predict lists; unset means all classes in a CSV table, and "
+          "5 in JSON files")
+      .at_least(1);
 }
 
 void Settings::resolve(const Description& training_data) {

@@ -19,6 +19,8 @@ struct Settings {
   double label_smoothing = 0;
   double auxiliary_weight = 0.4;
   std::string predict_classes;
+  bool mirror = false;
+  std::optional<int64_t> top_k;
 
   void declare(Schema& schema);
   std::string model_name() const { return model.arch; }

@@ -112,7 +112,7 @@ Json Forecasting::summarise(const MetricTotals& totals) const {
   const at::Tensor sums = totals.rows.sum(0);
   const at::Tensor terms = sums.slice(0, kScores.size()).view({static_cast<int64_t>(method_->terms.size()), 2});
   Json scores = {{"loss", (terms.select(1, 0) / (terms.select(1, 1) + kAvoidsZero)).sum().item<double>()}};
-  for (int64_t i = 0; const char* name : kScores) scores[name] = (sums[i++] / totals.rows.size(0)).item<double>();
+  scores.update(summarise_scenes(totals.rows));
   return scores;
 }
 

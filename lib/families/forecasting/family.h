@@ -37,9 +37,12 @@ class Forecasting {
 
   static PredictionFiles prediction_files(const Path& input);
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;
+  std::unique_ptr<Predictor> make_predictor(const Ensemble<Model>& models) const;
   Illustration illustrate(Model& model, const Reader& reader, const Draw& draw) const;
 
  private:
+  class ScenePredictor;
+
   Inputs make_inputs(Scene scene, const Draw& draw) const;
   void check_horizon(const Horizon& horizon, const std::string& where) const;
 

@@ -1,6 +1,7 @@
 #include "lib/families/forecasting/metrics.h"
 
 #include <ATen/ATen.h>
+#include "lib/family/score_details.h"
 
 namespace lockstep::forecasting {
 namespace {
@@ -32,6 +33,19 @@ at::Tensor score_forecast(const Forecast& forecast, const at::Tensor& truth, con
                   of_mode(errors, forecast.scores.argmax(1, /*keepdim=*/true)),
                   of_mode(errors_of(steps * velocities.view({-1, 1, 1, 2})), at::zeros_like(nearest))},
                  1);
+}
+
+Json summarise_scenes(const at::Tensor& rows) {
+  const at::Tensor sums = rows.sum(0);
+  Json scores;
+  Json details = {{"worst", list_worst(rows.select(1, 1), {kScores[1], false})}};
+  for (int64_t i = 0; i < std::ssize(kScores); ++i) {
+    const std::string name = kScores[i];
+    scores[name] = (sums[i] / rows.size(0)).item<double>();
+    if (!name.starts_with("constant_velocity")) details["standard_error"][name] = standard_error(rows.select(1, i));
+  }
+  scores[kScoreDetails] = details;
+  return scores;
 }
 
 }  // namespace lockstep::forecasting

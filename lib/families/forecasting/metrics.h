@@ -22,4 +22,7 @@ Place recent_velocity(const Scene& scene);
 /// Returns the metrics as float64 [scenes, kScores]. `truth` is [scenes, steps, 2], and `velocities` is [scenes, 2].
 at::Tensor score_forecast(const Forecast& forecast, const at::Tensor& truth, const at::Tensor& velocities);
 
+/// The mean of each of kScores, which are the first columns of `rows`, with the details.
+Json summarise_scenes(const at::Tensor& rows);
+
 }  // namespace lockstep::forecasting

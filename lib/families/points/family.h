@@ -3,6 +3,7 @@
 #include "lib/families/points/loss.h"
 #include "lib/families/points/records.h"
 #include "lib/families/points/settings.h"
+#include "lib/family/predictor.h"
 
 namespace lockstep::points {
 
@@ -40,9 +41,12 @@ class Points {
 
   PredictionFiles prediction_files(const Path& input) const;
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;
+  std::unique_ptr<Predictor> make_predictor(const Ensemble<Model>& models) const;
   Illustration illustrate(Model& model, const Reader& reader, const Draw& draw) const;
 
  private:
+  class CloudPredictor;
+
   Settings settings_;
   ops::Distance distance_;
   Frame training_frame_;

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "lib/families/points/loss.h"
+#include "lib/family/score_details.h"
 
 namespace lockstep::points {
 namespace {
@@ -61,6 +62,9 @@ Json Metrics::summarise(const at::Tensor& rows) {
           cases.size(0) > 0 ? Json(cases.select(1, i).mean().item<double>()) : Json());
     }
   }
+  Json& details = scores[kScoreDetails] = {{"worst", list_worst(rows.select(1, 1), {"chamfer", false})}};
+  for (int64_t i = 0; const std::string_view name : kScores)
+    details["standard_error"][name] = standard_error(rows.select(1, i++));
   return scores;
 }
 

@@ -1,4 +1,5 @@
 #include "lib/families/points/settings.h"
+#include "lib/family/predictor.h"
 
 namespace lockstep::points {
 
@@ -15,8 +16,8 @@ void Settings::declare(Schema& schema) {
   schema
       .add("predict.format", predict_format,
            "File format that trainer predict writes; same means the input's format, or PLY for an HDF5 input")
-      .one_of({"same", "ply", "pcd", "xyz", "npy"})
-      .may_change_on_resume();
+      .one_of({"same", "ply", "pcd", "xyz", "npy"});
+  declare_pictures(schema, pictures);
 }
 
 }  // namespace lockstep::points

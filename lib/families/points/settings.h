@@ -14,6 +14,7 @@ struct Settings {
   std::string chamfer = "squared";
   Metrics metrics;
   std::string predict_format = "same";
+  bool pictures = true;
 
   void declare(Schema& schema);
   std::string model_name() const { return model.arch; }

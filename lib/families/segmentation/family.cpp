@@ -5,11 +5,13 @@
 #include <numeric>
 
 #include "lib/core/error.h"
+#include "lib/core/long_work.h"
 #include "lib/core/unicode.h"
 #include "lib/data/bands.h"
 #include "lib/families/segmentation/import/pairs.h"
 #include "lib/families/segmentation/import/review.h"
 #include "lib/families/segmentation/metrics.h"
+#include "lib/families/segmentation/tiles.h"
 #include "lib/family/generated_data.h"
 #include "lib/ops/pixels.h"
 
@@ -57,7 +59,8 @@ std::unique_ptr<Items> Segmentation::generate(const Settings& settings, const st
 Segmentation::Segmentation(Settings& settings, const Description& training_data)
     : data_bands_(bands_of(training_data)),
       data_classes_(Classes::of(training_data)),
-      depth_(Depth::of(training_data)) {
+      depth_(Depth::of(training_data)),
+      legend_(training_data.legend) {
   settings.resolve(training_data);
   settings_ = settings;
   classes_ = settings.model.classes.value();
@@ -168,49 +171,78 @@ std::vector<Window> Segmentation::windows(int64_t length) const {
 }
 
 // Runs one tile at a time, so that a tile's result does not depend on the other tiles or images.
-at::Tensor Segmentation::tile_logits(Model& model, const at::Tensor& strip, const Window& down,
+at::Tensor Segmentation::tile_logits(std::span<Model* const> models, const at::Tensor& strip,
                                      const Window& across) const {
-  at::Tensor tile = normalise(model, strip.slice(1, across.begin, across.end).unsqueeze(0).contiguous());
-  // An image that is smaller than a tile is padded to a whole one, if the model does not take its size.
-  const bool fits = model.user_model() == nullptr || model.user_model()->accepts(tile.sizes());
-  const int64_t side = fits ? IsdNet::kShortestSide : settings_.tile.value();
-  const auto lack = [&](int axis) { return std::max<int64_t>(0, side - tile.size(axis)); };
-  if (lack(2) + lack(3) > 0) tile = at::constant_pad_nd(tile, {0, lack(3), 0, lack(2)});
-  const at::Tensor coarse = model.forward(tile).to(tile.scalar_type()).contiguous();
-  return at::upsample_bilinear2d(coarse, tile.sizes().slice(2), /*align_corners=*/false)[0]
-      .slice(1, down.own_begin - down.begin, down.own_end - down.begin)
-      .slice(2, across.own_begin - across.begin, across.own_end - across.begin);
+  const at::Tensor pixels =
+      normalise(*models.front(), strip.slice(1, across.begin, across.end).unsqueeze(0).contiguous());
+  const auto run = [&](Model& model, at::Tensor tile) {
+    // An image that is smaller than a tile is padded to a whole one, if the model does not take its size.
+    const bool fits = model.user_model() == nullptr || model.user_model()->accepts(tile.sizes());
+    const int64_t side = fits ? IsdNet::kShortestSide : settings_.tile.value();
+    const auto lack = [&](int axis) { return std::max<int64_t>(0, side - tile.size(axis)); };
+    if (lack(2) + lack(3) > 0) tile = at::constant_pad_nd(tile, {0, lack(3), 0, lack(2)});
+    const at::Tensor coarse = model.forward(tile).to(tile.scalar_type()).contiguous();
+    return at::upsample_bilinear2d(coarse, tile.sizes().slice(2), /*align_corners=*/false)[0]
+        .narrow(1, 0, pixels.size(2))
+        .narrow(2, 0, pixels.size(3));
+  };
+  std::vector<std::vector<int64_t>> flips;
+  if (settings_.mirror) flips.push_back({-1});
+  if (settings_.mirror_vertically) flips.push_back({-2});
+  if (flips.size() == 2) flips.push_back({-2, -1});
+  std::vector<at::Tensor> all;
+  for (Model* model : models) {
+    all.push_back(run(*model, pixels));
+    for (const std::vector<int64_t>& axes : flips) all.push_back(run(*model, pixels.flip(axes)).flip(axes));
+  }
+  return average_as_probabilities(all, /*class_axis=*/0);
 }
 
+// A row has an image's summed loss, and then its count_overlaps().
 ScoreLayout Segmentation::score_layout() const {
-  return {classes_ * classes_ + 1, 1, {{"miou"}, {"pixel_accuracy"}, {"loss", false}}};
+  return {classes_ * classes_ + 1, 1 + 3 * classes_, {{"miou"}, {"pixel_accuracy"}, {"loss", false}}};
 }
 
-MetricTotals Segmentation::score(Model& model, const Batch& batch) const {
-  const MetricTotals totals{at::zeros({classes_ * classes_ + 1}, batch.keys.options()),
-                            at::zeros({batch.samples, 1}, model.options().dtype(at::kDouble))};
+MetricTotals Segmentation::score(Model& model, const Batch& batch) const { return score_ensemble({{&model}}, batch); }
+
+MetricTotals Segmentation::score_ensemble(const Ensemble<Model>& models, const Batch& batch) const {
+  const ScoreLayout layout = score_layout();
+  const MetricTotals totals{at::zeros({layout.counts}, batch.keys.options()),
+                            at::zeros({batch.samples, layout.columns}, models.front()->options().dtype(at::kDouble))};
   for (int64_t i = 0; i < batch.samples; ++i) {
     const at::Tensor& image = batch[image_key(i)];
-    for (const Window& down : windows(image.size(0))) {
-      for (const Window& across : windows(image.size(1))) {
-        const at::Tensor logits = tile_logits(model, image.slice(0, down.begin, down.end), down, across).contiguous();
-        const at::Tensor mask =
-            batch[mask_key(i)].slice(0, down.own_begin, down.own_end).slice(1, across.own_begin, across.own_end);
-        count_confusion(totals.counts, mask, likeliest_classes(logits), classes_);
-        // On a GPU, the loss's own sum over pixels is not deterministic.
-        totals.rows[i].add_(at::cross_entropy_loss(logits.unsqueeze(0), mask.unsqueeze(0).to(at::kLong), /*weight=*/{},
-                                                   at::Reduction::None, kIgnored)
-                                .sum());
-      }
+    const at::Tensor confusion = at::zeros_like(totals.counts);
+    const auto score_block = [&](const TileJoiner::Block& block) {
+      const at::Tensor mask = block.part_of(batch[mask_key(i)]);
+      count_confusion(confusion, mask, likeliest_classes(block.logits), classes_);
+      // On a GPU, the loss's own sum over pixels is not deterministic.
+      totals.rows[i][0].add_(at::cross_entropy_loss(block.logits.unsqueeze(0), mask.unsqueeze(0).to(at::kLong),
+                                                    /*weight=*/{}, at::Reduction::None, kIgnored)
+                                 .sum());
+    };
+    const PartOfLongWork part(i, batch.samples);
+    TileJoiner tiles(windows(image.size(0)), windows(image.size(1)), settings_.blend);
+    for (size_t row = 0; const Window& down : tiles.rows()) {
+      const at::Tensor strip = image.slice(0, down.begin, down.end);
+      tiles.add_row(row++, [&](const Window& across) { return tile_logits(models, strip, across); }, score_block);
     }
+    totals.counts.add_(confusion);
+    totals.rows[i].slice(0, 1).copy_(count_overlaps(confusion.slice(0, 0, -1).view({classes_, classes_})).flatten());
   }
   return totals;
 }
 
 Json Segmentation::summarise(const MetricTotals& totals) const {
-  Json scores = {
-      {"loss", totals.rows.sum().item<double>() / std::max(totals.counts.slice(0, 0, -1).sum().item<double>(), 1.0)}};
+  const at::Tensor matrix = totals.counts.slice(0, 0, -1).view({classes_, classes_});
+  const at::Tensor losses = totals.rows.select(1, 0);
+  Json scores = {{"loss", losses.sum().item<double>() / std::max(matrix.sum().item<double>(), 1.0)}};
   scores.update(score_confusion(totals.counts, classes_, settings_.absent_classes));
+  if (totals.rows.size(1) > 1) {
+    const at::Tensor overlaps = totals.rows.slice(1, 1).unflatten(1, {3, classes_});
+    Json& details = scores[kScoreDetails] = describe_images(overlaps, confusion_of(matrix));
+    details["standard_error"]["loss"] =
+        standard_error(losses.unsqueeze(1), overlaps.select(1, 1).sum(1, /*keepdim=*/true));
+  }
   return scores;
 }
 

@@ -2,6 +2,7 @@
 
 #include "lib/families/segmentation/loss.h"
 #include "lib/families/segmentation/records.h"
+#include "lib/family/predictor.h"
 #include "lib/imaging/tiling.h"
 
 namespace lockstep::segmentation {
@@ -39,13 +40,17 @@ class Segmentation {
   Sums measure(Model& model, const Batch& batch) const;
   static Terms loss(const Sums& sums, const Counts& counts) { return normalise_losses(sums, counts); }
   MetricTotals score(Model& model, const Batch& batch) const;
+  MetricTotals score_ensemble(const Ensemble<Model>& models, const Batch& batch) const;
   Json summarise(const MetricTotals& totals) const;
 
   static PredictionFiles prediction_files(const Path& input);
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;
+  std::unique_ptr<Predictor> make_predictor(const Ensemble<Model>& models) const;
   Illustration illustrate(Model& model, const Reader& reader, const Draw& draw) const;
 
  private:
+  class MaskPredictor;
+
   void check_labels(const Reader& reader) const;
 
   /// Selects and standardises the bands of float32 values [H, W, the data's bands].
@@ -55,8 +60,9 @@ class Segmentation {
 
   // Validation and predict share these, so that they agree in every pixel.
   std::vector<Window> windows(int64_t length) const;
-  /// The logits [classes, height, width] of a tile's own pixels. `strip` is [rows of `down`, W, bands].
-  at::Tensor tile_logits(Model& model, const at::Tensor& strip, const Window& down, const Window& across) const;
+  /// The logits [classes, height, width] of one tile of `strip`, [height, W, bands], averaged as probabilities over the
+  /// models and the mirror images.
+  at::Tensor tile_logits(std::span<Model* const> models, const at::Tensor& strip, const Window& across) const;
 
   Settings settings_;
   int64_t classes_ = 0;
@@ -66,6 +72,7 @@ class Segmentation {
   LabelMap labels_{};
   std::vector<double> mean_;  // On the scale 0 to 1.
   std::vector<double> deviation_;
+  Json legend_;
 };
 
 /// Returns the class with the largest logit, as int64 [height, width]. In a tie, the first class wins.

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "lib/core/json.h"
+#include "lib/family/score_details.h"
 
 namespace lockstep::segmentation {
 
@@ -16,5 +17,14 @@ void count_confusion(const at::Tensor& confusion, const at::Tensor& mask, const 
 /// Returns "miou", "pixel_accuracy", "class_iou" (null for a class that is neither in the masks nor predicted) and
 /// "absent_classes", which is "skip" or "zero". `confusion` is on the CPU.
 Json score_confusion(const at::Tensor& confusion, int64_t classes, const std::string& absent_classes);
+/// The same from count_overlaps().
+Json score_overlaps(const at::Tensor& overlaps, const std::string& absent_classes);
+
+/// Maps a confusion matrix to [3, classes]: the pixels of each class that are predicted rightly, that have it as their
+/// label, and that have it as their prediction.
+at::Tensor count_overlaps(const at::Tensor& matrix);
+
+/// The details that `trainer eval` and `trainer score` share. `overlaps` is float64 [images, 3, classes].
+Json describe_images(const at::Tensor& overlaps, const Confusion& confusion);
 
 }  // namespace lockstep::segmentation

@@ -10,12 +10,12 @@
 #include "lib/data/bands.h"
 #include "lib/data/pixel_reader.h"
 #include "lib/families/segmentation/family.h"
+#include "lib/families/segmentation/results.h"
+#include "lib/families/segmentation/tiles.h"
 #include "lib/family/finite_prediction.h"
 
 namespace lockstep::segmentation {
 namespace {
-
-bool is_named_tiff(const Path& path) { return to_lower(path.extension().string()).starts_with(".tif"); }
 
 /// The rows of one row of tiles. It moves down the image, and keeps those that the next row of tiles shares.
 class Strip {
@@ -59,53 +59,6 @@ at::Tensor view_of(Image& image) {
   return at::from_blob(image.row(0), {image.size.height, image.size.width, image.channels}, at::kByte);
 }
 
-/// Writes the classes and the overlay, and counts the classes.
-class Painter {
- public:
-  /// With `has_gaps`, the classes' file declares kIgnored as its nodata value.
-  Painter(const RasterInfo& source, bool has_gaps, std::vector<Colour> palette, std::span<const Path> outputs)
-      : palette_(std::move(palette)), blended_(size_t{3} * source.size.width), counts_(palette_.size()) {
-    RasterInfo info{is_named_tiff(outputs[0]) ? RasterFormat::tiff : RasterFormat::png,
-                    source.size,
-                    1,
-                    SampleType::uint8,
-                    palette_,
-                    source.georeferencing};
-    if (has_gaps) {
-      info.nodata = kIgnored;
-      info.palette.resize(kIgnored + 1);
-    }
-    palette_.resize(kIgnored + 1);
-    classes_ = create_raster(outputs[0], info);
-    overlay_ = create_raster(outputs[1], {RasterFormat::png, source.size, 3});
-  }
-
-  void add_row(const uint8_t* pixels, size_t bands, const uint8_t* classes) {
-    for (size_t x = 0; x < blended_.size() / 3; ++x) {
-      if (classes[x] != kIgnored) ++counts_[classes[x]];
-      for (size_t band = 0; band < 3; ++band) {
-        blended_[3 * x + band] = (pixels[x * bands + (bands >= 3 ? band : 0)] + palette_[classes[x]][band] + 1) / 2;
-      }
-    }
-    classes_->write_row(classes);
-    overlay_->write_row(blended_.data());
-  }
-
-  /// Returns the pixels of each class.
-  const std::vector<int64_t>& commit() {
-    overlay_->commit();
-    classes_->commit();
-    return counts_;
-  }
-
- private:
-  std::vector<Colour> palette_;
-  std::unique_ptr<RasterWriter> classes_;
-  std::unique_ptr<RasterWriter> overlay_;
-  std::vector<uint8_t> blended_;
-  std::vector<int64_t> counts_;
-};
-
 std::string describe_largest(const std::vector<int64_t>& counts, const Classes& classes) {
   constexpr size_t kShown = 3;
   std::vector<int64_t> order(counts.size());
@@ -121,67 +74,182 @@ std::string describe_largest(const std::vector<int64_t>& counts, const Classes& 
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
+/// An image's pixels, one row of tiles at a time.
+struct StripSource {
+  RasterInfo info;
+  Depth depth;
+  bool may_have_gaps = false;
+  /// Returns [rows of the window, width, bands]. The windows come in order.
+  std::function<const Array&(const Window& down)> move_to;
+  /// See PixelReader::gaps(). The row is counted within the present window.
+  std::function<std::span<const uint8_t>(int row)> gaps = [](int /*row*/) { return std::span<const uint8_t>(); };
+};
+
 }  // namespace
+
+class Segmentation::MaskPredictor : public Predictor {
+ public:
+  MaskPredictor(const Segmentation& family, const Ensemble<Model>& models)
+      : family_(family),
+        settings_(family.settings_),
+        models_(models),
+        classes_(family.data_classes_),
+        style_{settings_.predict, classes_.palette(family.classes_)} {
+    if (family.legend_.contains("names")) classes_.names = family.legend_["names"];
+    if (style_.settings.masks == "codes") find_codes(style_.settings.codes);
+  }
+
+  PredictionFiles files(const Path& input) const override {
+    return is_named_like_an_image(input) ? PredictionFiles{{input}, outputs_of_packed(input.filename())}
+                                         : PredictionFiles();
+  }
+
+  std::vector<std::string> outputs_of_packed(const Path& name) const override {
+    const std::string stem = name.stem();
+    std::vector<std::string> outputs{stem + (is_named_tiff(name) ? name.extension().string() : ".png")};
+    if (settings_.predict.pictures) outputs.push_back(stem + kOverlayEnding);
+    if (settings_.predict.probabilities) outputs.push_back(stem + kProbabilitiesEnding);
+    return outputs;
+  }
+
+  std::string memory_advice() const override {
+    return settings_.predict.largest_component ? "predict.largest_component=false would not hold the whole mask"
+                                               : "lower validate.tile, or set validate.blend=false";
+  }
+
+  // An image may be larger than memory, so it is read while it is predicted.
+  std::vector<std::string> predict(std::span<const PredictionSample> samples) const override {
+    return {samples[0].split != nullptr ? predict_packed(samples[0]) : predict_file(samples[0])};
+  }
+
+ private:
+  void find_codes(std::vector<int64_t>& codes) const {
+    if (!codes.empty() && std::ssize(codes) != family_.classes_)
+      bad_input("predict.codes has {} values, but the model has {} classes", codes.size(), family_.classes_);
+    if (!codes.empty()) return;
+    if (family_.legend_.contains("codes")) {
+      codes = family_.legend_["codes"].get<std::vector<int64_t>>();
+    } else {
+      note_warning("no codes", "predict.masks=codes",
+                   "the training data records no codes other than the class numbers, so those are written; set "
+                   "predict.codes if its masks had others");
+    }
+    while (std::ssize(codes) < family_.classes_) codes.push_back(std::ssize(codes));
+    codes.resize(family_.classes_);
+    if (std::ranges::min(codes) < 0 || std::ranges::max(codes) >= UINT16_MAX)
+      bad_input("the training masks had the codes {}, but only 0 to 65534 can be written; set predict.codes", codes);
+  }
+
+  std::string predict_file(const PredictionSample& sample) const {
+    const Path& input = sample.inputs[0];
+    const Depth depth = family_.depth_.to_predict();
+    PixelReader reader = with_context(input, [&] {
+      auto raster = open_raster(input);
+      if (raster->info().orientation != 1)
+        note("EXIF orientation", input, "turned upright, as its EXIF orientation says");
+      note_if_other_type(raster->info(), family_.depth_, input);
+      return PixelReader(upright(std::move(raster)), depth, input);
+    });
+    const int rows = family_.windows(reader.info().size.height).front().end;
+    constexpr int64_t kMostStripBytes = int64_t{1} << 32;
+    if (static_cast<int64_t>(reader.info().row_bytes()) > kMostStripBytes / rows) {
+      bad_input("{} is {} pixels wide, too wide to hold a row of tiles; cut it into columns", input.string(),
+                reader.info().size.width);
+    }
+    Strip strip(reader, rows, depth.type);
+    const auto move_to = [&](const Window& down) -> const Array& {
+      with_context(input, [&] { strip.move_to(down); });
+      return strip.pixels();
+    };
+    return predict_strips(sample, {reader.info(), depth, reader.may_have_gaps(), move_to,
+                                   [&](int row) { return std::span(strip.gaps(row)); }});
+  }
+
+  std::string predict_packed(const PredictionSample& sample) const {
+    const Depth depth = Depth::of(sample.split->description());
+    check_same_scale(depth, family_.depth_, sample.split->name());
+    const auto stored = sample.split->open(sample.index);
+    const Shape shape = stored->shape("image");
+    Array strip;
+    const auto move_to = [&](const Window& down) -> const Array& {
+      return strip = stored->read_box("image", {down.begin, 0, 0}, {down.end - down.begin, shape[1], shape[2]});
+    };
+    const RasterInfo info{.size = {static_cast<int>(shape[1]), static_cast<int>(shape[0])},
+                          .bands = static_cast<int>(shape[2])};
+    return predict_strips(sample, {info, depth, /*may_have_gaps=*/false, move_to});
+  }
+
+  void check_bands(int bands, const std::string& name) const {
+    if (bands < std::ranges::max(settings_.bands)) {
+      bad_input("{} has {}, but the model was trained on the bands {} of {}", name, format_count(bands, "band"),
+                settings_.bands, family_.data_bands_);
+    }
+    if (bands != family_.data_bands_)
+      note_warning("other bands", name,
+                   fmt::format("it has {}, but the training data has {}; the model receives the bands {}",
+                               format_count(bands, "band"), family_.data_bands_, settings_.bands));
+  }
+
+  std::string predict_strips(const PredictionSample& sample, const StripSource& source) const {
+    check_bands(source.info.bands, sample.name);
+    const auto [width, height] = source.info.size;
+    const bool is_deep = source.depth.is_full();
+    MaskWriter mask(source.info, source.may_have_gaps, style_, sample);
+    std::optional<ProbabilityWriter> probabilities;
+    if (const auto path = sample.further_output(kProbabilitiesEnding))
+      probabilities.emplace(*path, family_.classes_, source.info.size);
+
+    TileJoiner tiles(family_.windows(height), family_.windows(width), settings_.blend);
+    for (size_t row = 0; row < tiles.rows().size(); ++row) {
+      const Window& down = tiles.rows()[row];
+      const Array& pixels = source.move_to(down);
+      const at::Tensor values = is_deep ? family_.standardised(values_of_pixels(pixels, source.depth)) : at::Tensor();
+      const Image shown = is_deep ? draw_standardised(values) : as_image(pixels);
+      Image selected = is_deep ? Image() : select_bands(shown, settings_.bands);
+      const at::Tensor strip = (is_deep ? values : view_of(selected)).to(models_.front()->options().device());
+      const auto [top, bottom] = tiles.finished_by(row);
+      const at::Tensor classes = at::empty({bottom - top, width}, strip.options().dtype(at::kByte));
+      tiles.add_row(
+          row, [&](const Window& across) { return family_.tile_logits(models_, strip, across); },
+          [&](const TileJoiner::Block& block) {
+            check_prediction_is_finite(block.logits, sample.name);
+            block.part_of(classes, block.top).copy_(likeliest_classes(block.logits));
+            if (probabilities) probabilities->add(block.logits, block.top, block.left);
+          });
+      const at::Tensor on_host = classes.cpu();
+      for (int y = top; y < bottom; ++y) {
+        auto* const labels = on_host[y - top].data_ptr<uint8_t>();
+        for (size_t x = 0; const uint8_t is_gap : source.gaps(y - down.begin)) {
+          if (is_gap != 0) labels[x] = kIgnored;
+          ++x;
+        }
+        mask.add_row(shown.row(y - down.begin), shown.channels, labels);
+      }
+    }
+    if (probabilities) probabilities->commit();
+    return fmt::format("{}x{}, {}", width, height, describe_largest(mask.commit(), classes_));
+  }
+
+  const Segmentation& family_;
+  const Settings& settings_;
+  const Ensemble<Model>& models_;
+  Classes classes_;
+  MaskStyle style_;
+};
+
+std::unique_ptr<Predictor> Segmentation::make_predictor(const Ensemble<Model>& models) const {
+  return std::make_unique<MaskPredictor>(*this, models);
+}
 
 PredictionFiles Segmentation::prediction_files(const Path& input) {
   if (!is_named_like_an_image(input)) return {};
   return PredictionFiles::named_after(input,
-                                      {is_named_tiff(input) ? input.extension().string() : ".png", ".overlay.png"});
+                                      {is_named_tiff(input) ? input.extension().string() : ".png", kOverlayEnding});
 }
 
 std::string Segmentation::predict(const Ensemble<Model>& models, std::span<const Path> inputs,
                                   std::span<const Path> outputs) const {
-  Model& model = models.only();
-  const Path& input = inputs[0];
-  const Depth depth = depth_.to_predict();
-  PixelReader reader = with_context(input, [&] {
-    auto raster = open_raster(input);
-    if (raster->info().orientation != 1)
-      note("EXIF orientation", input, "turned upright, as its EXIF orientation says");
-    note_if_other_type(raster->info(), depth_, input);
-    return PixelReader(upright(std::move(raster)), depth, input);
-  });
-  const RasterInfo& info = reader.info();
-  if (info.bands < std::ranges::max(settings_.bands)) {
-    bad_input("{} has {}, but the model was trained on the bands {} of {}", input.string(),
-              format_count(info.bands, "band"), settings_.bands, data_bands_);
-  }
-  if (info.bands != data_bands_)
-    note_warning("other bands", input,
-                 fmt::format("it has {}, but the training data has {}; the model receives the bands {}",
-                             format_count(info.bands, "band"), data_bands_, settings_.bands));
-  const std::vector<Window> rows = windows(info.size.height);
-  constexpr int64_t kMostStripBytes = int64_t{1} << 32;
-  if (static_cast<int64_t>(info.row_bytes()) > kMostStripBytes / rows.front().end) {
-    bad_input("{} is {} pixels wide, too wide to hold a row of tiles; cut it into columns", input.string(),
-              info.size.width);
-  }
-  Strip strip(reader, rows.front().end, depth.type);
-  Painter painter(info, reader.may_have_gaps(), data_classes_.palette(classes_), outputs);
-  for (const Window& down : rows) {
-    with_context(input, [&] { strip.move_to(down); });
-    const at::Tensor values = depth.is_full() ? standardised(values_of_pixels(strip.pixels(), depth)) : at::Tensor();
-    const Image shown = depth.is_full() ? draw_standardised(values) : as_image(strip.pixels());
-    Image selected = depth.is_full() ? Image() : select_bands(shown, settings_.bands);
-    const at::Tensor on_device = (depth.is_full() ? values : view_of(selected)).to(model.options().device());
-    const at::Tensor classes =
-        at::empty({down.own_end - down.own_begin, info.size.width}, on_device.options().dtype(at::kByte));
-    for (const Window& across : windows(info.size.width)) {
-      const at::Tensor logits = tile_logits(model, on_device, down, across);
-      check_prediction_is_finite(logits, input);
-      classes.slice(1, across.own_begin, across.own_end).copy_(likeliest_classes(logits));
-    }
-    const at::Tensor on_host = classes.cpu();
-    for (int y = down.own_begin; y < down.own_end; ++y) {
-      auto* const labels = on_host[y - down.own_begin].data_ptr<uint8_t>();
-      for (size_t x = 0; const uint8_t is_gap : strip.gaps(y - down.begin)) {
-        if (is_gap != 0) labels[x] = kIgnored;
-        ++x;
-      }
-      painter.add_row(shown.row(y - down.begin), shown.channels, labels);
-    }
-  }
-  return fmt::format("{}x{}, {}", info.size.width, info.size.height, describe_largest(painter.commit(), data_classes_));
+  return make_predictor(models)->predict_files(inputs, outputs);
 }
 
 // The middle tile: the image, the truth and the prediction.
@@ -189,15 +257,12 @@ Illustration Segmentation::illustrate(Model& model, const Reader& reader, const 
   Sample sample = load(reader, draw);
   Scene& scene = sample.scene;
   if (depth_.is_full()) scene.image = draw_standardised(sample.values);
-  const auto middle = [&](int length) {
-    const Window window = windows(length)[windows(length).size() / 2];
-    return Window{.begin = window.begin, .end = window.end, .own_begin = window.begin, .own_end = window.end};
-  };
+  const auto middle = [&](int length) { return windows(length)[windows(length).size() / 2]; };
   const auto [width, height] = scene.image.size;
   const auto [down, across] = std::pair(middle(height), middle(width));
   const int bands = scene.image.channels;
   const at::Tensor strip = (depth_.is_full() ? sample.values : view_of(scene.image)).slice(0, down.begin, down.end);
-  const at::Tensor predicted = likeliest_classes(tile_logits(model, strip, down, across).contiguous());
+  const at::Tensor predicted = likeliest_classes(tile_logits(std::array{&model}, strip, across).contiguous());
   std::vector<Colour> palette = data_classes_.palette(classes_);
   palette.resize(kIgnored + 1);
 

@@ -5,6 +5,7 @@
 #include "lib/core/error.h"
 #include "lib/data/bands.h"
 #include "lib/families/segmentation/records.h"
+#include "lib/family/predictor.h"
 
 namespace lockstep::segmentation {
 
@@ -55,6 +56,29 @@ void Settings::declare(Schema& schema) {
            "How mIoU treats a class that is neither in the masks nor predicted; skip leaves it out, and zero counts "
            "its IoU as 0")
       .one_of({"skip", "zero"});
+  schema.add("validate.blend", blend,
+             "Blend the logits of overlapping tiles with Gaussian weights; false takes each pixel from the nearest "
+             "tile, which needs less memory but leaves seams");
+  schema.add("validate.mirror", mirror,
+             "Test-time augmentation: average the probabilities of each tile and its left-right mirror image, in "
+             "validation and in trainer predict");
+  schema.add("validate.mirror_vertically", mirror_vertically,
+             "Test-time augmentation: also average over top-bottom mirror images, which suits aerial and microscope "
+             "images");
+  declare_pictures(schema, predict.pictures);
+  schema.add("predict.probabilities", predict.probabilities,
+             "Also write NAME.probabilities.npy, float32 [classes, height, width]");
+  schema.add("predict.largest_component", predict.largest_component,
+             "Keep only the largest connected component of each class except class 0, which gets the other pixels");
+  schema
+      .add("predict.masks", predict.masks,
+           "What the pixels of a predicted mask hold: class numbers with a palette, the codes that the training masks "
+           "used, or the classes' colours as RGB")
+      .one_of({"numbers", "codes", "colours"});
+  schema
+      .add("predict.codes", predict.codes,
+           "The value of each class for predict.masks=codes; unset means those that trainer pack found in --classes")
+      .within(0, 65534);
 }
 
 void Settings::resolve(const Description& training_data) {

@@ -24,6 +24,16 @@ struct Settings {
   std::optional<int64_t> tile;
   double overlap = 0.25;
   std::string absent_classes = "skip";
+  bool blend = true;
+  bool mirror = false;
+  bool mirror_vertically = false;
+  struct Predict {
+    bool pictures = true;
+    bool probabilities = false;
+    bool largest_component = false;
+    std::string masks = "numbers";
+    std::vector<int64_t> codes;
+  } predict;
 
   void declare(Schema& schema);
   std::string model_name() const { return model.arch; }

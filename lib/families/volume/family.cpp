@@ -2,12 +2,14 @@
 
 #include <ATen/ATen.h>
 
+#include "lib/core/long_work.h"
 #include "lib/core/notices.h"
 #include "lib/families/volume/import/cases.h"
 #include "lib/families/volume/inference.h"
 #include "lib/families/volume/metrics.h"
 #include "lib/family/averages.h"
 #include "lib/family/pretrained_file.h"
+#include "lib/family/score_details.h"
 #include "lib/family/user_model.h"
 
 namespace lockstep::volume {
@@ -76,9 +78,12 @@ std::vector<std::string> Volume::load_pretrained(Model& model) const {
   return {load_pretrained_file(model, {.path = settings_.pretrained, .heads = {{"decoder.seg_layers."}}})};
 }
 
-// A row has the case's loss, whether it was scored whole, and then those scores.
+// The counts are the patches' overlaps, and then the whole cases' pairs of labels. A row has the case's loss, whether
+// it was scored whole, and then those scores.
 ScoreLayout Volume::score_layout() const {
-  ScoreLayout layout{2 * targets_.scored(), 2 + 2 * targets_.scored(), {{"dice"}, {"hd95", false}, {"loss", false}}};
+  const int64_t labels = std::ssize(plan_.labels.values);
+  ScoreLayout layout{
+      2 * targets_.scored() + labels * labels, 2 + 2 * targets_.scored(), {{"dice"}, {"hd95", false}, {"loss", false}}};
   layout.has_large_samples = true;
   if (settings_.quick_patches > 0) layout.rankings = {{"patch_dice"}, {"loss", false}};
   return layout;
@@ -140,38 +145,64 @@ Terms Volume::loss(const Sums& sums, const Counts& counts) const {
   return sums.contains("loss") ? means_over_samples(sums, counts) : loss_.normalise(sums, counts);
 }
 
-MetricTotals Volume::score(Model& model, const Batch& batch) const {
+SlidingWindow Volume::sliding_window() const {
+  return {topology_.patch, targets_.outputs(), settings_.mirror_windows, std::ldexp(settings_.memory_gib, 30)};
+}
+
+MetricTotals Volume::score(Model& model, const Batch& batch) const { return score_ensemble({{&model}}, batch); }
+
+MetricTotals Volume::score_ensemble(const Ensemble<Model>& models, const Batch& batch) const {
   const ScoreLayout layout = score_layout();
   MetricTotals totals{at::zeros({layout.counts}, at::kLong), at::zeros({batch.samples, layout.columns}, at::kDouble)};
+  const int64_t overlaps = 2 * targets_.scored();
   for (int64_t i = 0; i < batch.samples; ++i) {
+    const PartOfLongWork part(i, batch.samples);
     const auto get = [&](const char* name) { return batch[key_of(name, i)]; };
     const at::Tensor row = totals.rows[i];
     totals.names.push_back(to_array(get("name").cpu()).text());
     for (int64_t patch = 0; patch < settings_.quick_patches; ++patch) {
+      report_long_work(0);
       const at::Tensor labels = get("patch labels").narrow(0, patch, 1);
-      const at::Tensor logits = model.forward(get("patches").narrow(0, patch, 1), 1)[0];
+      const auto run = [&](const Model* model) { return model->forward(get("patches").narrow(0, patch, 1), 1)[0]; };
+      at::Tensor logits = run(models.front());
+      for (size_t k = 1; k < models.size(); ++k) logits = logits.lerp(run(models[k]), 1 / static_cast<double>(k + 1));
       const at::Tensor predicted = targets_.decode([&](int64_t output) { return logits[output]; });
-      totals.counts.add_(count_overlaps(predicted.cpu(), labels.cpu(), targets_).flatten());
+      totals.counts.narrow(0, 0, overlaps).add_(count_overlaps(predicted.cpu(), labels.cpu(), targets_).flatten());
       row[0].add_(loss_.of_finest(logits, labels).cpu() / settings_.quick_patches);
     }
     if (!batch.tensors.contains(key_of("image", i))) continue;
-    const at::Tensor logits = slide_window(std::array{&model}, get("image"), topology_.patch, settings_.mirror_windows);
-    if (settings_.quick_patches == 0) row[0] = loss_.of_finest(logits.unsqueeze(1), get("labels").unsqueeze(0)).cpu();
+
     const at::Tensor truth = get("truth").cpu();
     const VoxelBox crop{triple<int64_t>(get("corner").cpu()), triple<int64_t>(get("size").cpu())};
+    const at::Tensor predicted = at::zeros_like(truth);
+    Loss::Partial loss;
+    slide_window_in_blocks(models, get("image"), sliding_window(), [&](const LogitBlock& block) {
+      if (settings_.quick_patches == 0)
+        loss_.add_finest(block.own_logits().unsqueeze(1), part_of(get("labels"), block.own).unsqueeze(0), loss);
+      label_block(resample_block(block, extent_of(get("image")), crop.size), targets_, crop, predicted);
+    });
+    if (settings_.quick_patches == 0) row[0] = Loss::of_finest(loss).cpu();
     row[1] = 1;
-    row.slice(0, 2) = score_case(label_scan(logits, targets_, crop, extent_of(truth)), truth, targets_,
-                                 triple<double>(get("spacing").cpu()))
-                          .flatten();
+    row.slice(0, 2) = score_case(predicted, truth, targets_, triple<double>(get("spacing").cpu())).flatten();
+    totals.counts.slice(0, overlaps).add_(count_label_pairs(predicted, truth, plan_.labels.values).flatten());
   }
   return totals;
 }
 
 Json Volume::summarise(const MetricTotals& totals) const {
-  Json scores = {{"loss", totals.rows.select(1, 0).mean().item<double>()}, {"class_names", targets_.scored_names()}};
-  if (settings_.quick_patches > 0) scores.update(summarise_patches(totals.counts.view({2, -1})));
-  if (totals.rows[0][1].item<bool>())
-    scores.update(summarise_cases(totals.rows.slice(1, 2).unflatten(1, {2, -1}), totals.names));
+  const at::Tensor losses = totals.rows.select(1, 0);
+  const int64_t overlaps = 2 * targets_.scored();
+  Json scores = {{"loss", losses.mean().item<double>()}, {"class_names", targets_.scored_names()}};
+  if (settings_.quick_patches > 0) scores.update(summarise_patches(totals.counts.narrow(0, 0, overlaps).view({2, -1})));
+  Json details = {{"worst", list_worst(losses, {"loss", false})}};
+  if (totals.rows[0][1].item<bool>()) {
+    const at::Tensor of_cases = totals.rows.slice(1, 2).unflatten(1, {2, -1});
+    scores.update(summarise_cases(of_cases, totals.names));
+    details = describe_cases(of_cases, totals.counts.slice(0, overlaps).view({std::ssize(plan_.labels.values), -1}),
+                             targets_, plan_.labels);
+  }
+  details["standard_error"]["loss"] = standard_error(losses);
+  scores[kScoreDetails] = details;
   return scores;
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "lib/families/volume/inference.h"
 #include "lib/families/volume/models/unet.h"
 #include "lib/families/volume/settings.h"
+#include "lib/family/predictor.h"
 
 namespace lockstep::volume {
 
@@ -35,13 +37,19 @@ class Volume {
   Sums measure(Model& model, const Batch& batch) const;
   Terms loss(const Sums& sums, const Counts& counts) const;
   MetricTotals score(Model& model, const Batch& batch) const;
+  MetricTotals score_ensemble(const Ensemble<Model>& models, const Batch& batch) const;
   Json summarise(const MetricTotals& totals) const;
 
   PredictionFiles prediction_files(const Path& input) const;
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;
+  std::unique_ptr<Predictor> make_predictor(const Ensemble<Model>& models) const;
   Illustration illustrate(Model& model, const Reader& reader, const Draw& draw) const;
 
  private:
+  class ScanPredictor;
+
+  SlidingWindow sliding_window() const;
+
   Plan plan_;
   Targets targets_;
   Topology topology_;

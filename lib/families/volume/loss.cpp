@@ -104,14 +104,24 @@ Terms Loss::normalise(const Sums& sums, const Counts& counts) const {
 at::Tensor Loss::of_finest(const at::Tensor& logits, const at::Tensor& labels) const {
   // By slabs, since a whole volume's temporaries would be several times its logits.
   constexpr int64_t kSlices = 8;
-  const at::Tensor cross_entropy = at::zeros({}, logits.options().dtype(at::kDouble));
-  const at::Tensor overlaps = at::zeros({2, targets_.scored(), labels.size(0)}, cross_entropy.options());
-  for (int64_t z = 0; z < labels.size(1); z += kSlices) {
-    const HeadSums slab = measure_head(logits.slice(2, z, z + kSlices), labels.slice(1, z, z + kSlices));
-    cross_entropy.add_(slab.cross_entropy);
-    overlaps.add_(slab.overlaps);
-  }
-  return cross_entropy / (labels != kIgnored).sum().clamp_min(1) - mean_dice(overlaps).mean();
+  Partial sums;
+  for (int64_t z = 0; z < labels.size(1); z += kSlices)
+    add_finest(logits.slice(2, z, z + kSlices), labels.slice(1, z, z + kSlices), sums);
+  return of_finest(sums);
+}
+
+void Loss::add_finest(const at::Tensor& logits, const at::Tensor& labels, Partial& sums) const {
+  const auto add = [](at::Tensor& sum, const at::Tensor& part) {
+    sum = sum.defined() ? sum + part : part.to(at::kDouble);
+  };
+  const HeadSums part = measure_head(logits, labels);
+  add(sums.cross_entropy, part.cross_entropy);
+  add(sums.overlaps, part.overlaps);
+  add(sums.voxels, (labels != kIgnored).sum());
+}
+
+at::Tensor Loss::of_finest(const Partial& sums) {
+  return sums.cross_entropy / sums.voxels.clamp_min(1) - mean_dice(sums.overlaps).mean();
 }
 
 }  // namespace lockstep::volume

@@ -31,6 +31,15 @@ class Loss {
   /// The loss of only the finest head, with Dice per sample, in float64. `logits` is [outputs, N, z, y, x] of any size.
   at::Tensor of_finest(const at::Tensor& logits, const at::Tensor& labels) const;
 
+  /// The sums behind of_finest(), which can be collected part by part.
+  struct Partial {
+    at::Tensor cross_entropy;
+    at::Tensor overlaps;
+    at::Tensor voxels;
+  };
+  void add_finest(const at::Tensor& logits, const at::Tensor& labels, Partial& sums) const;
+  static at::Tensor of_finest(const Partial& sums);
+
  private:
   struct Head {
     double weight;

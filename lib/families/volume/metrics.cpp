@@ -4,8 +4,10 @@
 
 #include <cmath>
 
+#include "lib/core/long_work.h"
 #include "lib/families/volume/arrays.h"
 #include "lib/family/averages.h"
+#include "lib/family/score_details.h"
 #include "lib/ops/point_search.h"
 
 namespace lockstep::volume {
@@ -50,6 +52,7 @@ at::Tensor score_case(const at::Tensor& predicted, const at::Tensor& truth, cons
                       const Spacing& spacing) {
   at::Tensor scores = at::empty({2, targets.scored()}, at::kDouble);
   for (int64_t i = 0; i < targets.scored(); ++i) {
+    report_long_work(1);
     const std::array masks = masks_of(predicted, truth, targets, i);
     scores[0][i] = dice_of(count_both(masks));
     scores[1][i] = hausdorff_95(masks[0], masks[1], spacing);
@@ -92,7 +95,35 @@ Json summarise_cases(const at::Tensor& scores, const std::vector<std::string>& n
           {"hd95", by_class[1].nanmean().item<double>()},
           {"class_dice", list_class_metrics(by_class[0])},
           {"class_hd95", list_class_metrics(by_class[1])},
-          {"cases", cases}};
+          {"cases", object_of(std::move(cases))}};
+}
+
+at::Tensor count_label_pairs(const at::Tensor& predicted, const at::Tensor& truth, const std::vector<int64_t>& values) {
+  const at::Tensor all = at::zeros({kIgnored + 1, kIgnored + 1}, at::kLong);
+  auto counts = all.accessor<int64_t, 2>();
+  const at::Tensor in_order = predicted.contiguous();
+  const at::Tensor truth_in_order = truth.contiguous();
+  for (const auto* next = in_order.const_data_ptr<int8_t>(); const int8_t label : span_of<const int8_t>(truth_in_order))
+    ++counts[std::max<int8_t>(label, 0)][*next++];
+  return all.index_select(0, at::tensor(values)).index_select(1, at::tensor(values));
+}
+
+Json describe_cases(const at::Tensor& scores, const at::Tensor& label_pairs, const Targets& targets,
+                    const Labels& labels) {
+  const at::Tensor sums = at::empty({3, targets.scored()}, at::kLong);
+  for (int64_t i = 0; i < targets.scored(); ++i) {
+    const at::Tensor is_member = targets.mask(at::tensor(labels.values), targets.first_scored() + i);
+    const at::Tensor of_label = label_pairs * is_member.unsqueeze(1);
+    sums.select(1, i).copy_(at::stack({(of_label * is_member).sum(), of_label.sum(), (label_pairs * is_member).sum()}));
+  }
+  // The confusions are between labels, the background included, whereas the lists by class are for what is scored.
+  Json details = describe_classes(confusion_of(label_pairs), std::ssize(labels.values));
+  details.update(describe_classes(sums[0], sums[1], sums[2]));
+  details["confusion_names"] = labels.names;
+  details["standard_error"] = {{"dice", standard_error(scores.select(1, 0))},
+                               {"hd95", standard_error(scores.select(1, 1))}};
+  details["worst"] = list_worst(scores.select(1, 0).nanmean(1), {"dice"});
+  return details;
 }
 
 }  // namespace lockstep::volume

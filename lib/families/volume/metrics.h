@@ -23,4 +23,12 @@ Json summarise_patches(const at::Tensor& counts);
 /// Averages `scores`, [cases, 2, scored outputs], over the cases and then over the classes, skipping NaN.
 Json summarise_cases(const at::Tensor& scores, const std::vector<std::string>& names);
 
+/// The voxels by true and predicted label, as int64 [labels, labels] in the order of `values`.
+at::Tensor count_label_pairs(const at::Tensor& predicted, const at::Tensor& truth, const std::vector<int64_t>& values);
+
+/// The details that `trainer eval` and `trainer score` share, from the scores of summarise_cases() and the summed
+/// count_label_pairs().
+Json describe_cases(const at::Tensor& scores, const at::Tensor& label_pairs, const Targets& targets,
+                    const Labels& labels);
+
 }  // namespace lockstep::volume

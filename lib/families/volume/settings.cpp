@@ -1,6 +1,7 @@
 #include "lib/families/volume/settings.h"
 
 #include <fmt/ranges.h>
+#include "lib/family/predictor.h"
 #include "lib/family/user_model.h"
 
 namespace lockstep::volume {
@@ -46,11 +47,19 @@ void Settings::declare(Schema& schema) {
            "Validate on this many fixed patches of each case, and on whole volumes only in the last validation and in "
            "trainer eval; 0 means whole volumes every time")
       .within(0, 1000);
+  schema.add("validate.mirror", mirror_windows,
+             "Test-time augmentation: average each sliding window's logits over its 8 flips, in validation and in "
+             "trainer predict");
   schema
-      .add("validate.mirror", mirror_windows,
-           "Test-time augmentation: average each sliding window's logits over its 8 flips, in validation and in "
-           "trainer predict")
-      .may_change_on_resume();
+      .add("validate.memory_gib", memory_gib,
+           "GiB of logits that a sliding window may hold, in validation and in trainer predict; a volume that needs "
+           "more is cut into columns, and the windows on their borders are computed twice")
+      .at_least(1e-6);
+  declare_pictures(schema, predict.pictures);
+  schema.add("predict.probabilities", predict.probabilities,
+             "Also write NAME.probabilities.nii, with a float32 channel for each label or region");
+  schema.add("predict.largest_component", predict.largest_component,
+             "Keep only the largest connected component of each label, and make the others background");
 }
 
 Topology Settings::resolve(const Plan& plan, int64_t target_outputs) {

@@ -21,6 +21,12 @@ struct Settings {
   int64_t quick_patches = 0;
   bool mirror_windows = false;
   nn::ScriptSettings script;
+  double memory_gib = 2;
+  struct Predict {
+    bool pictures = true;
+    bool probabilities = false;
+    bool largest_component = false;
+  } predict;
 
   void declare(Schema& schema);
   std::string model_name() const { return arch; }

@@ -32,7 +32,8 @@ Json state_to_json(const RunState& state) {
           {"hardware", state.hardware},
           {"validations_cut", state.validations_cut},
           {"val_details", state.val_details},
-          {"seconds", state.seconds}};
+          {"seconds", state.seconds},
+          {"best_val", state.best_val}};
 }
 
 RunState state_from_json(const Json& json) {
@@ -52,7 +53,8 @@ RunState state_from_json(const Json& json) {
           json.value("hardware", ""),
           json.value("validations_cut", int64_t{0}),
           json.value("val_details", Json()),
-          json.value("seconds", std::map<std::string, double>())};
+          json.value("seconds", std::map<std::string, double>()),
+          json.value("best_val", Json())};
 }
 
 std::string checksum_of(const Safetensors& file) {

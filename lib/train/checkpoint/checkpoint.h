@@ -29,10 +29,11 @@ struct RunState {
   int64_t skips_in_a_row = 0;
   Json changes = Json::array();  ///< {"step", "change"} for each change made with --allow-change.
   std::string hardware;          ///< The hardware_kind() that took the last step.
-  int64_t validations_cut = 0;   ///< Validations that were interrupted since the last complete one.
+  int64_t validations_cut = 0;   ///< Attempts in a row at a validation that did not finish a batch.
   Json val_details;              ///< Details of the last validation, such as metrics by class.
   /// Rank 0's time by activity, such as "computing" or "saving", summed over all resumes.
   std::map<std::string, double> seconds;
+  Json best_val;  ///< The metrics and details of the validation that `best` is from; null if they are not known.
 };
 
 /// Thrown for a valid checkpoint whose format version is newer than this program reads.

@@ -37,7 +37,11 @@ Json choose_checkpoint(const RunPaths& paths, const RunFolder& folder) {
   } catch (const InputError& error) {
     const auto fallback = find_fallback(paths, folder);
     if (!fallback) bad_input("{}, and no earlier checkpoint is valid; restore one, or choose another -o", error.what());
-    return {{"file", fallback->lexically_relative(paths.folder)}, {"damage", error.what()}};
+    const Json summary = folder.summary();
+    const bool was_tidied = !exists(paths.latest()) && summary.value("status", "") == "finished";
+    return {{"file", fallback->lexically_relative(paths.folder)},
+            {"damage", error.what()},
+            {"finished_summary", was_tidied ? summary : Json()}};
   }
 }
 
@@ -69,6 +73,7 @@ EarlierRun EarlierRun::read(const RunPaths& paths, const RunFolder* folder, cons
     earlier.source = paths.folder / chosen["file"].get<std::string>();
     earlier.damage = chosen["damage"];
     earlier.finished = earlier.finished && earlier.damage.empty();
+    earlier.finished_summary = chosen.value("finished_summary", Json());
     earlier.checkpoint = Checkpoint::read(earlier.source, comm);
     earlier.job = now.parse_stored(earlier.checkpoint->settings, earlier.source);
   }

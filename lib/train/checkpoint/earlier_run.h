@@ -17,6 +17,8 @@ struct EarlierRun {
   std::optional<TorchCheckpoint> of_script;  ///< A PyTorch script's checkpoint, instead of `checkpoint` and `job`.
   Path source;                               ///< The checkpoint's file.
   std::string damage;                        ///< Why the latest checkpoint is unusable, if `source` is an older one.
+  /// The summary of a finished run whose last checkpoint has been deleted, so that `checkpoint` is an older one.
+  Json finished_summary;
 
   /// Collective. Only rank 0 has a `folder`.
   static EarlierRun read(const RunPaths& paths, const RunFolder* folder, const RunSettings& now, Communicator& comm);

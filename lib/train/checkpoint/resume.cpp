@@ -37,6 +37,7 @@ void restore_checkpoint(EarlierRun& earlier, const RunSettings& settings, torch:
   copy_by_key(checkpoint.optimizer, optimizer, earlier.source);
   checkpoint.state.val_hash = state.val_hash;
   checkpoint.state.hardware = state.hardware;
+  if (state.data.contains("legend")) checkpoint.state.data["legend"] = state.data["legend"];
   state = checkpoint.state;
   if (const int64_t total_steps = steps.schedule().total_steps; state.step > total_steps)
     bad_input("{} is from step {}, but the run would end at step {}", earlier.source.string(), state.step, total_steps);

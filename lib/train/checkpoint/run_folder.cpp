@@ -1,5 +1,6 @@
 #include "lib/train/checkpoint/run_folder.h"
 
+#include "lib/core/hash.h"
 #include "lib/core/outcome.h"
 #include "lib/core/text.h"
 
@@ -108,6 +109,28 @@ void RunFolder::fall_back_to(const Path& sound) {
   link_or_copy(sound, paths_.latest());
 }
 
+Json RunFolder::summary() const { return read_summary(paths_); }
+
+void RunFolder::adopt_best(const Path& file) { link_or_copy(std::filesystem::canonical(file), paths_.best()); }
+
+void RunFolder::keep_best_by(const std::string& metric) {
+  if (exists(paths_.best()))
+    link_or_copy(paths_.best(), paths_.checkpoints() / fmt::format("best-by-{}.safetensors", metric));
+}
+
+// The file begins with a hash of the identity and the bytes, so damage and a wrong identity look alike.
+void RunFolder::keep_validation(uint64_t identity, const std::string& bytes) {
+  const std::scoped_lock lock(access_->writing);
+  access_->lock.check_held();
+  write_atomically(paths_.unfinished_validation(), to_hex(hash_text(bytes, identity)) + bytes);
+}
+
+std::string RunFolder::kept_validation(uint64_t identity) const {
+  const std::string file = exists(paths_.unfinished_validation()) ? read_file(paths_.unfinished_validation()) : "";
+  const std::string bytes = file.substr(std::min(file.size(), to_hex(0).size()));
+  return file.starts_with(to_hex(hash_text(bytes, identity))) ? bytes : "";
+}
+
 void RunFolder::write_summary(const Json& summary) const {
   const std::scoped_lock lock(access_->writing);
   access_->lock.check_held();
@@ -135,6 +158,7 @@ void RunFolder::save(const Checkpoint& checkpoint, const Occasion& occasion, int
              ? paths_.latest().string() + " is intact, and the run resumes from it once the cause is fixed"
              : "Fix the cause, and run the same command again");
   }
+  if (!checkpoint.state.owes_validation) remove(paths_.unfinished_validation());
   if (keep > 1) prune(checkpoint.state.step, keep);
 }
 

@@ -27,6 +27,7 @@ struct RunPaths {
   Path checkpoints() const { return folder / "checkpoints"; }
   Path latest() const { return checkpoints() / "latest.safetensors"; }
   Path best() const { return checkpoints() / "best.safetensors"; }
+  Path unfinished_validation() const { return folder / "validation.partial"; }
   Path claim() const { return folder / ".lock"; }
   Path stop_file() const { return folder / "STOP"; }
 };
@@ -45,6 +46,9 @@ class RunFolder {
 
   Holds holds() const { return holds_; }
 
+  /// The summary that the folder has now, or an empty object.
+  Json summary() const;
+
   /// Makes a failure of the job before open() release the folder's lock.
   void release_on(Alarm& alarm) const;
 
@@ -60,6 +64,16 @@ class RunFolder {
 
   /// Replaces the latest checkpoint by the valid file `sound`, and keeps the damaged one as latest.damaged.
   void fall_back_to(const Path& sound);
+
+  /// Makes best.safetensors a link to, or a copy of, another run's file.
+  void adopt_best(const Path& file);
+  /// Also keeps best.safetensors, if there is one, as best-by-METRIC.safetensors.
+  void keep_best_by(const std::string& metric);
+
+  /// Stores the bytes of a validation that is not complete, until a checkpoint that owes no validation is saved.
+  void keep_validation(uint64_t identity, const std::string& bytes);
+  /// Returns what was stored with this identity, or an empty string.
+  std::string kept_validation(uint64_t identity) const;
 
   void add_metrics(const Json& line) { metrics_.value().add(line); }
   void write_summary(const Json& summary) const;

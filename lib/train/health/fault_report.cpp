@@ -13,7 +13,7 @@ bool is_finite(const Batch& batch) {
                              [](const auto& named) { return named.second.isfinite().all().template item<bool>(); });
 }
 
-std::string name_of_sample(const Reader& data, int64_t index) {
+std::string describe_sample(const Reader& data, int64_t index) {
   const auto sample = data.open(index);
   const bool has_name = std::ranges::count(data.description().fields, "name", &Field::name) != 0;
   return fmt::format("{} ({})", index, has_name ? sample->read("name").text() : sample->where());
@@ -44,7 +44,7 @@ std::string describe_fault(int64_t step, const at::Tensor& health, const FamilyM
   for (; samples.empty(); ++finding) {
     for (const Json& of_rank : by_rank) {
       for (const int64_t index : of_rank.at(finding))
-        samples.push_back(samples.size() < kMostNamed ? name_of_sample(data, index) : std::to_string(index));
+        samples.push_back(samples.size() < kMostNamed ? describe_sample(data, index) : std::to_string(index));
     }
   }
   const size_t listed = std::min(samples.size(), kMostListed);

@@ -18,9 +18,15 @@
 namespace lockstep {
 namespace {
 
-void warn_of_imbalance(Log& log, int64_t pieces, const char* noun, int64_t samples_each, int ranks) {
+void warn_of_imbalance(Log& log, const BatchPlan& plan, int64_t pieces, const char* noun, int64_t samples_each,
+                       int ranks) {
   if (pieces % ranks == 0) return;
   const std::string what = pieces < ranks ? fmt::format("{} of them idle", ranks - pieces) : "them unevenly loaded";
+  if (plan.samples_in(0) < plan.global_batch()) {
+    return log.warn(
+        "a step has {} for {} ranks, which leaves {}, because an epoch has only {}; use a rank count that divides {}",
+        format_count(pieces, noun), ranks, what, format_count(plan.samples_in(0), "sample"), pieces);
+  }
   log.warn(
       "a step has {} for {} ranks, which leaves {}; train.global_batch={} would fit, as would a rank count that "
       "divides {}",
@@ -222,9 +228,10 @@ void StepRunner::describe() const {
   }
   if (settings_.train.sync_batch_norm) {
     log_.info("batch norm covers the global batch");
-    warn_of_imbalance(log_, plan_.samples_in(0), "sample", 1, world_.comm.size());
+    warn_of_imbalance(log_, plan_, plan_.samples_in(0), "sample", 1, world_.comm.size());
   } else {
-    warn_of_imbalance(log_, plan_.micro_batches_in(0), "micro-batch", settings_.train.micro_batch, world_.comm.size());
+    warn_of_imbalance(log_, plan_, plan_.micro_batches_in(0), "micro-batch", settings_.train.micro_batch,
+                      world_.comm.size());
   }
 }
 

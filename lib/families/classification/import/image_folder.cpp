@@ -66,7 +66,12 @@ ListedSplit list_split(const Path& folder, const Classes& classes, Log& log) {
   Listing listing;
   for (const std::string& name : subfolders(folder)) {
     const auto label = labels.find(class_of(folder / name));
-    if (label == labels.end()) bad_input("{}: the training data has no class '{}'", (folder / name).string(), name);
+    if (label == labels.end()) {
+      bad_input(
+          "{}: the training data has no class '{}'; --classes lists the folders' names, and --names FILE gives them "
+          "readable ones",
+          (folder / name).string(), name);
+    }
     const size_t before = listing.files.size();
     listing.add_class(folder, name, label->second);
     if (listing.files.size() == before) log.warn("{} holds no images", (folder / name).string());

@@ -17,6 +17,9 @@ class UserClassifier : public Classifier {
       : model_(*this, settings.arch, settings.script, settings.classes.value()) {}
 
   at::Tensor forward(const at::Tensor& images, const at::Tensor& keys) override { return model_.logits(images, keys); }
+  std::pair<at::Tensor, at::Tensor> forward_with_embeddings(const at::Tensor& images) override {
+    return model_.logits_and_features(images);
+  }
   at::ScalarType number_type() const override { return model_.options().dtype().toScalarType(); }
   at::Device device() const override { return model_.options().device(); }
   const UserModel* user_model() const override { return &model_; }

@@ -45,6 +45,11 @@ class Classifier : public nn::Module {
   /// Maps normalised images [N, channels, H, W] and Batch::keys to logits [N, classes].
   virtual at::Tensor forward(const at::Tensor& images, const at::Tensor& keys) = 0;
   virtual Logits forward_all(const at::Tensor& images, const at::Tensor& keys) { return {forward(images, keys), {}}; }
+  /// Returns the logits and the embeddings [N, features] that the head computes them from, in evaluation mode. The
+  /// embeddings are undefined if they are not known.
+  virtual std::pair<at::Tensor, at::Tensor> forward_with_embeddings(const at::Tensor& images) {
+    return {forward(images, {}), {}};
+  }
   /// The number type of the weights, which the images must have too.
   virtual at::ScalarType number_type() const = 0;
   virtual at::Device device() const = 0;

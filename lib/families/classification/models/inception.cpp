@@ -188,6 +188,11 @@ class Inception : public Classifier {
     return {finish(features, keys), side};
   }
 
+  std::pair<at::Tensor, at::Tensor> forward_with_embeddings(const at::Tensor& images) override {
+    const at::Tensor embeddings = nn::global_average(upper_(begin(images, false)));
+    return {head_->forward(embeddings), embeddings};
+  }
+
   at::ScalarType number_type() const override { return head_->weight.scalar_type(); }
   at::Device device() const override { return head_->weight.device(); }
 

@@ -73,16 +73,25 @@ class ResNet : public Classifier {
   }
 
   at::Tensor forward(const at::Tensor& images, const at::Tensor& keys) override {
-    at::Tensor features = stem_(images, Activation::relu);
-    if (pools_stem_) features = nn::max_pool(features, {.size = 3, .stride = 2, .padding = 1});
-    for (const auto& block : blocks_) features = block->forward(features);
-    return head_->forward(dropout_->forward(nn::global_average(features), keys));
+    return head_->forward(dropout_->forward(embed(images), keys));
+  }
+
+  std::pair<at::Tensor, at::Tensor> forward_with_embeddings(const at::Tensor& images) override {
+    const at::Tensor embeddings = embed(images);
+    return {head_->forward(embeddings), embeddings};
   }
 
   at::ScalarType number_type() const override { return head_->weight.scalar_type(); }
   at::Device device() const override { return head_->weight.device(); }
 
  private:
+  at::Tensor embed(const at::Tensor& images) {
+    at::Tensor features = stem_(images, Activation::relu);
+    if (pools_stem_) features = nn::max_pool(features, {.size = 3, .stride = 2, .padding = 1});
+    for (const auto& block : blocks_) features = block->forward(features);
+    return nn::global_average(features);
+  }
+
   nn::Unit stem_;
   bool pools_stem_;
   std::vector<std::shared_ptr<nn::ResidualBlock>> blocks_;

@@ -49,6 +49,21 @@ void compare_grids(const Pair& pair, const RasterInfo& image, const RasterInfo& 
   }
 }
 
+/// The value that each class has in the masks, or null if those are the classes' numbers.
+Json legend_of(const ClassTable& table) {
+  std::map<uint8_t, int64_t> first_codes;
+  for (const auto& [value, label] : table.by_value) {
+    if (label != kIgnored) first_codes.emplace(label, value);
+  }
+  if (table.encoding == ClassTable::Encoding::black_and_white || table.encoding == ClassTable::Encoding::in_alpha)
+    first_codes[table.by_value.at(255)] = 255;
+  if (std::ranges::all_of(first_codes, [](const auto& code) { return code.first == code.second; })) return nullptr;
+  std::vector<int64_t> codes(first_codes.rbegin()->first + 1);
+  for (size_t label = 0; label < codes.size(); ++label)
+    codes[label] = first_codes.contains(label) ? first_codes[label] : static_cast<int64_t>(label);
+  return {{"codes", codes}};
+}
+
 class PairItems : public Items {
  public:
   PairItems(std::vector<Pair> pairs, ClassTable table, ImageFiles images)
@@ -57,6 +72,7 @@ class PairItems : public Items {
         images_(std::move(images)),
         description_(images_.depth.applied_to(describe(images_.bands, table_.classes))),
         survey_(make_survey(images_.bands, table_.classes.count, images_.depth)) {
+    description_.legend = legend_of(table_);
     for (const auto& [value, label] : table_.by_value) table_stamp_ = make_key(table_stamp_, value, label);
     for (const auto& [colour, label] : table_.by_colour)
       table_stamp_ = make_key(table_stamp_, hash_bytes(colour), label);

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "lib/family/file_scorer.h"
+
+namespace lockstep::segmentation {
+
+FileScorer file_scorer();
+
+}  // namespace lockstep::segmentation
