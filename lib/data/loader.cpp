@@ -9,8 +9,20 @@ namespace lockstep {
 
 Loader::Loader(Source source, Maker maker, int workers, int64_t ahead)
     : source_(std::move(source)), maker_(std::move(maker)) {
-  for (int i = 0; i < workers; ++i) workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+  start_workers(workers);
   for (int64_t i = 0; workers > 0 && i < ahead; ++i) request_one();
+}
+
+// No worker begins before all exist. If the system refuses one, the others would otherwise abort the process inside
+// OpenMP, before the cause could be reported.
+void Loader::start_workers(int count) {
+  const std::scoped_lock lock(mutex_);
+  try {
+    for (int i = 0; i < count; ++i) workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+  } catch (...) {
+    for (std::jthread& worker : workers_) worker.request_stop();
+    throw;
+  }
 }
 
 std::optional<Batch> Loader::next() {
@@ -36,8 +48,9 @@ void Loader::request_one() {
 }
 
 void Loader::work(const std::stop_token& stop) {
-  compute_serially_on_this_thread();
   std::unique_lock lock(mutex_);
+  if (stop.stop_requested()) return;
+  compute_serially_on_this_thread();
   while (requested_.wait(lock, stop, [&] { return !unclaimed_.empty(); }) && !stop.stop_requested()) {
     std::packaged_task<Batch()> task = std::move(unclaimed_.front());
     unclaimed_.pop_front();

@@ -30,6 +30,7 @@ class Loader {
   std::optional<Batch> next();
 
  private:
+  void start_workers(int count);
   void request_one();
   void work(const std::stop_token& stop);
   Batch make(const Draws& draws) const;

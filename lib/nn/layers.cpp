@@ -6,6 +6,7 @@
 
 #include "lib/ops/channel_affine.h"
 #include "lib/ops/dense.h"
+#include "lib/ops/join_blocks.h"
 #include "lib/ops/lowered_weights.h"
 
 namespace lockstep::nn {
@@ -43,13 +44,8 @@ at::Tensor UpConvolution::forward(const at::Tensor& input, const at::Tensor& ski
   const at::Tensor filters = weight.movedim(1, -1);
   const at::Tensor blocks = ops::linear(input.movedim(1, -1), filters.flatten(1).t(),
                                         ops::lowered(bias).expand(filters.sizes().slice(1)).flatten())
-                                .unflatten(4, filters.sizes().slice(1))
-                                .permute({0, 1, 4, 2, 5, 3, 6, 7});
-  std::vector<int64_t> sizes = blocks.sizes().vec();
-  sizes.back() = skip.size(1);
-  return at::cat({blocks, skip.movedim(1, -1).reshape(sizes)}, -1)
-      .view({skip.size(0), skip.size(2), skip.size(3), skip.size(4), -1})
-      .movedim(-1, 1);
+                                .unflatten(4, filters.sizes().slice(1));
+  return ops::join_blocks(blocks, skip);
 }
 
 Linear::Linear(int64_t inputs, int64_t outputs) {

@@ -5,6 +5,7 @@
 #include "lib/ops/channel_affine.h"
 #include "lib/ops/channel_shuffle.h"
 #include "lib/ops/dot_product_attention.h"
+#include "lib/ops/join_blocks.h"
 #include "lib/ops/tuning.h"
 #include "test/unit/tensor_support.h"
 
@@ -133,6 +134,32 @@ TEST_CASE("the channel shuffle agrees with LibTorch's") {
   check_parity([](const Tensors& in) { return Tensors{ops::shuffle_channels(in[0], 3)}; },
                [](const Tensors& in) { return Tensors{at::channel_shuffle(in[0], 3)}; }, {pattern({3, 21, 30, 17}, 1)},
                1e-7);
+}
+
+TEST_CASE("joining blocks with a skip connection agrees with its reference") {
+  check_parity([](const Tensors& in) { return Tensors{ops::join_blocks(in[0], in[1])}; },
+               [](const Tensors& in) { return Tensors{ops::join_blocks_reference(in[0], in[1])}; },
+               {pattern({2, 5, 4, 7, 1, 3, 2, 11}, 1), pattern({2, 6, 5, 12, 14}, 2)}, 1e-7);
+}
+
+TEST_CASE("norms give the same gradients when they may write over the gradient that they receive") {
+  const Tensors inputs{pattern({3, 21, 9, 7}, 1), pattern({21}, 2), pattern({21}, 3), pattern({3, 21, 9, 7}, 4)};
+  for (const auto activation : {ops::Activation::none, ops::Activation::relu, ops::Activation::silu}) {
+    for (const bool has_residual : {false, true}) {
+      // A product's backward pass makes a gradient that nothing else refers to.
+      const auto with = [&](auto norm, auto affine) -> Operation {
+        return [=](const Tensors& in) {
+          const at::Tensor residual = has_residual ? in[3] : at::Tensor();
+          const at::Tensor normal =
+              norm({.input = in[0], .weight = in[1], .bias = in[2], .residual = residual, .activation = activation})
+                  .output;
+          return Tensors{affine({normal * in[3], in[1], in[2], residual, activation}) * 2};
+        };
+      };
+      check_parity(with(ops::batch_norm_training, ops::channel_affine),
+                   with(ops::batch_norm_training_reference, ops::channel_affine_reference), inputs, 1e-5);
+    }
+  }
 }
 
 TEST_CASE("attention agrees with LibTorch's, also with a learned bias and with rows that are all masked") {

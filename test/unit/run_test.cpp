@@ -46,7 +46,7 @@ TEST_CASE("checkpoints, validations, log lines and comparisons are due at the ri
   };
   const std::vector<Row> rows{
       {{}, {3, 6, 9, 10}, {3, 6, 9, 10}},
-      {{"validate.every_epochs=0"}, {10}, {10}},
+      {{"validate.every_epochs=0", "validate.best_by=loss"}, {10}, {10}},
       {{"validate.every_epochs=2"}, {6, 10}, {6, 10}},
       {{"validate.start_epoch=2"}, {6, 9, 10}, {6, 9, 10}},
       {{"validate.start_epoch=50"}, {10}, {10}},
@@ -90,7 +90,7 @@ TEST_CASE("a changed setting resumes freely, needs --allow-change, or makes anot
       {other_run,
        {"seed=1", "family=points", "data.fold=1", "train.global_batch=8", "train.drop_last=true",
         "train.replacement=true", "optimizer.name=adam", "optimizer.momentum=0", "model.arch=resnet50",
-        "model.widths=[8,8]", "validate.best_by=loss"}},
+        "model.widths=[8,8]"}},
   };
   const EarlierRun earlier{.job = settings_of({})};
   for (const auto& row : rows) {

@@ -26,8 +26,13 @@ void gather_rows_of(const ListedRows from, Bf16* to, int64_t stride, int64_t pad
   const size_t padding = padded_columns - from.columns;
   for (int64_t row = 0; row < from.count; ++row, to += stride) {
     const auto* const values = static_cast<const T*>(from.rows[row]);
-    for_each_lanes(from.columns, [=](auto lanes, size_t i) HWY_ATTR {
-      store_lanes(load_halves(lanes, values + i), HalfTag(), lanes, to + i);
+    size_t copied = 0;
+    if constexpr (std::is_same_v<T, Bf16>) {
+      for (; copied + 2 * kWideLanes <= static_cast<size_t>(from.columns); copied += 2 * kWideLanes)
+        store_lanes(load_lanes(WordTag(), AllLanes(), values + copied), WordTag(), AllLanes(), to + copied);
+    }
+    for_each_lanes(from.columns - copied, [=](auto lanes, size_t i) HWY_ATTR {
+      store_lanes(load_halves(lanes, values + copied + i), HalfTag(), lanes, to + copied + i);
     });
     for_each_lanes(padding, [=](auto lanes, size_t i) HWY_ATTR {
       store_lanes(hn::Zero(HalfTag()), HalfTag(), lanes, to + from.columns + i);
@@ -109,9 +114,11 @@ void scatter_rows(const float* sums, int64_t stride, const Finish& finish, const
 
 void sum_matrices(const Addends& addends, int64_t rows, int64_t columns, float* to, int64_t stride) {
   const Addends from = addends;
+  const int64_t rows_ahead = 1 + 1024 / columns;  // The results are not in the cache.
   for (int64_t row = 0; row < rows; ++row, to += stride) {
     const float* const values = from.values + row * from.row_stride;
     for_each_lanes(columns, [=](auto lanes, size_t i) HWY_ATTR {
+      __builtin_prefetch(to + rows_ahead * stride + i);
       Floats sum = load(lanes, values + i);
       for (int64_t matrix = 1; matrix < from.matrices; ++matrix)
         sum = hn::Add(sum, load(lanes, values + matrix * from.matrix_stride + i));

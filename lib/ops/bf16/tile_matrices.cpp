@@ -22,8 +22,19 @@ simd::ListedRows list_rows(const Matrix& matrix, int64_t first, int64_t count, s
   thread_local std::vector<float> zeros;
   if (std::ssize(zeros) < matrix.columns) zeros.resize(matrix.columns);
   list.resize(count);
-  for (int64_t i = 0; i < count; ++i) list[i] = first + i < matrix.rows ? matrix.row(first + i) : zeros.data();
+  const int64_t present = std::clamp<int64_t>(matrix.rows - first, 0, count);
+  const Matrix own = matrix;  // The list could alias a reference.
+  for (int64_t i = 0; i < present; ++i) list[i] = own.row(first + i);
+  std::fill(list.begin() + present, list.end(), zeros.data());
   return {list.data(), count, matrix.columns, matrix.is_bf16};
+}
+
+/// Lists `count` rows, and behind them the rows that are `gap` later. The list is valid until the next call.
+simd::ListedRows list_halves(const Matrix& matrix, int64_t count, int64_t gap) {
+  thread_local std::vector<void*> list;
+  simd::ListedRows rows = list_rows(matrix, 0, gap + count, list);
+  rows.count = count;
+  return rows;
 }
 
 /// Returns 0, 16, 32 and so on, at least `count` of them.
@@ -110,29 +121,31 @@ void PackedMatrix::add_to(const Matrix& input, float* sums) const {
   }
 }
 
-void add_transposed_product(const Matrix& left, const Matrix& right, float* sums) {
-  thread_local ThreadScratch left_scratch;
-  thread_local ThreadScratch right_scratch;
-  thread_local std::vector<void*> list;
-  const int64_t pairs = simd::padded_rows(divide_up(left.rows, 2));
-  const int64_t turned_pairs = round_up(pairs, kGroup);
-  const auto halves_of = [&](const Matrix& matrix, int64_t count) {
-    simd::ListedRows rows = list_rows(matrix, 0, pairs + count, list);
-    rows.count = count;
-    return rows;
-  };
-  const int64_t rows = round_up(left.columns, kGroup);
-  const int64_t left_stride = (turned_pairs / kGroup | 1) * kGroup;
+void TransposedMatrix::assign(const Matrix& left) {
+  pairs_ = simd::padded_rows(divide_up(left.rows, 2));
+  rows_ = simd::padded_rows(left.columns);
+  const int64_t turned_pairs = round_up(pairs_, kGroup);
+  stride_ = (turned_pairs / kGroup | 1) * kGroup;
+  auto* const turned = scratch_.room_for<Pair>(round_up(left.columns, kGroup) * stride_);
+  simd::pair_and_transpose_rows(list_halves(left, turned_pairs, pairs_), pairs_, turned, stride_);
+  turned_ = turned;
+}
+
+void TransposedMatrix::add_product(const Matrix& right, float* sums) const {
+  thread_local ThreadScratch scratch;
   const int64_t right_stride = (right.columns / kGroup | 1) * kGroup;
-  auto* const turned = left_scratch.room_for<Pair>(rows * left_stride);
-  auto* const paired = right_scratch.room_for<Pair>(pairs * right_stride);
-  simd::pair_and_transpose_rows(halves_of(left, turned_pairs), pairs, turned, left_stride);
-  simd::pair_rows(halves_of(right, pairs), pairs, paired, right_stride, kGroup);
+  auto* const paired = scratch.room_for<Pair>(pairs_ * right_stride);
+  simd::pair_rows(list_halves(right, pairs_, pairs_), pairs_, paired, right_stride, kGroup);
   simd::Prefetch nothing;
-  simd::multiply({simd::padded_rows(left.columns), right.columns, simd::steps_through(2 * pairs), &turned->first,
-                  2 * left_stride, paired, right_stride, adjacent_groups(right.columns / kGroup), sums, right.columns,
-                  /*adds_to_c=*/true},
+  simd::multiply({rows_, right.columns, simd::steps_through(2 * pairs_), &turned_->first, 2 * stride_, paired,
+                  right_stride, adjacent_groups(right.columns / kGroup), sums, right.columns, /*adds_to_c=*/true},
                  nothing);
+}
+
+void add_transposed_product(const Matrix& left, const Matrix& right, float* sums) {
+  thread_local TransposedMatrix turned;
+  turned.assign(left);
+  turned.add_product(right, sums);
 }
 
 }  // namespace lockstep::ops::bf16

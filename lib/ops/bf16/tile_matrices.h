@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lib/ops/bf16/pair_product.h"
+#include "lib/ops/support/scratch.h"
 
 namespace lockstep::ops::bf16 {
 
@@ -48,6 +49,22 @@ class PackedMatrix {
   int64_t columns_;  // The outputs, padded to whole groups.
   std::vector<simd::Step> steps_;
   std::vector<int64_t> groups_;
+};
+
+/// The left operand of add_transposed_product(), prepared once for several right operands. It keeps its memory when it
+/// is assigned again.
+class TransposedMatrix {
+ public:
+  void assign(const Matrix& left);
+  /// `right` has as many rows as the left matrix.
+  void add_product(const Matrix& right, float* sums) const;
+
+ private:
+  ThreadScratch scratch_;
+  const simd::Pair* turned_ = nullptr;
+  int64_t stride_ = 0;
+  int64_t pairs_ = 0;
+  int64_t rows_ = 0;
 };
 
 /// sums [left.columns, right.columns] += transpose(left) * right, for contiguous `sums`. `right.columns` must be a

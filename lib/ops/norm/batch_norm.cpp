@@ -155,10 +155,14 @@ struct TunedNorm : torch::autograd::Function<TunedNorm> {
     const PartMoments moments(saved[3]);
     const Affine affine(pieces, moments, floats(saved[1]), floats(saved[2]), activation);
 
+    const bool is_spare = may_be_overwritten(grads[0]);
+    const bool has_residual = context->saved_data["has residual"].toBool();
     const at::Tensor grad_output = channels_innermost(grads[0]);
-    const at::Tensor grad_input = empty_channels_innermost(input.sizes(), input.options());
+    const at::Tensor grad_input =
+        is_spare && !has_residual ? grad_output : empty_channels_innermost(input.sizes(), input.options());
     // The gradient before the activation is stored for a residual, or if its derivative takes an exponential.
-    at::Tensor passed = output.defined() ? at::empty_like(output) : at::Tensor();
+    at::Tensor passed;
+    if (output.defined()) passed = is_spare ? grad_output : at::empty_like(output);
     if (activation == Activation::silu || activation == Activation::gelu || activation == Activation::gelu_tanh)
       passed = grad_input;
     const std::vector<double> sums = pieces.sum([&](const Piece& piece, float* first, float* second) {
@@ -204,7 +208,7 @@ struct TunedNorm : torch::autograd::Function<TunedNorm> {
       });
     });
     at::Tensor grad_residual;
-    if (context->saved_data["has residual"].toBool()) grad_residual = passed.defined() ? passed : grad_output;
+    if (has_residual) grad_residual = passed.defined() ? passed : grad_output;
     return {grad_input, grad_weight, grad_bias, {}, grad_residual, {}, {}, {}, {}};
   }
 };

@@ -28,6 +28,13 @@ HWY_INLINE void for_each_value(const NormForward& norm, size_t count, const Body
   });
 }
 
+/// One core gets more of the memory's bandwidth with these than from the hardware's prefetcher alone. Null is skipped.
+template <class... T>
+HWY_INLINE void fetch_ahead(size_t i, const T*... values) {
+  constexpr size_t kBytesAhead = 2048;
+  ((values != nullptr ? __builtin_prefetch(values + i + kBytesAhead / sizeof(T)) : void()), ...);
+}
+
 template <class Lanes>
 HWY_INLINE void accumulate(Lanes lanes, Floats left, Floats right, float* sums, float* products) {
   store(hn::Add(left, load(lanes, sums)), lanes, sums);
@@ -42,6 +49,7 @@ HWY_INLINE Floats scaled(Lanes lanes, const NormForward& norm, Floats centred, s
 template <class T>
 void sum_moments(const T* x, size_t count, size_t period, const float* centre, float* sums, float* squares) {
   for_each_value(count, period, [=](auto lanes, size_t i, size_t j) HWY_ATTR {
+    fetch_ahead(i, x);
     const Floats centred = hn::Sub(load(lanes, x + i), load(lanes, centre + j));
     accumulate(lanes, centred, centred, sums + j, squares + j);
   });
@@ -50,6 +58,7 @@ void sum_moments(const T* x, size_t count, size_t period, const float* centre, f
 template <class T>
 HWY_FLATTEN void normalise(const NormForward& norm, const T* x, const T* residual, size_t count, T* y) {
   for_each_value(norm, count, [=](auto curve, auto lanes, size_t i, size_t j) HWY_ATTR {
+    fetch_ahead(i, x, residual, y);
     Floats value = scaled(lanes, norm, hn::Sub(load(lanes, x + i), load(lanes, norm.mean + j)), j);
     if (residual != nullptr) value = hn::Add(value, load(lanes, residual + i));
     store(curve.of(value), lanes, y + i);
@@ -60,6 +69,7 @@ template <class T>
 HWY_FLATTEN void sum_gradients(const NormForward& norm, const T* x, const T* y, const T* grad_y, size_t count,
                                T* passed, float* sums, float* products) {
   for_each_value(norm, count, [=](auto curve, auto lanes, size_t i, size_t j) HWY_ATTR {
+    fetch_ahead(i, x, y, grad_y, passed);
     const Floats centred = hn::Sub(load(lanes, x + i), load(lanes, norm.mean + j));
     const Floats output = y != nullptr ? load(lanes, y + i) : scaled(lanes, norm, centred, j);
     const Floats grad = curve.back(output, load(lanes, grad_y + i));
@@ -72,6 +82,7 @@ template <class T>
 HWY_FLATTEN void input_gradient(const NormForward& norm, const T* x, const T* grad, bool has_passed, size_t count,
                                 const float* slope, const float* offset, T* grad_x) {
   for_each_value(norm, count, [=](auto curve, auto lanes, size_t i, size_t j) HWY_ATTR {
+    fetch_ahead(i, x, grad, grad_x);
     const Floats centred = hn::Sub(load(lanes, x + i), load(lanes, norm.mean + j));
     Floats passed = load(lanes, grad + i);
     if (!has_passed) passed = curve.back(scaled(lanes, norm, centred, j), passed);
@@ -83,6 +94,8 @@ HWY_FLATTEN void input_gradient(const NormForward& norm, const T* x, const T* gr
 template <class T>
 HWY_FLATTEN void affine_backward(const NormForward& norm, const AffineBackward& operands, size_t count) {
   for_each_value(norm, count, [norm, in = operands](auto curve, auto lanes, size_t i, size_t j) HWY_ATTR {
+    fetch_ahead(i, static_cast<const T*>(in.x), static_cast<const T*>(in.y), static_cast<const T*>(in.grad_y),
+                static_cast<const T*>(in.passed), static_cast<const T*>(in.grad_x));
     const auto read = [&](const void* values) HWY_ATTR { return load(lanes, static_cast<const T*>(values) + i); };
     const Floats x = in.x != nullptr ? read(in.x) : splat(0);
     const Floats grad = curve.back(in.y != nullptr ? read(in.y) : scaled(lanes, norm, x, j), read(in.grad_y));

@@ -5,6 +5,7 @@
 
 #include "lib/ops/norm/batch_norm_simd.h"
 #include "lib/ops/norm/pieces.h"
+#include "lib/ops/support/autograd_support.h"
 #include "lib/ops/support/memory_order.h"
 #include "lib/ops/support/number_types.h"
 #include "lib/ops/tuning.h"
@@ -82,11 +83,14 @@ struct TunedAffine : torch::autograd::Function<TunedAffine> {
     const at::Tensor& shift = saved[3];
     const auto activation = static_cast<Activation>(context->saved_data["activation"].toInt());
     const bool has_residual = context->saved_data["has residual"].toBool();
+    const bool stores_passed = activation != Activation::none && (has_residual || !scale.defined());
+    bool is_spare = may_be_overwritten(grads[0]) && (stores_passed || !has_residual);
     const at::Tensor grad = channels_innermost(grads[0]);
     const auto new_if = [&](bool is_needed) {
-      return is_needed ? empty_channels_innermost(grad.sizes(), grad.options()) : at::Tensor();
+      if (!is_needed) return at::Tensor();
+      return std::exchange(is_spare, false) ? grad : empty_channels_innermost(grad.sizes(), grad.options());
     };
-    const at::Tensor passed = new_if(activation != Activation::none && (has_residual || !scale.defined()));
+    const at::Tensor passed = new_if(stores_passed);
     const at::Tensor scaled = new_if(scale.defined());
 
     const AffinePass pass(grad, scale, shift, activation);

@@ -6,6 +6,7 @@
 #include "lib/core/bytes.h"
 #include "lib/ops/bf16/float_window.h"
 #include "lib/ops/ragged/rows_simd.h"
+#include "lib/ops/support/autograd_support.h"
 #include "lib/ops/support/parallel.h"
 #include "lib/ops/tuning.h"
 
@@ -75,9 +76,11 @@ struct TunedRowNorm : torch::autograd::Function<TunedRowNorm> {
     const at::Tensor& input = saved[0];
     const at::Tensor& output = saved[3];
     const bool has_residual = context->saved_data["residual"].toBool();
+    const bool is_spare = may_be_overwritten(grads[0]);
     const at::Tensor grad = grads[0].contiguous();
     const at::Tensor grad_input = at::empty_like(input);
-    const at::Tensor passed = has_residual && output.defined() ? at::empty_like(output) : at::Tensor();
+    at::Tensor passed;
+    if (has_residual && output.defined()) passed = is_spare ? grad : at::empty_like(output);
     const Blocks blocks(input);
     const at::Tensor sums = at::zeros({blocks.count, 2, blocks.channels}, at::kFloat);
     blocks.for_each_share([&](int64_t begin, int64_t end) {

@@ -47,94 +47,144 @@ Lists sort_edges(const at::Tensor& set, int64_t column, int64_t rows) {
   return lists;
 }
 
-/// The two matrix multiplications of a pass, in float32 or in bfloat16.
-class Products {
+/// The rows of a tile that one set of edges reaches.
+struct Reached {
+  int64_t count;
+  const int32_t* rows;  ///< Null if all rows are taken.
+};
+
+void copy_rows(const float* tile, const Reached& reached, int64_t width, float* compact) {
+  for (int64_t i = 0; i < reached.count; ++i) std::copy_n(tile + reached.rows[i] * width, width, compact + i * width);
+}
+
+/// The two matrix multiplications of a pass in float32. The matrices are [sets, depth, width].
+class FloatProducts {
  public:
-  /// `matrices` is [sets, depth, width].
-  Products(const at::Tensor& matrices, bool in_bf16) : depth(matrices.size(1)), width(matrices.size(2)) {
-    if (!in_bf16) {
-      plain_ = matrices.contiguous();
-      return;
-    }
+  using Sum = float;
+  explicit FloatProducts(const at::Tensor& matrices)
+      : matrices_(matrices.contiguous()), depth_(matrices.size(1)), width_(matrices.size(2)) {}
+
+  static bool takes_all_rows(int64_t reached, int64_t rows) { return reached == rows; }
+  static void begin_tile(const float* /*input*/, int64_t /*rows*/) {}
+  at::Tensor as_gradient(const at::Tensor& sums) const { return sums.view(matrices_.sizes()); }
+
+  /// Writes or adds sums [count, depth] x matrices[set] to `to`.
+  void map(int64_t set, const float* sums, int64_t count, float* to, bool adds) const {
+    multiply(count, depth_, sums, {depth_, 1}, floats(matrices_, set * depth_ * width_), to, adds);
+  }
+
+  /// Adds transpose(sums) x input [count, width] to `gradient`.
+  void add_gradient(const float* sums, const float* input, const Reached& reached, float* gradient) const {
+    multiply(depth_, reached.count, sums, {1, depth_}, input, gradient, true);
+  }
+
+ private:
+  void multiply(int64_t count, int64_t inner, const float* a, std::array<int64_t, 2> strides, const float* b, float* c,
+                bool adds) const {
+    simd::multiply({size_t(count), size_t(inner), size_t(width_), a, size_t(strides[0]), size_t(strides[1]), b,
+                    size_t(width_), c, size_t(width_), adds});
+  }
+
+  at::Tensor matrices_;
+  int64_t depth_;
+  int64_t width_;
+};
+
+/// The same in bfloat16. It sums the transposes of the gradients, so that all sets share one transposed input.
+class Bf16Products {
+ public:
+  using Sum = simd::Bf16;
+  explicit Bf16Products(const at::Tensor& matrices) : depth_(matrices.size(1)), width_(matrices.size(2)) {
     const std::vector<at::Tensor> of_sets = matrices.transpose(1, 2).unbind();
     packed_.resize(of_sets.size());
     for_each_in_parallel(std::ssize(of_sets), at::get_num_threads(),
                          [&](int64_t set) { packed_[set].emplace(of_sets[set]); });
   }
 
-  /// Writes or adds sums [count, depth] x matrices[set] to `to`.
-  void map(int64_t set, const float* sums, int64_t count, float* to, bool adds) const {
-    if (plain_.defined())
-      return multiply(count, depth, sums, {depth, 1}, floats(plain_, set * depth * width), to, adds);
+  /// AMX multiplies some rows of zeros in less time than it takes to gather and scatter the other rows.
+  static bool takes_all_rows(int64_t reached, int64_t rows) {
+    return simd::multiplies_tiles() ? 2 * reached >= rows : reached == rows;
+  }
+  void begin_tile(const float* input, int64_t rows) const { whole_input().assign({input, rows, width_}); }
+  at::Tensor as_gradient(const at::Tensor& sums) const { return sums.view({-1, width_, depth_}).transpose(1, 2); }
+
+  void map(int64_t set, const Sum* sums, int64_t count, float* to, bool adds) const {
     const bf16::PackedMatrix& matrix = packed_[set].value();
-    adds ? matrix.add_to({sums, count, depth}, to) : matrix.apply({sums, count, depth}, {to, count, width});
+    adds ? matrix.add_to({sums, count, depth_}, to) : matrix.apply({sums, count, depth_}, {to, count, width_});
   }
 
-  /// Adds transpose(sums) x input [count, width] to `gradient`.
-  void add_gradient(const float* sums, const float* input, int64_t count, float* gradient) const {
-    if (plain_.defined()) return multiply(depth, count, sums, {1, depth}, input, gradient, true);
-    bf16::add_transposed_product({sums, count, depth}, {input, count, width}, gradient);
+  void add_gradient(const Sum* sums, const float* input, const Reached& reached, float* gradient) const {
+    if (reached.rows == nullptr) return whole_input().add_product({sums, reached.count, depth_}, gradient);
+    bf16::add_transposed_product({input, reached.count, width_}, {sums, reached.count, depth_}, gradient);
   }
-
-  int64_t depth;
-  int64_t width;
 
  private:
-  void multiply(int64_t count, int64_t inner, const float* a, std::array<int64_t, 2> strides, const float* b, float* c,
-                bool adds) const {
-    simd::multiply({size_t(count), size_t(inner), size_t(width), a, size_t(strides[0]), size_t(strides[1]), b,
-                    size_t(width), c, size_t(width), adds});
+  static bf16::TransposedMatrix& whole_input() {
+    thread_local bf16::TransposedMatrix of_this_thread;
+    return of_this_thread;
   }
 
-  at::Tensor plain_;
   std::vector<std::optional<bf16::PackedMatrix>> packed_;
+  int64_t depth_;
+  int64_t width_;
 };
 
 /// The forward or the backward pass: result[row] = the sum over sets of (the sum of the row's sources) x matrices[set].
 struct Pass {
   const std::vector<Lists>& lists;
   at::Tensor sources;  ///< [any, depth]
-  Products products;
-  at::Tensor result;  ///< [rows, width]
+  at::Tensor result;   ///< [rows, width]
   /// Only in the backward pass: the layer's input, shaped like the result. Multiplied with the same sums, it gives the
   /// gradient of the matrices.
   at::Tensor input;
 
-  /// Fills `result`, and returns the gradient of the matrices.
-  at::Tensor run() const {
+  /// Fills `result`, and in the backward pass returns the gradient of the matrices.
+  at::Tensor run(const at::Tensor& matrices, bool in_bf16) const {
+    return in_bf16 ? run(Bf16Products(matrices)) : run(FloatProducts(matrices));
+  }
+
+  template <class Products>
+  at::Tensor run(const Products& products) const {
     constexpr int64_t kRowsWorthAThread = 32;
     const int64_t rows = result.size(0);
     const int64_t threads = threads_for(rows, kRowsWorthAThread);
-    const int64_t each = input.defined() ? std::ssize(lists) * products.depth * products.width : 0;
+    const int64_t each = input.defined() ? std::ssize(lists) * sources.size(1) * result.size(1) : 0;
     const at::Tensor gradients = at::empty({threads, each}, result.options());
     for_each_share(rows, threads, [&](int64_t share, int64_t begin, int64_t end) {
-      thread_local ThreadScratch scratch;
-      auto* const sums = scratch.room_for<float>(kTile * (products.depth + products.width));
       std::fill_n(floats(gradients, share * each), each, 0.0F);
       for (int64_t first = begin; first < end; first += kTile)
-        run_tile(first, std::min(kTile, end - first), sums, floats(gradients, share * each));
+        run_tile(products, first, std::min(kTile, end - first), floats(gradients, share * each));
     });
-    return threads == 1 ? gradients[0] : gradients.sum(0);
+    return input.defined() ? products.as_gradient(threads == 1 ? gradients[0] : gradients.sum(0)) : at::Tensor();
   }
 
-  void run_tile(int64_t first, int64_t rows, float* sums, float* gradients) const {
-    const int64_t depth = products.depth;
-    const int64_t width = products.width;
-    float* const compact = sums + kTile * depth;
+  template <class Products>
+  void run_tile(const Products& products, int64_t first, int64_t rows, float* gradients) const {
+    thread_local ThreadScratch for_sums;
+    thread_local ThreadScratch for_compact_rows;
+    const int64_t depth = sources.size(1);
+    const int64_t width = result.size(1);
+    auto* const sums = for_sums.room_for<typename Products::Sum>(kTile * depth);
+    auto* const compact = for_compact_rows.room_for<float>(kTile * width);
     float* const out = floats(result, first * width);
+    const float* const own = floats(input, first * width);
     std::fill_n(out, rows * width, 0);
+    if (input.defined()) products.begin_tile(own, rows);
     std::array<int32_t, kTile> kept{};
     for (int64_t set = 0; set < std::ssize(lists); ++set) {
-      const int64_t count = simd::sum_sources(&lists[set].starts[first], rows, lists[set].others.data(),
-                                              floats(sources), depth, sums, kept.data());
-      if (count == 0) continue;
-      const bool is_full = count == rows;
-      products.map(set, sums, count, is_full ? out : compact, /*adds=*/is_full);
-      if (!is_full) simd::add_to_rows(compact, kept.data(), count, width, out);
+      const int32_t* const starts = &lists[set].starts[first];
+      int64_t with_sources = 0;
+      for (int64_t row = 0; row < rows; ++row) with_sources += starts[row] != starts[row + 1] ? 1 : 0;
+      if (with_sources == 0) continue;
+      const bool takes_all = Products::takes_all_rows(with_sources, rows);
+      int32_t* const listed = takes_all ? nullptr : kept.data();
+      const Reached reached{
+          simd::sum_sources(starts, rows, lists[set].others.data(), floats(sources), depth, sums, listed), listed};
+      products.map(set, sums, reached.count, takes_all ? out : compact, /*adds=*/takes_all);
+      if (!takes_all) simd::add_to_rows(compact, listed, reached.count, width, out);
       if (!input.defined()) continue;
-      const float* const own = floats(input, first * width);
-      for (int64_t i = 0; !is_full && i < count; ++i) std::copy_n(own + kept[i] * width, width, compact + i * width);
-      products.add_gradient(sums, is_full ? own : compact, count, gradients + set * depth * width);
+      if (!takes_all) copy_rows(own, reached, width, compact);
+      products.add_gradient(sums, takes_all ? own : compact, reached, gradients + set * depth * width);
     }
   }
 };
@@ -143,7 +193,7 @@ struct TunedEdgeProducts : torch::autograd::Function<TunedEdgeProducts> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weights,
                             const EdgeSets& edges, bool in_bf16) {
     at::Tensor output = at::empty({edges.receivers(), weights.size(1)}, input.options());
-    Pass{edges.sorted()->by_receiver, input, {weights.transpose(1, 2), in_bf16}, output}.run();
+    Pass{edges.sorted()->by_receiver, input, output}.run(weights.transpose(1, 2), in_bf16);
     context->save_for_backward({input, weights});
     context->saved_data["bf16"] = in_bf16;
     keep_for_backward(*context, edges.sorted());
@@ -152,12 +202,9 @@ struct TunedEdgeProducts : torch::autograd::Function<TunedEdgeProducts> {
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     const variable_list saved = context->get_saved_variables();
-    const Pass pass{kept_for_backward<EdgeSets::Sorted>(*context)->by_sender,
-                    grads[0].contiguous(),
-                    {saved[1], context->saved_data["bf16"].toBool()},
-                    at::empty_like(saved[0]),
-                    saved[0]};
-    return {pass.result, pass.run().view(saved[1].sizes()), {}, {}};
+    const Pass pass{kept_for_backward<EdgeSets::Sorted>(*context)->by_sender, grads[0].contiguous(),
+                    at::empty_like(saved[0]), saved[0]};
+    return {pass.result, pass.run(saved[1], context->saved_data["bf16"].toBool()), {}, {}};
   }
 };
 

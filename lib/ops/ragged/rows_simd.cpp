@@ -136,22 +136,34 @@ void normalise_rows_backward(const NormExtent& extent, const NormOperands& opera
   with_width(extent, [&](auto width) HWY_ATTR { normalise_block_backward<width>(extent, operands, gradients); });
 }
 
-int64_t sum_sources(const int32_t* starts, int64_t count, const int32_t* sources, const float* values, int64_t width,
-                    float* sums, int32_t* kept) {
+/// Sums kVectors vectors of the rows from `first` to `end`, in registers.
+template <size_t kVectors, class T>
+HWY_INLINE void sum_listed(const int32_t* first, const int32_t* end, const float* values, int64_t width, T* to) {
+  std::array<Vector, kVectors> sum;
+  unrolled<kVectors>([&](auto j) HWY_ATTR { sum[j] = all(0); });
+  for (; first < end; ++first)
+    unrolled<kVectors>([&](auto j) HWY_ATTR { sum[j] = hn::Add(sum[j], load(values + *first * width + j * kLanes)); });
+  unrolled<kVectors>([&](auto j) HWY_ATTR { store(sum[j], AllLanes(), to + j * kLanes); });
+}
+
+template <class T>
+int64_t sum_rows(const int32_t* starts, int64_t count, const int32_t* sources, const float* values, int64_t width,
+                 T* sums, int32_t* kept) {
   int64_t found = 0;
   for (int32_t row = 0; row < count; ++row) {
-    if (starts[row] == starts[row + 1]) continue;
-    const float* source = values + sources[starts[row]] * width;
-    for (int64_t c = 0; c < width; c += kLanes) store(load(source + c), sums + c);
-    for (int32_t edge = starts[row] + 1; edge < starts[row + 1]; ++edge) {
-      source = values + sources[edge] * width;
-      for (int64_t c = 0; c < width; c += kLanes) store(hn::Add(load(sums + c), load(source + c)), sums + c);
-    }
-    kept[found++] = row;
+    const int32_t* const first = sources + starts[row];
+    const int32_t* const end = sources + starts[row + 1];
+    if (kept != nullptr && first == end) continue;
+    int64_t c = 0;
+    for (; c + 8 * kLanes <= width; c += 8 * kLanes) sum_listed<8>(first, end, values + c, width, sums + c);
+    for (; c < width; c += kLanes) sum_listed<1>(first, end, values + c, width, sums + c);
+    if (kept != nullptr) kept[found] = row;
+    ++found;
     sums += width;
   }
   return found;
 }
+LOCKSTEP_FOR_BOTH_TYPES(sum_rows)
 
 void add_to_rows(const float* values, const int32_t* rows, int64_t count, int64_t width, float* out) {
   for (int64_t i = 0; i < count; ++i, values += width) {
@@ -235,7 +247,7 @@ namespace lockstep::simd {
 
 HWY_EXPORT(normalise_rows);
 HWY_EXPORT(normalise_rows_backward);
-HWY_EXPORT(sum_sources);
+LOCKSTEP_EXPORT_BOTH_TYPES(sum_rows);
 HWY_EXPORT(add_to_rows);
 HWY_EXPORT(add_rows);
 HWY_EXPORT(add_rectified);
@@ -255,7 +267,12 @@ void normalise_rows_backward(const NormExtent& extent, const NormOperands& in, c
 
 int64_t sum_sources(const int32_t* starts, int64_t count, const int32_t* sources, const float* values, int64_t width,
                     float* sums, int32_t* kept) {
-  return HWY_DYNAMIC_DISPATCH(sum_sources)(starts, count, sources, values, width, sums, kept);
+  return HWY_DYNAMIC_DISPATCH(sum_rows_float)(starts, count, sources, values, width, sums, kept);
+}
+
+int64_t sum_sources(const int32_t* starts, int64_t count, const int32_t* sources, const float* values, int64_t width,
+                    Bf16* sums, int32_t* kept) {
+  return HWY_DYNAMIC_DISPATCH(sum_rows_bf16)(starts, count, sources, values, width, sums, kept);
 }
 
 void add_to_rows(const float* values, const int32_t* rows, int64_t count, int64_t width, float* out) {

@@ -5,6 +5,8 @@
 
 #include <cstdint>
 
+#include "lib/ops/bf16/numbers.h"
+
 namespace lockstep::simd {
 
 struct NormExtent {
@@ -37,7 +39,10 @@ void normalise_rows(const NormExtent& extent, const NormOperands& in, const floa
 void normalise_rows_backward(const NormExtent& extent, const NormOperands& in, const NormGradients& gradients);
 
 /// For each of `count` rows that has sources, appends their sum to `sums` and the row's index to `kept`. The sources of
-/// row i are the rows sources[starts[i] .. starts[i + 1]) of `values`. Returns the number of rows appended.
+/// row i are the rows sources[starts[i] .. starts[i + 1]) of `values`. Returns the number of rows appended. If `kept`
+/// is null, rows without sources are appended too, as zeros.
+int64_t sum_sources(const int32_t* starts, int64_t count, const int32_t* sources, const float* values, int64_t width,
+                    Bf16* sums, int32_t* kept);
 int64_t sum_sources(const int32_t* starts, int64_t count, const int32_t* sources, const float* values, int64_t width,
                     float* sums, int32_t* kept);
 

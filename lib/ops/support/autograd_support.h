@@ -24,4 +24,11 @@ const Object* kept_for_backward(torch::autograd::AutogradContext& context) {
   return static_cast<const Object*>(kept->object.get());
 }
 
+/// Whether nothing else refers to a gradient that a backward pass has received. Writing a result over it then saves
+/// fetching other memory into the cache. Ask before copying the tensor.
+inline bool may_be_overwritten(const at::Tensor& gradient) {
+  return gradient.use_count() == 1 && gradient.storage().use_count() == 1 && gradient.is_non_overlapping_and_dense() &&
+         !gradient.requires_grad();
+}
+
 }  // namespace lockstep::ops
