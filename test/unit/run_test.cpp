@@ -46,7 +46,7 @@ TEST_CASE("checkpoints, validations, log lines and comparisons are due at the ri
   };
   const std::vector<Row> rows{
       {{}, {3, 6, 9, 10}, {3, 6, 9, 10}},
-      {{"validate.every_epochs=0", "validate.best_by=loss"}, {10}, {10}},
+      {{"validate.every_epochs=0"}, {10}, {10}},
       {{"validate.every_epochs=2"}, {6, 10}, {6, 10}},
       {{"validate.start_epoch=2"}, {6, 9, 10}, {6, 9, 10}},
       {{"validate.start_epoch=50"}, {10}, {10}},
@@ -81,7 +81,7 @@ TEST_CASE("a changed setting resumes freely, needs --allow-change, or makes anot
       {free,
        {"data.path=elsewhere", "data.workers=3", "data.stage_to=/scratch", "train.threads=2", "train.log_every=7",
         "train.bucket_mib=1", "train.tuned_kernels=false", "train.stop_after_steps=3", "train.device=cpu",
-        "train.on_non_finite=skip", "validate.every_epochs=5", "validate.batch=3", "checkpoint.every_steps=2",
+        "train.on_non_finite=skip", "validate.every_epochs=5", "validate.batch=3", "validate.best_by=loss", "checkpoint.every_steps=2",
         "checkpoint.keep=5"}},
       {needs_flag,
        {"train.epochs=9", "train.steps=9", "train.micro_batch=8", "train.clip_norm=1", "train.precision=bf16",
