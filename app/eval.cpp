@@ -30,7 +30,8 @@ void warn_of_training_samples(const TrainedModel& trained, const Reader& split, 
 }
 
 Evaluation score_together(const TrainedModel& trained, const std::string& name, const Context& context) {
-  const auto split = open_split(*trained.job, name, context.world.comm);
+  const auto split =
+      open_split_of_fold(trained, name, are_folds(trained) ? std::nullopt : trained.job->data.fold, context.world.comm);
   FamilyModel& model = *trained.loops[0];
   model.check(*split);
   model.set_ensemble(trained.all_models());

@@ -53,6 +53,11 @@ ExitStatus run_predict(const Arguments& arguments, const Context& context) {
         {split, open_split_of_fold(trained, split, are_folds(trained) ? std::nullopt : trained.job->data.fold, comm)});
   }
 
+  for (const predict::Input& input : request.inputs) {
+    if (input.split &&
+        std::ranges::count(trained.origins, input.split->content_hash(), &TrainedModel::Origin::train_hash) > 0)
+      context.log.warn("a checkpoint was trained on {}, so its scores will be too good", input.split->name());
+  }
   const CrossValidation folds(trained, held_out, context);
   if (held_out) request.before_case = [&](const std::string& name) { first.set_ensemble(folds.models_for(name)); };
   request.review = [&](std::span<const predict::Item> items) {

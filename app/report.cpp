@@ -71,7 +71,10 @@ ExitStatus run_report(const Arguments& arguments, const Context& context) {
   std::vector<Scaling> scalings;
   for (const Path& path : paths) {
     if (is_directory(path)) {
-      std::ranges::transform(find_runs(path), std::back_inserter(runs), RunRecord::read);
+      for (const Path& run : find_runs(path)) {
+        if (std::ranges::none_of(runs, [&](const RunRecord& known) { return equivalent(run, known.name); }))
+          runs.push_back(RunRecord::read(run));
+      }
     } else {
       std::ranges::move(Scaling::read(path), std::back_inserter(scalings));
     }

@@ -20,7 +20,7 @@ std::vector<Flag> own_flags() {
 /// Whether trainer predict writes a file of this name beside the predictions themselves.
 bool is_by_product(const Path& file) {
   const std::string name = file.filename();
-  return name.ends_with(".overlay.png") || file.stem().extension() == ".probabilities" || name == "skipped.txt";
+  return name.ends_with(".overlay.png") || file.stem().extension() == ".probabilities" || name.starts_with("skipped.");
 }
 
 /// The family that accepts the most files, and those files.
@@ -68,6 +68,8 @@ ExitStatus run_score(const Arguments& arguments, const Context& context) {
   }
 
   Json scores = family->scorer.score(request);
+  scores["predictions_without_label"] = request.unpaired[0];
+  scores["labels_without_prediction"] = request.unpaired[1];
   if (const auto names = arguments.get("names"))
     scores["class_names"] =
         read_readable_names(*names, Json{{"class_names", scores.value("class_names", Json::array())}});

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "app/run_folders.h"
+#include "lib/core/notices.h"
 #include "lib/core/text.h"
 #include "lib/data/notice_log.h"
 #include "lib/family/model_state.h"
@@ -114,7 +115,8 @@ std::optional<int64_t> fold_of(const Checkpoint& checkpoint, const Path& file) {
 }
 
 /// An ensemble has one input pipeline, so a model that was trained with another would silently get the wrong input.
-void require_same_input(const Checkpoint& further, const Path& file, const Checkpoint& first, const Path& first_file) {
+void require_same_input(const Checkpoint& further, const Path& file, const Checkpoint& first, const Path& first_file,
+                        const Config& given) {
   if (further.settings.empty() || first.settings.empty()) return;
   Config own = parse_config(further.settings, file);
   Config used = parse_config(first.settings, first_file);
@@ -122,6 +124,11 @@ void require_same_input(const Checkpoint& further, const Path& file, const Check
        {"data.mean", "data.std", "data.bands", "data.regions", "data.val.resize", "data.val.center_crop"}) {
     if (own[key].items != used[key].items)
       bad_input("{} and {} differ in {}, and cannot be averaged", first_file.string(), file.string(), key);
+  }
+  for (const auto& [key, value] : own) {
+    if (key.starts_with("validate.") && used.contains(key) && !given.contains(key) && value.items != used[key].items)
+      note_warning("differing " + key, file,
+                   fmt::format("its {} differs from that of {}, which is used for all", key, first_file.string()));
   }
 }
 
@@ -173,10 +180,13 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
     if (!further.settings.empty() && !can_be_averaged(Description::from_json(further.state.data), training_data))
       bad_input("{} and {} were trained on data of different kinds, and cannot be averaged", path.string(),
                 file.string());
-    require_same_input(further, file, checkpoint, path);
+    require_same_input(further, file, checkpoint, path, given.job);
     further.state.data = checkpoint.state.data;
     add_model(further, file, world);
   }
+  const auto folds = training_data.attributes.value("folds", size_t{0});
+  if (files.size() > 1 && files.size() < folds && origins.front().fold)
+    context.log.warn("the data has {} folds, but there are checkpoints of only {}", folds, files.size());
   log_notices(context.log);
 }
 

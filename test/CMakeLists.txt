@@ -42,7 +42,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   foreach(name weights/zip_records core/config core/text data/class_list data/split_sources ../data_hdf5/format weights/pickle weights/safetensors weights/torch_file
                family/translation report/scaling families/classification/reference
                families/classification/import/image_list families/classification/import/list_file
-               families/classification/score/predicted_classes data/readable_names
+               families/classification/score/predicted_table data/readable_names
                families/forecasting/import/argoverse1
                families/forecasting/import/argoverse2 families/forecasting/import/vector_map
                families/forecasting/lane_map families/forecasting/scene families/points/import/clouds

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 import yaml
 from PIL import Image
@@ -75,10 +76,16 @@ def json_of(scratch, *arguments, **options):
     return json.loads((scratch / "written.json").read_text())
 
 
+def assert_has_scores(found, expected, **tolerance):
+    """`trainer eval` writes details besides the metrics."""
+    metrics = {key: found[key] for key in expected}
+    assert metrics == (pytest.approx(expected, **tolerance) if tolerance else expected)
+
+
 def results_in(folder):
     """The files that `trainer predict` has written, by their relative paths and without its journal."""
     files = {str(path.relative_to(folder)): data for path, data in snapshot(folder).items()}
-    return {name: data for name, data in files.items() if not name.startswith(".lockstep-predict/")}
+    return {name: data for name, data in files.items() if ".lockstep-predict/" not in name}
 
 
 def inspect_each(paths, scratch):

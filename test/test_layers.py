@@ -36,7 +36,9 @@ def test_no_file_includes_a_higher_layer_or_another_family():
     for path, name in ours:
         assert layer_of(name) >= layer_of(path), f"{path} includes {name}"
         if path.startswith("lib/families/"):
-            assert not name.startswith(("lib/train/", "lib/predict/", "lib/bench/")), f"{path} must register through lib/family alone"
+            assert not name.startswith(("lib/train/", "lib/predict/", "lib/bench/")), (
+                f"{path} must register through lib/family alone"
+            )
         if name.startswith("lib/families/") and path != "app/main.cpp":
             assert path.split("/")[:3] == name.split("/")[:3], f"{path} includes {name}"
 

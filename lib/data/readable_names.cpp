@@ -1,7 +1,9 @@
 #include "lib/data/readable_names.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
+#include <set>
 
 #include "lib/core/error.h"
 #include "lib/core/notices.h"
@@ -15,6 +17,16 @@ namespace {
 
 constexpr std::string_view kSeparators = "\t;,: ";
 
+using KeyOf = std::function<std::string(const std::string&)>;
+
+/// Letter case is ignored, unless it tells two ids apart.
+KeyOf keys_for(const std::vector<std::string>& ids) {
+  const auto in_lower_case = [](const std::string& id) { return to_lower(composed(id)); };
+  std::set<std::string> keys;
+  for (const std::string& id : ids) keys.insert(in_lower_case(id));
+  return keys.size() == ids.size() ? KeyOf(in_lower_case) : KeyOf(composed);
+}
+
 std::string unquoted(std::string_view text) {
   const size_t first = text.find_first_not_of(kSeparators);
   if (first == std::string_view::npos) return "";
@@ -22,14 +34,15 @@ std::string unquoted(std::string_view text) {
 }
 
 /// An id and a name may both hold separators, so each line gets the longest id that it begins with.
-std::map<std::string, std::string> find_named_ids(const Path& path, const std::vector<std::string>& ids) {
+std::map<std::string, std::string> find_named_ids(const Path& path, const std::vector<std::string>& ids,
+                                                  const KeyOf& key_of) {
   std::map<std::string, std::string> names;
-  for (const std::string& id : ids) names[composed(id)];
+  for (const std::string& id : ids) names[key_of(id)];
   for (LineReader lines(path); lines.next();) {
     const std::string line = composed(std::string(lines.line()));
     for (size_t gap = line.find_last_of(kSeparators); gap != std::string::npos && gap > 0;
          gap = line.find_last_of(kSeparators, gap - 1)) {
-      const auto found = names.find(unquoted(line.substr(0, gap)));
+      const auto found = names.find(key_of(unquoted(line.substr(0, gap))));
       const std::string name = unquoted(line.substr(gap));
       if (found == names.end() || name.empty()) continue;
       if (!found->second.empty() && found->second != name)
@@ -47,10 +60,15 @@ std::map<std::string, std::string> find_named_ids(const Path& path, const std::v
 std::vector<std::string> read_readable_names(const Path& path, const std::vector<std::string>& ids) {
   constexpr int64_t kMostBytes = 64 << 20;
   read_file(path, kMostBytes);
-  const std::map<std::string, std::string> by_id = find_named_ids(path, ids);
+  const KeyOf key_of = keys_for(ids);
+  const std::map<std::string, std::string> by_id = find_named_ids(path, ids, key_of);
   if (2 * by_id.size() < ids.size()) {
     std::vector<std::string> in_order = read_class_name_lines(path);
-    if (in_order.size() == ids.size()) return in_order;
+    if (in_order.size() == ids.size()) {
+      note("names in order", path,
+           fmt::format("its lines name the classes in order, so '{}' is called '{}'", ids.back(), in_order.back()));
+      return in_order;
+    }
     bad_input(
         "{} has {} names, but there are {} classes; give one name for each class in order, or begin each line with "
         "its class, as in '{} goldfish'",
@@ -58,7 +76,7 @@ std::vector<std::string> read_readable_names(const Path& path, const std::vector
   }
   std::vector<std::string> names = ids;
   for (std::string& name : names) {
-    if (const auto found = by_id.find(composed(name)); found != by_id.end()) {
+    if (const auto found = by_id.find(key_of(name)); found != by_id.end()) {
       name = found->second;
     } else {
       note_warning("class without a readable name", "class " + name,

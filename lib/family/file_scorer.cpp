@@ -142,6 +142,7 @@ std::vector<NamePair> pair_names(const Names& predictions, const Names& labels, 
   }
   warn_of_lone_names(predictions, pairing.partners(0), "prediction", "label", request.log);
   warn_of_lone_names(labels, pairing.partners(1), "label", "prediction", request.log);
+  request.unpaired = {std::ranges::count(pairing.partners(0), kNone), std::ranges::count(pairing.partners(1), kNone)};
   std::vector<NamePair> pairs;
   for (size_t label = 0; label < labels.size(); ++label) {
     if (const size_t prediction = pairing.partners(1)[label]; prediction != kNone) pairs.push_back({prediction, label});

@@ -29,6 +29,8 @@ struct ScoreRequest {
   std::map<std::string, std::string> options;  ///< The scorer's flags that were given.
   Log& log;
   int threads = 1;
+  /// pair_names() counts here the predictions and the labels that it leaves out.
+  mutable std::array<int64_t, 2> unpaired{};
 
   std::optional<std::string> option(const std::string& name) const {
     return options.contains(name) ? std::optional(options.at(name)) : std::nullopt;

@@ -66,11 +66,11 @@ class Lister {
   }
 
   bool add_folder(const Path& folder, size_t input) {
-    // The results of an earlier attempt are no inputs, even if their folder lies among the inputs.
-    const std::string results = folder_ ? (relative(*folder_, folder) / "").string() : "/";
     bool has_input = false;
+    // The results of an earlier attempt are no inputs, even if their folder lies among the inputs.
+    const Path results = folder_ ? relative(absolute(*folder_), absolute(folder)) : Path();
     for (const Path& name : list_files(folder)) {
-      if (name.native().starts_with(results)) continue;
+      if (!results.empty() && name.native().starts_with(results.native() + '/')) continue;
       const Path file = folder / name;
       if (add_file(file, name, input)) {
         has_input = true;

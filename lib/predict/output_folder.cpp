@@ -1,6 +1,7 @@
 #include "lib/predict/output_folder.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <unordered_map>
 
@@ -17,9 +18,10 @@ void refuse_clashes(std::span<const Item> items, const Destination& destination)
   for (const Item& item : items) {
     for (const Path& output : item.outputs) {
       if (const auto [earlier, is_first] = sources.emplace(output.native(), &item); !is_first) {
-        bad_input(
-            "{} and {} would both give {}; name the folder that holds both, or predict them into different folders",
-            earlier->second->name, item.name, output.string());
+        const bool are_neighbours = Path(item.name).parent_path() == Path(earlier->second->name).parent_path();
+        bad_input("{} and {} would both give {}; {}", earlier->second->name, item.name, output.string(),
+                  are_neighbours ? "rename one of them"
+                                 : "name the folder that holds both, or predict them into different folders");
       }
       if (exists(output)) existing.push_back(output);
     }
@@ -37,18 +39,60 @@ void refuse_clashes(std::span<const Item> items, const Destination& destination)
   }
 }
 
+/// The journal lies beside the folder of results, so that programs that read all its files find only results. That is
+/// not done for a mount point, because what is above one may not last, nor for the working directory.
+bool can_keep_journal_beside(const Path& folder) {
+  struct stat own{};
+  struct stat above{};
+  if (::stat(folder.c_str(), &own) != 0) return true;
+  return ::stat(folder.parent_path().c_str(), &above) == 0 && above.st_dev == own.st_dev &&
+         ::access(folder.parent_path().c_str(), W_OK) == 0 && !equivalent(folder, Path("."));
+}
+
 }  // namespace
 
 Destination::Destination(Path output, bool is_table, std::span<const Input> inputs)
     : output(std::move(output)), is_table(is_table) {
-  uint64_t hash = hash_text(is_table ? this->output.filename().string() : "");
+  const Path place = (weakly_canonical(absolute(this->output)) / "").parent_path();
+  const bool is_beside = is_table || can_keep_journal_beside(place);
+  uint64_t hash = 0;
   for (const Input& input : inputs)
     hash = hash_text(input.split ? input.split->content_hash() : weakly_canonical(absolute(input.path)).string(), hash);
-  work = (is_table ? this->output.parent_path() : this->output) / ".lockstep-predict" / to_hex(hash);
+  const std::string hidden =
+      is_beside ? fmt::format("../.{}.lockstep-predict", place.filename().string()) : ".lockstep-predict";
+  work = (place / hidden / to_hex(hash)).lexically_normal();
 }
 
-Path Destination::list_of_skipped() const {
-  return is_table ? Path(output).replace_extension(".skipped.txt") : output / "skipped.txt";
+void Destination::drop_own_results(std::vector<Item>& items) const {
+  if (is_table || !exists(work)) return;
+  const auto plain = [](const Path& path) { return absolute(path).lexically_normal(); };
+  std::map<Path, std::string> makers;
+  for (const Item& item : items) {
+    for (const Path& made : item.outputs) {
+      if (item.files.empty() || plain(made) != plain(item.files[0])) makers.emplace(plain(made), item.key);
+    }
+  }
+  const Journal journal(work);
+  std::erase_if(items, [&](const Item& item) {
+    const auto maker = item.files.empty() ? makers.end() : makers.find(plain(item.files[0]));
+    return maker != makers.end() && journal.find(maker->second) != nullptr;
+  });
+}
+
+// The copy in the work folder tells this command's list from that of another command, or from a file of the user's.
+Path Destination::replace_list_of_skipped(const std::string& text) const {
+  const Path copy = work / "skipped";
+  const Path usual = is_table ? Path(output).replace_extension(".skipped.txt") : output / "skipped.txt";
+  const Path spare = Path(usual).replace_extension(work.filename().string() + ".txt");
+  for (const Path& list : {usual, spare}) {
+    if (exists(copy) && exists(list) && read_file(list) == read_file(copy)) remove(list);
+  }
+  remove(copy);
+  Path list = exists(usual) ? spare : usual;
+  if (text.empty()) return list;
+  write_atomically(copy, text);
+  write_atomically(list, text);
+  return list;
 }
 
 std::string stamp_files(std::span<const Path> files) {
@@ -157,6 +201,12 @@ void OutputFolder::write_table(const Predictor& predictor, const std::set<std::s
 
 void OutputFolder::finish(const Predictor& predictor, const std::set<std::string>& skipped) {
   lock_.value().check_held();
+  // What --force was to replace must not pass for this checkpoint's result.
+  for (const Item& item : items_) {
+    for (const Path& output : item.outputs) {
+      if (skipped.contains(item.key)) remove(output);
+    }
+  }
   if (!destination_.is_table) return Journal(destination_.work).compact();
   if (!has_whole_table_) write_table(predictor, skipped);
   // The records stay if inputs were skipped, so that only those need to be predicted once they are repaired.

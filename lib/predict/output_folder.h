@@ -20,7 +20,10 @@ struct Destination {
   /// The hidden folder of the journal. Commands with other inputs have other ones, and so can share an output folder.
   Path work;
 
-  Path list_of_skipped() const;
+  /// Removes the items whose input this command has written, as happens if the results lie beside the inputs.
+  void drop_own_results(std::vector<Item>& items) const;
+  /// Returns the file that has the text. With an empty text there is no such file afterwards.
+  Path replace_list_of_skipped(const std::string& text) const;
 };
 
 /// A hash of the files' sizes and modification times. A missing file has a stamp too.

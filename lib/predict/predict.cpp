@@ -91,13 +91,27 @@ RankOutcome gather_outcomes(const RankOutcome& mine, Communicator& comm) {
   return all;
 }
 
-void list_skipped(std::vector<std::string> faults, const Path& list, Log& log) {
+void list_skipped(const std::vector<std::string>& faults, const Destination& destination, Log& log) {
   constexpr size_t kMostShown = 20;
+  std::string text;
+  for (const std::string& fault : faults) text += printable(fault) + "\n";
+  const Path list = destination.replace_list_of_skipped(text);
   if (faults.empty()) return;
-  for (std::string& fault : faults) fault = printable(fault);
-  write_atomically(list, fmt::format("{}\n", fmt::join(faults, "\n")));
   log.warn("left out {}, which {} lists:", format_count(std::ssize(faults), "bad input"), list.string());
   for (const std::string& fault : std::span(faults).first(std::min(kMostShown, faults.size()))) log.info("  {}", fault);
+}
+
+Listing list_work(const Request& request, const Destination& destination, Log& log) {
+  const std::set<std::string> of_files{".csv",     ".tsv", ".json", ".h5",  ".hdf5",
+                                       ".parquet", ".gz",  ".nii",  ".png", ".tif"};
+  if (!destination.is_table && !exists(request.output) &&
+      of_files.contains(to_lower(request.output.extension().string())))
+    log.warn("-o {} becomes a folder, because a {} model writes no table with that ending", request.output.string(),
+             request.settings.family_name);
+  Listing listing = list_items(request.inputs, destination.is_table ? std::nullopt : std::optional(request.output),
+                               request.predictor, request.settings.family_name, request.skip_bad, log);
+  destination.drop_own_results(listing.items);
+  return listing;
 }
 
 /// The part of the command that only rank 0 does.
@@ -107,8 +121,7 @@ class Coordinator {
       : request_(request),
         destination_(destination),
         log_(log),
-        listing_(list_items(request.inputs, destination.is_table ? std::nullopt : std::optional(request.output),
-                            request.predictor, request.settings.family_name, request.skip_bad, log)),
+        listing_(list_work(request, destination, log)),
         folder_(destination, listing_.items, identity_of(request), request.force) {
     if (request.review) request.review(listing_.items);
     log_notices(log);
@@ -136,8 +149,7 @@ class Coordinator {
     }
     if (std::ssize(skipped) == items()) bad_input("none of the inputs can be predicted: {}", faults.at(0));
     folder_.finish(request_.predictor, skipped);
-    if (faults.empty() && folder_.attempt() > 0) remove(destination_.list_of_skipped());
-    list_skipped(faults, destination_.list_of_skipped(), log_);
+    list_skipped(faults, destination_, log_);
     log_.info("wrote {} to {}", format_count(items() - std::ssize(skipped), "prediction"), request_.output.string());
   }
 

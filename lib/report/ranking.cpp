@@ -72,6 +72,8 @@ std::string verdict_on(const Group& group) {
   const Standing& winner = group.standings[0];
   const std::string samples = format_count(winner.run->best_scores.value("samples", int64_t{0}), "validation sample");
   const std::string opening = fmt::format("{} has the best {}, {:.4f}", winner.run->name, group.metric, winner.value);
+  if (winner.value == group.standings[1].value)
+    return fmt::format("{}, and so has {}.", opening, group.standings[1].run->name);
   const std::optional<bool> is_close = group.is_within_error(group.standings[1]);
   const std::string lead = fmt::format("its lead of {:.4f} over {}", std::abs(winner.value - group.standings[1].value),
                                        group.standings[1].run->name);

@@ -95,6 +95,11 @@ bool TrainingLoop::has_already_finished() const {
   if ((earlier_.finished || !tidied.is_null()) && step >= total_steps()) {
     log_.info("{} has already finished its {}  {}", paths_.folder.string(), format_count(step, "step"),
               format_scores(tidied.is_null() ? state_.val : tidied.value("val", Json())));
+    for (size_t i = 0; earlier_.job && i < settings_.schema().settings().size(); ++i) {
+      const Setting& setting = settings_.schema().settings()[i];
+      if (setting.key().starts_with("validate.") && setting.value() != earlier_.job->schema().settings()[i].value())
+        log_.info("the run had another {}; trainer eval can score it with this one", setting.key());
+    }
     return true;
   }
   if (step > state_.step) {

@@ -19,6 +19,19 @@ namespace {
 
 constexpr Label kValidation{"validation"};
 
+/// In one copy, because each copy makes the host wait for the GPU.
+void bring_rows_to_host(ValidationProgress& progress) {
+  std::vector<at::Tensor> rows;
+  rows.reserve(progress.batches.size());
+  for (const auto& [number, batch] : progress.batches) rows.push_back(batch.rows);
+  if (rows.empty()) return;
+  const at::Tensor all = at::cat(rows).cpu();
+  for (int64_t first = 0; auto& [number, batch] : progress.batches) {
+    batch.rows = all.narrow(0, first, batch.rows.size(0));
+    first += batch.rows.size(0);
+  }
+}
+
 /// One rank's part of a validation.
 class Scorer {
  public:
@@ -79,6 +92,7 @@ class Scorer {
       show_with(0);
       if (stopwatch.seconds() > control_.keep_every_seconds) break;
     }
+    bring_rows_to_host(scored);
     const at::Tensor on_host = counts.cpu();
     scored.counts.assign(on_host.const_data_ptr<int64_t>(), on_host.const_data_ptr<int64_t>() + layout_.counts);
     return scored;

@@ -9,7 +9,7 @@ import torch
 import torchvision
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from support import ROOT, Run, assert_same_tensors, refused, trainer
+from support import ROOT, Run, assert_has_scores, assert_same_tensors, refused, trainer
 from torchvision import transforms
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -33,7 +33,7 @@ def test_an_export_loads_strictly_and_gives_the_same_logits(new_run, tmp_path, e
 
     recipe = [*run.arguments()[:2], "model.arch=resnet18"] * (extension == "pth")
     trainer("eval", "--ckpt", path, *recipe, "--json", tmp_path / "val.json")
-    assert json.loads((tmp_path / "val.json").read_text()) == pytest.approx(run.summary()["val"], rel=1e-5)
+    assert_has_scores(json.loads((tmp_path / "val.json").read_text()), run.summary()["val"], rel=1e-5)
     refused("export", "--ckpt", run.latest, "-o", path, naming=[path, "--force"])
     refused("export", "--ckpt", run.latest, "-o", run.latest, "--force", naming=["itself"])
     refused("export", "--ckpt", run.latest, "-o", tmp_path / "out.onnx", naming=[".pth"])

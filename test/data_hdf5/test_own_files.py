@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import pytest
 from shards import read_samples
-from support import ROOT, Run, command, manifest, refused, trainer
+from support import ROOT, Run, assert_has_scores, command, manifest, refused, trainer
 
 PIXELS = np.random.default_rng(0).integers(0, 4, (9, 12, 10, 3), dtype=np.uint8) * 85
 LABELS = np.arange(9) % 4
@@ -155,7 +155,7 @@ def test_data_and_checkpoints_of_each_format_version_still_open(fixture, tmp_pat
     trainer("inspect", run.latest, "--json", tmp_path / "about.json")
     assert json.loads((tmp_path / "about.json").read_text())["weights_hash"] == stored["weights_hash"]
     trainer("eval", "--ckpt", run.latest, "--json", "val.json", cwd=tmp_path)
-    assert json.loads((tmp_path / "val.json").read_text()) == pytest.approx(stored["val"], rel=1e-4)
+    assert_has_scores(json.loads((tmp_path / "val.json").read_text()), stored["val"], rel=1e-4)
     assert "resuming after step" in trainer("-f", "run/config.yaml", "-o", "run", cwd=tmp_path, ranks=2).stdout
     assert run.summary()["status"] == "finished"
     trainer("report", "run", cwd=tmp_path)

@@ -128,7 +128,11 @@ def seeds(scratch):
             b"A title\nid;file;ant;bee\n0;a.jpg;1;0\n",
             b"a.jpg cat\n",
         ],
-        "predictions": [b"file,class,prob_a,prob_b\n1.jpg,a,0.7,0.3\n", b"id,label_0,label_1\n1,4,2\n", b"id;a;b\n1;0,5;2\n"],
+        "predictions": [
+            b"file,class,prob_a,prob_b\n1.jpg,a,0.7,0.3\n",
+            b"id,label_0,label_1\n1,4,2\n",
+            b"id;a;b\n1;0,5;2\n",
+        ],
         "names": [b"a\tant\nb c, bee\n", b"ant\nbee\n"],
         "scene": ["\n".join(csv_lines(make_tracks(0))).encode()],
         "map": [next(scratch.rglob("*.xml")).read_bytes()],

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from clouds import on_sphere, write_cloud
-from support import ROOT, TINY, assert_same_tensors, picture, refused, trainer
+from support import ROOT, TINY, assert_has_scores, assert_same_tensors, picture, refused, trainer
 
 # Three full steps and a short one an epoch, with all that could go stale in a replay. CUDA's optimisers take the
 # rate as a float32, which holds these rates exactly.
@@ -111,7 +111,7 @@ def test_a_run_moves_between_gpu_and_cpu(gpu, new_run, tmp_path):
     run = new_run("moved", RECIPE).pause_at(2, **gpu.options()).pause_at(4).train(**gpu.options())
     assert_same_run(run, new_run("cpu", RECIPE).train())
     trainer("eval", "--ckpt", run.latest, "--json", tmp_path / "val.json", **gpu.options())
-    assert json.loads((tmp_path / "val.json").read_text()) == pytest.approx(run.summary()["val"], abs=1e-9)
+    assert_has_scores(json.loads((tmp_path / "val.json").read_text()), run.summary()["val"], abs=1e-9)
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

@@ -9,7 +9,7 @@ from clouds import on_sphere, read_geometry, write_cloud
 from models import make_model
 from PIL import Image
 from scipy.spatial.distance import cdist
-from support import ROOT, Run, assert_same_tensors, refused, trainer
+from support import ROOT, Run, assert_has_scores, assert_same_tensors, refused, trainer
 
 RECIPE = {
     "family": "points",
@@ -133,7 +133,8 @@ def test_scores_are_scipys_on_any_rank_count(new_run, tmp_path):
         trainer("eval", "--ckpt", run.latest, "--json", tmp_path / "val.json", *settings, ranks=ranks)
         return json.loads((tmp_path / "val.json").read_text())
 
-    assert evaluate(ranks=2) == evaluate(ranks=3) == run.summary()["val"]
+    for ranks in (2, 3):
+        assert_has_scores(evaluate(ranks=ranks), run.summary()["val"] | run.summary()["val_details"])
     model = in_pytorch(run).eval().requires_grad_(False)
     cases = [
         (sparse, model.upsample(torch.tensor(sparse[None]))[1][0].numpy(), target) for sparse, target in pairs.values()

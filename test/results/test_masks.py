@@ -94,7 +94,9 @@ def test_codes_colours_and_the_largest_component(scenes, tmp_path, extension):
     np.testing.assert_equal(
         tifffile.imread(coded) if extension == "tif" else np.asarray(Image.open(coded)), CODES[np.asarray(numbers)]
     )
-    np.testing.assert_equal(np.asarray(Image.open(predict("predict.masks=colours"))), np.asarray(numbers.convert("RGB")))
+    np.testing.assert_equal(
+        np.asarray(Image.open(predict("predict.masks=colours"))), np.asarray(numbers.convert("RGB"))
+    )
 
     expected = np.zeros((HEIGHT, WIDTH), np.uint8)
     for label in (1, 2):

@@ -37,7 +37,7 @@ def many(shared_folder):
 
 
 def journal_bytes(folder):
-    return sum(path.stat().st_size for path in folder.glob(".lockstep-predict/*/*.journal"))
+    return sum(path.stat().st_size for path in folder.glob(".p.csv.lockstep-predict/*/*.journal"))
 
 
 def test_a_table_is_the_same_after_kills_on_other_rank_counts(classifiers, many, tmp_path):
@@ -53,7 +53,7 @@ def test_a_table_is_the_same_after_kills_on_other_rank_counts(classifiers, many,
         wait_for(lambda: journal_bytes(folder) > before)
         os.kill(job.process.pid, signal.SIGUSR1)
         assert "run the same command again" in job.finish(PAUSED)
-    with max(folder.glob(".lockstep-predict/*/*.journal")).open("ab") as torn:
+    with max(folder.glob(".p.csv.lockstep-predict/*/*.journal")).open("ab") as torn:
         torn.write(b"\x10\0\0\0\0\0\0\0half")
     assert "of 6,000 predictions are already done" in trainer(*predict, folder / "p.csv", ranks=3).stdout
     assert results_in(folder) == results_in(tmp_path / "unbroken")
@@ -63,6 +63,8 @@ def test_a_table_is_the_same_after_kills_on_other_rank_counts(classifiers, many,
 
 
 def test_only_missing_results_are_made_and_others_are_never_replaced(classifiers, tmp_path):
+    tmp_path /= "out"
+
     def predict(run):
         return ["predict", "--ckpt", classifiers / run, classifiers / "photos/val", "-o", tmp_path, "validate.batch=1"]
 
@@ -104,6 +106,22 @@ def test_bad_inputs_are_listed_and_names_stay_text(classifiers, tmp_path):
     picture(1).save(inputs / "broken.png")
     trainer(*table, cwd=inputs)
     assert (len(rows_of(tmp_path / "p.csv")), (tmp_path / "p.skipped.txt").exists()) == (2, False)
+
+
+def test_commands_share_a_folder_and_leave_no_stale_result(classifiers, tmp_path):
+    for name in ("first/0.png", "first/1.png", "second/2.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        picture(0).save(tmp_path / name)
+
+    def predict(run, *arguments):
+        trainer("predict", "--ckpt", classifiers / run, *arguments, "-o", "out", cwd=tmp_path)
+        return list(results_in(tmp_path / "out"))
+
+    assert predict("a", "first") == ["0.json", "1.json"]
+    os.truncate(tmp_path / "first/1.png", 60)
+    assert predict("b", "first", "--force", "--skip-bad") == ["0.json", "skipped.txt"]
+    predict("b", "second")
+    assert predict("b", "second") == ["0.json", "2.json", "skipped.txt"]
 
 
 def test_the_table_and_the_hdf5_file_agree_with_the_head_and_with_eval(classifiers, tmp_path):

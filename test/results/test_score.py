@@ -34,6 +34,16 @@ TABLES = {
     "timm": ("filename,index,prob", lambda i: f"/data/val/{i}.jpg,{BEST[i]},0.5"),
     "kaggle": ("Id,Label", lambda i: f"{i},{NAMES[BEST[i]]}"),
     "no heading": ("", lambda i: f"{i}.jpg {NAMES[BEST[i]]}"),
+    "with the truth": ("file,label,pred_label", lambda i: f"{i}.jpg,{NAMES[TRUTH[i]]},{NAMES[BEST[i]].upper()}"),
+    "own heading": ("file,species,confidence", lambda i: f"{i}.jpg,{NAMES[BEST[i]]},0.5"),
+    "pandas columns": (
+        "index,file," + ",".join(f"class_{i}" for i in range(7)),
+        lambda i: f"{i},{i}.jpg,{with_chances(i)}",
+    ),
+    "truth and columns": (
+        "file,label," + ",".join(f"prob_{name}" for name in NAMES),
+        lambda i: f"{i}.jpg,{NAMES[TRUTH[i]]},{with_chances(i)}",
+    ),
     "columns": ("image," + ",".join(NAMES), lambda i: f"{i}.jpg,{with_chances(i)}"),
     "spreadsheet": (
         "\ufeffMy results\r\n\r\nFILE;CLASS;" + ";".join(f"prob_{name}" for name in NAMES),
@@ -53,7 +63,7 @@ def test_tables_of_classes(tmp_path, form):
     assert scores["standard_error"]["top1"] == pytest.approx(right.std(ddof=1) / 200**0.5)
     assert scores["cases"]["3.jpg"]["predicted"] == NAMES[BEST[3]]
     in_top5 = (np.argsort(-CHANCES)[:, :5] == TRUTH[:, None]).any(1).mean()
-    assert scores.get("top5") == (in_top5 if form in ("columns", "spreadsheet") else None)
+    assert scores.get("top5") == (in_top5 if form.endswith(("columns", "spreadsheet")) else None)
 
 
 def test_names_without_a_partner_are_reported_and_never_mismatched(tmp_path):
@@ -63,6 +73,10 @@ def test_names_without_a_partner_are_reported_and_never_mismatched(tmp_path):
     (tmp_path / "p.csv").write_text("file,class\nx/dog/1.png,dog\nx/cat/2.png,dog\nx/cat/3.png,cat\n")
     output = trainer("score", tmp_path / "p.csv", tmp_path / "val").stdout
     assert all(part in output for part in ("name: x/cat/3.png", "name: cat/1.png, dog/3.png", "top1 0.5000"))
+    (tmp_path / "p.csv").write_text("file,label,guess\ndog/1.png,dog,cat\ndog/3.png,dog,\n")
+    refused("score", tmp_path / "p.csv", tmp_path / "val", naming=["--predicted"])
+    scores = json_of(tmp_path, "score", tmp_path / "p.csv", tmp_path / "val", "--predicted", "guess")
+    assert (scores["top1"], scores["labels_without_prediction"]) == (0, 3)
     (tmp_path / "p.csv").write_text("file,class\ndog/1.png,wolf\n")
     refused("score", tmp_path / "p.csv", tmp_path / "val", naming=["'wolf'", "none in common"])
     (tmp_path / "p.csv").write_text("file,class\n9.png,dog\n")
@@ -91,6 +105,30 @@ def test_masks(tmp_path, form):
     assert_has(scores, expected | {"class_iou": iou, "miou": iou.mean()})
     assert scores["cases"]["2"]["pixel_accuracy"] == pytest.approx((truth == predicted)[2, 1:].mean())
     assert scores["worst"][0]["name"] == min(scores["cases"], key=lambda name: scores["cases"][name]["miou"])
+
+
+def test_class_numbers_are_not_mistaken_for_folders_that_are_named_by_numbers(tmp_path):
+    for name in ("1", "2", "3"):
+        (tmp_path / "val" / name).mkdir(parents=True)
+        (tmp_path / "val" / name / f"of{name}.png").touch()
+    (tmp_path / "p.csv").write_text("filename,index\nof1.png,0\nof2.png,1\nof3.png,2\n")
+    (tmp_path / "classes.txt").write_text("1\n2\n3\n")
+    score = ["score", tmp_path / "p.csv", tmp_path / "val"]
+    assert "no label has the class of 1 prediction" in trainer(*score).stdout
+    assert json_of(tmp_path, *score, "--classes", tmp_path / "classes.txt")["top1"] == 1
+
+
+def test_one_mask_in_different_encodings(tmp_path):
+    mask = np.eye(6, dtype=np.uint8)
+    images = {"numbers": Image.fromarray(mask), "white": Image.fromarray(255 * mask)}
+    for name, indices, palette in (("red", mask, [0, 0, 0, 200, 0, 0]), ("swapped", 1 - mask, [200, 0, 0, 0, 0, 0])):
+        images[name] = Image.fromarray(indices)
+        images[name].putpalette(palette)
+    for name, image in (images | {"rgb": images["red"].convert("RGB")}).items():
+        image.save(tmp_path / f"{name}.png")
+    for pair in ("white numbers", "numbers white", "white red", "swapped red", "red rgb"):
+        assert json_of(tmp_path, "score", *(tmp_path / f"{name}.png" for name in pair.split()))["miou"] == 1, pair
+    refused("score", tmp_path / "numbers.png", tmp_path / "rgb.png", naming=["--classes"])
 
 
 def test_point_clouds(tmp_path):

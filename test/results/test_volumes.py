@@ -1,5 +1,7 @@
 """Folds, probabilities and memory in the predictions of volumes."""
 
+import shutil
+
 import nibabel
 import numpy as np
 import pytest
@@ -48,7 +50,9 @@ def test_probabilities_and_components_in_any_orientation_and_with_any_memory(fol
     np.testing.assert_allclose(values_of(tmp_path / "columns/scan.probabilities.nii"), chances, atol=1e-6)
     np.testing.assert_allclose(chances.sum(3), 1, atol=1e-5)
     np.testing.assert_equal(chances.argmax(3), labels)
-    np.testing.assert_equal(nibabel.load(tmp_path / "whole/scan.probabilities.nii").affine, turned.affine)
+    np.testing.assert_equal(
+        *(nibabel.load(tmp_path / name).affine for name in ("whole/scan.probabilities.nii", "scan.nii"))
+    )
 
     trainer(*predict, tmp_path / "largest", "predict.largest_component=true")
     expected = np.zeros_like(labels)
@@ -57,6 +61,14 @@ def test_probabilities_and_components_in_any_orientation_and_with_any_memory(fol
         expected[parts == np.bincount(parts.flat)[1:].argmax() + 1] = label
     assert (expected != labels).any()
     np.testing.assert_equal(values_of(tmp_path / "largest/scan.nii"), expected)
+
+
+@pytest.mark.parametrize("output", ["inner", "."])
+def test_results_among_the_inputs_are_not_taken_for_inputs(folds, tmp_path, output):
+    shutil.copy(folds / "task/imagesTr/case0_0000.nii.gz", tmp_path)
+    for _ in range(2):
+        done = trainer("predict", "--ckpt", folds / "folds/fold0", ".", "-o", output, cwd=tmp_path)
+        assert "wrote 1 prediction " in done.stdout
 
 
 def test_a_lack_of_memory_names_the_file_and_the_setting(new_run, tmp_path):

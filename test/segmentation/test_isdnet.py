@@ -180,7 +180,7 @@ def test_scores_on_any_rank_count_are_those_of_the_predicted_files(new_run, tmp_
         logits = model(normalised(torch.from_numpy(scenes[name][0][tile])[None], run.settings(), torch.float32))
         assert (logits[0].argmax(0).numpy()[own] == np.asarray(files[name])[own]).mean() > 0.995
 
-    refused(*predict, tmp_path / "out", naming=["scene0.png", "--force"])
+    refused(*predict, tmp_path / "out", "validate.blend=false", naming=["scene0.png", "--force"])
     refused(*predict, tmp_path / "source/val/images", "--force", naming=["is an input"])
 
 

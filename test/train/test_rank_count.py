@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import assert_same_tensors, trainer
+from support import assert_has_scores, assert_same_tensors, trainer
 
 # 38 samples, so every case has a short last batch within its five steps.
 CASES = {
@@ -47,7 +47,9 @@ def test_one_checkpoint_scores_the_same_on_any_rank_count(new_run, tmp_path, bat
     assert run.summary()["val"]["samples"] == 21
     for ranks in (1, 2, 3):
         trainer("eval", "--ckpt", run.latest, "--json", tmp_path / "val.json", "train.threads=1", ranks=ranks)
-        assert json.loads((tmp_path / "val.json").read_text()) == run.summary()["val"]
+        assert_has_scores(
+            json.loads((tmp_path / "val.json").read_text()), run.summary()["val"] | run.summary()["val_details"]
+        )
 
 
 def test_a_paused_run_goes_on_with_another_rank_count_and_keeps_its_global_batch(new_run):

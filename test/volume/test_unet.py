@@ -12,7 +12,7 @@ from models import make_model
 from PIL import Image
 from scipy import ndimage
 from shard_files import read_split
-from support import ROOT, Run, assert_same_tensors, refused, trainer
+from support import ROOT, Run, assert_has_scores, assert_same_tensors, refused, trainer
 from unet import loss_terms
 from volume_steps import resize
 from volumes import make_case, save, write_nnunet
@@ -147,7 +147,7 @@ def test_scores_on_any_rank_count_are_scipys_on_the_predicted_files(new_run, tmp
     assert run.summary()["best"]["score"] == "dice"
     for ranks in (2, 3):
         trainer("eval", "--ckpt", run.latest, "--json", tmp_path / "val.json", "train.threads=1", ranks=ranks)
-        assert json.loads((tmp_path / "val.json").read_text()) == scores
+        assert_has_scores(json.loads((tmp_path / "val.json").read_text()), scores | run.summary()["val_details"])
 
     trainer(
         "predict", "--ckpt", run.latest, tmp_path / "val/imagesTr", "-o", tmp_path / "out", "train.threads=1", ranks=2

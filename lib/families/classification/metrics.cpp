@@ -17,8 +17,8 @@ Json describe_answers(const Answers& answers, int64_t classes) {
   details["standard_error"] = {{"top1", standard_error(is_right)}};
   if (answers.in_top5.defined()) details["standard_error"]["top5"] = standard_error(answers.in_top5);
   if (answers.losses.defined()) details["standard_error"]["loss"] = standard_error(answers.losses);
-  details["worst"] =
-      answers.losses.defined() ? list_worst(answers.losses, {"loss", false}) : list_worst(is_right, {"top1"});
+  details["worst"] = answers.losses.defined() ? list_worst(answers.losses, {"loss", false})
+                                              : list_worst(is_right.masked_fill(is_right > 0, NAN), {"top1"});
   for (Json& sample : details["worst"]) {
     sample["class"] = std::llround(labels[sample["index"]]);
     sample["predicted"] = std::llround(predicted[sample["index"]]);

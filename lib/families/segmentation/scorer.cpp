@@ -102,25 +102,37 @@ class Meanings {
   Meanings(const ScoreRequest& request, const std::vector<Comparison>& comparisons)
       : has_table_(request.option("classes").has_value()),
         table_(ClassTable::from(ImportRequest{request.labels, request.options, std::nullopt, request.log})) {
-    std::set<Mark> of_labels;
-    std::set<Mark> all;
+    std::array<std::set<Mark>, 2> sides;  // Of the labels, and of the predictions.
     for (const Comparison& comparison : comparisons) {
       for (const auto& [marks, count] : comparison.pixels) {
-        of_labels.insert(marks.first);
-        all.insert({marks.first, marks.second});
+        sides[0].insert(marks.first);
+        sides[1].insert(marks.second);
       }
     }
+    std::set<Mark> all = sides[0];
+    all.insert(sides[1].begin(), sides[1].end());
     const auto is_only_colour = [](const Mark& mark) { return mark.colour && !mark.value; };
-    by_colour_ = has_table_ ? !table_.classes.colours.empty() : std::ranges::any_of(all, is_only_colour);
-    if (by_colour_ && !has_table_) number_colours(comparisons.front().palette, all, request.log);
-    const auto is_black_or_white = [](const Mark& mark) { return mark.value == 0 || mark.value == 255; };
-    const auto is_of_two_classes = [&](const Mark& mark) { return is_black_or_white(mark) || mark.value == 1; };
-    if (!by_colour_ && !request.option("ignore") && table_.classes.count <= 2 && table_.by_value.contains(1) &&
-        table_.by_value.at(255) == kIgnored && std::ranges::all_of(of_labels, is_black_or_white) &&
-        std::ranges::all_of(all, is_of_two_classes)) {
-      table_.by_value[255] = 1;
-      request.log.info(
-          "the labels have only the values 0 and 255, so 255 is taken as class 1; --ignore 255 would leave it out");
+    by_colour_ = has_table_ ? !table_.classes.colours.empty()
+                            : std::ranges::any_of(all, is_only_colour) || have_shuffled_palettes(sides);
+    if (by_colour_ && !has_table_) {
+      if (std::ranges::any_of(all, [](const Mark& mark) { return mark.value && !mark.colour; }))
+        bad_input("some masks have colours and others numbers; name a table of the classes' colours with --classes");
+      number_colours(comparisons.front().palette, all, request.log);
+    }
+    const auto has_at_most = [](const std::set<Mark>& marks, int64_t high) {
+      return std::ranges::all_of(marks, [&](const Mark& mark) { return mark.value == 0 || mark.value == high; });
+    };
+    const bool may_be_binary =
+        !by_colour_ && !request.option("ignore") && table_.classes.count <= 2 && table_.by_value.at(255) == kIgnored;
+    for (size_t side = 0; side < 2 && may_be_binary; ++side) {
+      const std::set<Mark>& other = sides[1 - side];
+      is_black_and_white_[side] =
+          has_at_most(sides[side], 255) && !has_at_most(sides[side], 0) &&
+          std::ranges::all_of(other, [](const Mark& mark) { return mark.value <= 1 || mark.value == 255; });
+      if (is_black_and_white_[side])
+        request.log.info(
+            "the {} have only the values 0 and 255, so 255 is taken as class 1; --ignore 255 would leave it out",
+            side == 0 ? "labels" : "predictions");
     }
   }
 
@@ -130,6 +142,7 @@ class Meanings {
   int64_t of(const Mark& mark, const Path& file, bool is_prediction) const {
     if (!mark.value && !mark.colour) return kIgnored;
     if (is_prediction && mark.is_index && mark.value == kIgnored) return kIgnored;
+    if (mark.value == 255 && is_black_and_white_[is_prediction ? 1 : 0]) return 1;
     if (const auto found = table_.by_colour.find(mark.colour.value_or(Colour()));
         mark.colour && found != table_.by_colour.end() && (by_colour_ || found->second == kIgnored))
       return found->second;
@@ -142,6 +155,14 @@ class Meanings {
   }
 
  private:
+  /// Whether both sides use the same colours, but at other indices of their palettes.
+  static bool have_shuffled_palettes(const std::array<std::set<Mark>, 2>& sides) {
+    const auto has_colour_of = [&](const Mark& mark) {
+      return mark.is_index && std::ranges::count(sides[0], mark.colour, &Mark::colour) > 0;
+    };
+    return std::ranges::all_of(sides[1], has_colour_of) && !std::ranges::includes(sides[0], sides[1]);
+  }
+
   /// The classes of the predictions' palette keep their numbers.
   void number_colours(std::vector<Colour> colours, const std::set<Mark>& marks, Log& log) {
     size_t used = 0;
@@ -174,7 +195,23 @@ class Meanings {
   bool has_table_;
   ClassTable table_;
   bool by_colour_ = false;
+  std::array<bool, 2> is_black_and_white_{};
 };
+
+/// Both are signs that the two sides encode their classes differently. `totals` is from count_overlaps().
+void warn_of_mismatch(const at::Tensor& totals, const std::vector<std::string>& names, Log& log) {
+  const auto first_where = [&](const at::Tensor& holds) { return names.at(holds.nonzero()[0].item<int64_t>()); };
+  const at::Tensor only_predicted = (totals[1] == 0) & (totals[2] > 0);
+  if (only_predicted.any().item<bool>()) {
+    log.warn(
+        "the class {} is predicted but in no label; if the two sides have other values for one class, name a table "
+        "with --classes",
+        first_where(only_predicted));
+  }
+  if (const auto missing = (totals[1].sum() - totals[2].sum()).item<int64_t>(); missing > 0)
+    log.warn("the predictions have 255, nodata or an ignored value at {}, which count as wrong",
+             format_count(missing, "labelled pixel"));
+}
 
 Json score(const ScoreRequest& request) {
   // The labels' folder may hold the photographs too.
@@ -214,6 +251,7 @@ Json score(const ScoreRequest& request) {
   }
   std::vector<std::string> names = meanings.classes().names;
   while (std::ssize(names) < classes) names.push_back(std::to_string(names.size()));
+  warn_of_mismatch(overlaps.sum(0), names, request.log);
   Json scores = {{"samples", pairs.size()}, {"class_names", names}};
   scores.update(score_overlaps(overlaps.sum(0), "skip"));
   Json& details = scores[kScoreDetails] = describe_images(overlaps, total);

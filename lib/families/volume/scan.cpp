@@ -47,7 +47,8 @@ Turn turn_to_match(const Path& file, const NiftiHeader& header, const CaseFiles&
       apart > kRoundingInVoxels * std::ranges::min(spacing)) {
     note_warning("grids that disagree", "case " + files.name,
                  fmt::format("by their headers, the voxels of {} ({}) lie up to {:.3g} mm from those of {} ({}), but "
-                             "they are paired one to one; check the overlay with --preview, and if the headers are "
+                             "they are paired one to one; check their overlay, as trainer pack --preview draws it, and "
+                             "if the headers are "
                              "right, resample one file to the other's grid",
                              file.string(), axis_codes(header), apart, files.images[0].string(), axis_codes(first)));
   } else if (turn != Turn()) {
@@ -98,6 +99,9 @@ void read_labels(const CaseFiles& files, const Labels& known, Scan& scan) {
       const int64_t whole =
           std::abs(value - std::round(value)) < 1e-3 && std::abs(value) < 1e9 ? std::llround(value) : -2;
       const bool is_ignored = whole >= 0 && whole == known.ignored;
+      if (!is_ignored && known.values.size() == kIgnored && (whole < 0 || whole >= kIgnored))
+        bad_input("{} has the label {}, but labels must be whole numbers from 0 to {}", files.labels.string(), value,
+                  kIgnored - 1);
       if (!is_ignored && !std::ranges::binary_search(known.values, whole))
         bad_input("{} has the label {}, but the data set's labels are {}", files.labels.string(), value, known.values);
       label = is_ignored ? kIgnored : static_cast<int8_t>(whole);

@@ -63,12 +63,43 @@ Labels read_labels(const ScoreRequest& request) {
 
 bool is_number(const std::string& text) { return parse_integer(text).has_value(); }
 
+/// Gives a text the labels' spelling if it differs from exactly one of them only in letter case or in leading zeros.
+void respell(Texts& texts, const std::set<std::string>& of_labels) {
+  const auto key_of = [](const std::string& text) {
+    return is_number(text) ? std::to_string(parse_integer(text).value()) : to_lower(text);
+  };
+  std::multimap<std::string, std::string> by_key;
+  for (const std::string& label : of_labels) by_key.emplace(key_of(label), label);
+  for (std::string& text : texts) {
+    if (!of_labels.contains(text) && by_key.count(key_of(text)) == 1) text = by_key.find(key_of(text))->second;
+  }
+}
+
+/// Such classes are normal if the labels lack some classes, but also show that the two sides count differently.
+void warn_of_foreign_classes(const Texts& texts, const PredictedClasses& predicted,
+                             const std::set<std::string>& of_labels, Log& log) {
+  std::map<std::string, int64_t> counts;
+  int64_t total = 0;
+  for (const PredictedClasses::Entry& entry : predicted.entries) {
+    if (of_labels.contains(texts[entry.ranked[0]])) continue;
+    ++counts[texts[entry.ranked[0]]];
+    ++total;
+  }
+  if (total == 0) return;
+  log.warn(
+      "no label has the class of {}, such as '{}'; if the predictions number the classes from 0 and the labels name "
+      "them, list the names in order in a file for --classes",
+      format_count(total, "prediction"),
+      std::ranges::max_element(counts, {}, [](const auto& each) { return each.second; })->first);
+}
+
 /// Returns each predicted class as the labels would write it. One side may have names and the other numbers.
 Texts in_terms_of_labels(const PredictedClasses& predicted, const std::set<std::string>& of_labels,
                          const ScoreRequest& request) {
   using Class = PredictedClasses::Class;
   Texts texts(predicted.classes.size());
   std::ranges::transform(predicted.classes, texts.begin(), &Class::text);
+  respell(texts, of_labels);
   if (std::ranges::any_of(texts, [&](const std::string& text) { return of_labels.contains(text); })) return texts;
 
   const bool labels_are_numbers = std::ranges::all_of(of_labels, is_number);
@@ -110,9 +141,10 @@ struct Numbering {
   Texts names;
 };
 
-Texts in_natural_order(Texts texts) {
+/// As trainer pack numbers them: the names of folders are sorted as text, and the numbers in a list by value.
+Texts in_packing_order(Texts texts, bool are_folders) {
   std::ranges::sort(texts);
-  if (std::ranges::all_of(texts, is_number)) std::ranges::stable_sort(texts, {}, parse_integer);
+  if (!are_folders && std::ranges::all_of(texts, is_number)) std::ranges::stable_sort(texts, {}, parse_integer);
   return texts;
 }
 
@@ -123,22 +155,30 @@ Json score(const ScoreRequest& request) {
   const std::set<std::string> are_given(given.begin(), given.end());
   const auto settle = [&](std::string& text) {
     const int64_t number = parse_integer(text).value_or(-1);
-    if (number < 0 || are_given.contains(text)) return;
-    if (number < std::ssize(given)) text = given[number];
-    if (text.find('.') != std::string::npos && is_number(text)) text = std::to_string(number);  // pandas writes 3.0.
+    if (number >= 0 && number < std::ssize(given) && !are_given.contains(text)) text = given[number];
   };
   std::ranges::for_each(labels.classes, settle);
-  for (PredictedClasses::Class& each : predicted.classes) settle(each.text);
+  // If the names are 1, 2 and 3, a predicted 0 shows that all predictions are numbers, though some look like names.
+  const bool are_numbers = std::ranges::all_of(predicted.classes, [&](const PredictedClasses::Class& each) {
+    return is_number(each.text) && parse_integer(each.text) >= 0 && parse_integer(each.text) < std::ssize(given);
+  });
+  const bool are_names =
+      std::ranges::all_of(predicted.classes, [&](const auto& each) { return are_given.contains(each.text); });
+  for (PredictedClasses::Class& each : predicted.classes) {
+    if (are_numbers && !are_names) each.text = given[parse_integer(each.text).value()];
+  }
 
   Texts images(predicted.entries.size());
   std::ranges::transform(predicted.entries, images.begin(), &PredictedClasses::Entry::image);
   const std::vector<NamePair> pairs = pair_names(images, labels.images, request);
   const std::set<std::string> of_labels(labels.classes.begin(), labels.classes.end());
   const Texts texts = in_terms_of_labels(predicted, of_labels, request);
+  warn_of_foreign_classes(texts, predicted, of_labels, request.log);
   Numbering number;
   Texts all = texts;
   all.insert(all.end(), of_labels.begin(), of_labels.end());
-  for (const Texts& list : {given, predicted.lists_all_classes ? texts : Texts(), in_natural_order(all)}) {
+  for (const Texts& list :
+       {given, predicted.lists_all_classes ? texts : Texts(), in_packing_order(all, is_directory(request.labels))}) {
     for (const std::string& text : list) number(text);
   }
 
@@ -174,6 +214,7 @@ FileScorer file_scorer() {
       is_prediction_file,
       /*precedence=*/2,
       {{"classes", "A file with the classes in the order of their numbers, as for trainer pack"},
+       {"predicted", "The heading of the column with the predicted classes"},
        {"columns", "The columns of the images and of their classes in a list of labels, as in file,species or 1,3"}},
       score};
 }
