@@ -4,6 +4,7 @@
 
 #include "data_hdf5/folds.h"
 #include "data_hdf5/format.h"
+#include "lib/train/held_out.h"
 #include "lib/train/splits.h"
 
 namespace lockstep {
@@ -25,13 +26,22 @@ CrossValidation::CrossValidation(const TrainedModel& trained, bool is_required, 
     return;
   }
   const auto split = open_split_of_fold(trained, data.train_split, std::nullopt, comm);
+  if (data.held_out.folds) {
+    for (int64_t index = 0; const int64_t fold : assign_folds(*split, data.held_out, comm))
+      training_folds_[name_of_sample(*split, index++)] = ~(int64_t{1} << fold);
+    return;
+  }
   if (!split->description().attributes.contains("folds")) return;
   for (int64_t index = 0; index < split->size(); ++index)
     training_folds_[name_of_sample(*split, index)] = split->open(index)->read(kTrainFolds).integer();
 }
 
 bool CrossValidation::trained_on(size_t model, const std::string& case_name) const {
-  const auto found = training_folds_.find(case_name);
+  // A file's path ends with the name under which it was packed.
+  auto found = training_folds_.find(case_name);
+  for (size_t slash = case_name.find('/'); found == training_folds_.end() && slash != std::string::npos;
+       slash = case_name.find('/', slash + 1))
+    found = training_folds_.find(case_name.substr(slash + 1));
   const std::optional<int64_t> fold = trained_.origins[model].fold;
   return found != training_folds_.end() && (!fold || (found->second >> *fold & 1) != 0);
 }

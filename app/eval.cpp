@@ -16,12 +16,15 @@ struct Evaluation {
   Json scores;
 };
 
-void warn_of_training_samples(const TrainedModel& trained, const Reader& split, const Context& context) {
+void warn_of_training_samples(const TrainedModel& trained, const Reader& split, const std::string& split_name,
+                              const Context& context) {
   const auto is_its_data = [&](const auto& origin) { return origin.train_hash == split.content_hash(); };
   int64_t count = std::ranges::any_of(trained.origins, is_its_data) ? split.size() : 0;
   if (count == 0) {
     const CrossValidation folds(trained, /*is_required=*/false, context);
-    for (int64_t index = 0; index < split.size() && split.description().attributes.contains("folds"); ++index)
+    const bool has_folds = split.description().attributes.contains("folds") ||
+                           (trained.job->data.held_out.folds && split_name == trained.job->data.train_split);
+    for (int64_t index = 0; index < split.size() && has_folds; ++index)
       count += folds.was_trained_on(name_of_sample(split, index), /*held_out=*/false) ? 1 : 0;
   }
   if (count == 0) return;
@@ -35,7 +38,7 @@ Evaluation score_together(const TrainedModel& trained, const std::string& name, 
   FamilyModel& model = *trained.loops[0];
   model.check(*split);
   model.set_ensemble(trained.all_models());
-  warn_of_training_samples(trained, *split, context);
+  warn_of_training_samples(trained, *split, name, context);
   const MetricTotals totals = score_split(model, *split, *trained.job, context.world, context.log, {}).value();
   return {trained.loops.size() == 1
               ? fmt::format("{} (step {}) on {}", trained.path.string(), trained.step, split->name())

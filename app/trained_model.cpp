@@ -184,8 +184,8 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
     further.state.data = checkpoint.state.data;
     add_model(further, file, world);
   }
-  const auto folds = training_data.attributes.value("folds", size_t{0});
-  if (files.size() > 1 && files.size() < folds && origins.front().fold)
+  const int64_t folds = job->data.held_out.folds.value_or(training_data.attributes.value("folds", int64_t{0}));
+  if (files.size() > 1 && std::ssize(files) < folds && origins.front().fold)
     context.log.warn("the data has {} folds, but there are checkpoints of only {}", folds, files.size());
   log_notices(context.log);
 }

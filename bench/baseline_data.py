@@ -38,6 +38,8 @@ def make_pipeline(variant: str, settings: dict[str, Any]) -> Any:
     steps = [library.RandomResizedCrop(settings["data.train.random_resized_crop"]), library.RandomHorizontalFlip()]
     if jitter := settings["data.train.color_jitter"]:
         steps.append(library.ColorJitter(*jitter))
+    if settings["data.train.trivial_augment"]:
+        steps.append(library.TrivialAugmentWide())
     ends = [with_pillow, *steps, transforms.PILToTensor()] if variant == "pillow" else [with_torchvision, *steps]
     return transforms.Compose(ends)
 

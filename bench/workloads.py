@@ -207,6 +207,14 @@ WORKLOADS = {
         kind="data",
         variants=("pillow", "tensor"),
     ),
+    "jpeg-trivial": Workload(
+        "JPEG loader on one core: crop to 224, flip, TrivialAugment",
+        "classification/resnet50.yaml",
+        (*ONE_CORE_LOADER, "data.train.color_jitter=[]", "data.train.trivial_augment=true"),
+        needs_data="packed photographs",
+        kind="data",
+        variants=("pillow", "tensor"),
+    ),
     "jpeg-jitter": Workload(
         "JPEG loader on one core: crop to 224, flip, colour jitter",
         "classification/resnet50.yaml",

@@ -26,6 +26,7 @@ set(LOCKSTEP_PUBLIC_HEADERS
   lib/nn/rows.h
   lib/family/user_model.h
   lib/ops/constant.h
+  lib/family/class_loss.h
   lib/family/pretrained_file.h
   lib/weights/pretrained.h
   lib/weights/named_tensors.h

@@ -44,6 +44,19 @@ int64_t BatchPlan::micro_batches_in(int64_t step) const {
   return divide_up(samples, rules_.micro_batch) - (single_left_over ? 1 : 0);
 }
 
+void BatchPlan::balance(std::vector<std::vector<int64_t>> classes) {
+  std::erase_if(classes, [](const std::vector<int64_t>& samples) { return samples.empty(); });
+  classes_ = std::make_shared<const std::vector<std::vector<int64_t>>>(std::move(classes));
+}
+
+int64_t BatchPlan::sample_at(int64_t epoch, int64_t position) const {
+  if (!classes_)
+    return rules_.replacement ? order_.with_replacement(epoch, position) : order_.shuffled(epoch, position);
+  Random random(make_key(order_.key(epoch, position), std::ssize(*classes_)));
+  const std::vector<int64_t>& samples = (*classes_)[random.below(std::ssize(*classes_))];
+  return samples[random.below(std::ssize(samples))];
+}
+
 Draws BatchPlan::draws(int64_t step, int64_t micro_batch) const {
   const int64_t epoch = step / steps_per_epoch_;
   const int64_t samples = samples_in(step);
@@ -52,12 +65,12 @@ Draws BatchPlan::draws(int64_t step, int64_t micro_batch) const {
   if (rules_.shares > 0) slots = share_of(samples, static_cast<int>(micro_batch), rules_.shares);
   const bool stands_in = slots.size() == 0;
   if (stands_in) slots = {0, 1};
+  const double progress = total_steps_ > 0 ? static_cast<double>(step) / static_cast<double>(total_steps_) : 1;
   Draws draws;
   for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
     const int64_t position = step % steps_per_epoch_ * rules_.global_batch + slot;
-    const int64_t index =
-        rules_.replacement ? order_.with_replacement(epoch, position) : order_.shuffled(epoch, position);
-    draws.push_back({index, slot, samples, order_.key(epoch, position), Purpose::train, stands_in});
+    draws.push_back({sample_at(epoch, position), slot, samples, order_.key(epoch, position), Purpose::train, stands_in,
+                     /*interim=*/false, progress});
   }
   return draws;
 }

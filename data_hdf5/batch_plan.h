@@ -3,6 +3,7 @@
 // How the sample order is cut into steps and micro-batches, and which of them a rank takes.
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "data_hdf5/sample_order.h"
@@ -20,6 +21,7 @@ struct Draw {
   Purpose purpose = Purpose::train;
   bool stands_in = false;  ///< A placeholder in an empty share: it is computed, but has zero weight.
   bool interim = false;    ///< Part of a validation before the run's final one, where a cheaper estimate is enough.
+  double progress = 1;     ///< The fraction of the run's steps that come before this sample's.
 };
 
 using Draws = std::vector<Draw>;
@@ -50,6 +52,12 @@ class BatchPlan {
  public:
   BatchPlan(int64_t samples, int64_t seed, const BatchRules& rules);
 
+  /// Tells the plan how many steps the run has, from which it computes Draw::progress.
+  void set_total_steps(int64_t steps) { total_steps_ = steps; }
+  /// Draws with replacement from now on: first one of the `classes`, which list their samples and are all equally
+  /// likely, and then one of its samples. Epochs keep their length.
+  void balance(std::vector<std::vector<int64_t>> classes);
+
   int64_t global_batch() const { return rules_.global_batch; }
   int64_t steps_per_epoch() const { return steps_per_epoch_; }
   /// The number of samples that each epoch drops: a short last batch under drop_last, or a last batch of one sample.
@@ -65,11 +73,15 @@ class BatchPlan {
   Draws draws(int64_t step, int64_t micro_batch) const;
 
  private:
+  int64_t sample_at(int64_t epoch, int64_t position) const;
+
   SampleOrder order_;
   BatchRules rules_;
   int64_t samples_;
   int64_t epoch_samples_;
   int64_t steps_per_epoch_;
+  int64_t total_steps_ = 0;
+  std::shared_ptr<const std::vector<std::vector<int64_t>>> classes_;
 };
 
 /// Returns batch `number` of a validation: consecutive samples, with random keys that are the same in every epoch and

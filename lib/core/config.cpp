@@ -3,6 +3,7 @@
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
 #include <sstream>
 
 #include "lib/core/error.h"
@@ -14,14 +15,29 @@ namespace {
 constexpr int kMaxDepth = 8;
 constexpr size_t kMaxKeys = 4096;  // YAML aliases can make a small file expand without limit.
 
+/// A map in a list stays text, which the setting's user parses with a schema of its own.
+std::string to_item(const YAML::Node& node, const std::string& key, const std::string& origin) {
+  if (node.IsScalar()) return node.Scalar();
+  const auto is_plain = [](const auto& entry) { return entry.first.IsScalar() && entry.second.IsScalar(); };
+  if (!node.IsMap() || !std::all_of(node.begin(), node.end(), is_plain))
+    bad_input("{}: the list '{}' may hold only plain values", origin, key);
+  YAML::Emitter text;
+  text << YAML::Flow << YAML::BeginMap;
+  for (const auto& entry : node) text << entry.first.Scalar() << entry.second.Scalar();
+  text << YAML::EndMap;
+  return text.c_str();
+}
+
+/// Shell patterns such as *.bias or layer[12].* are not YAML without quotes, which the shell would remove.
+bool is_list_of_patterns(std::string_view text) {
+  return text.ends_with(']') && text.find('*') != std::string::npos && text.find_first_of("{'\"") == std::string::npos;
+}
+
 ConfigValue to_value(const YAML::Node& node, const std::string& key, const std::string& origin) {
   ConfigValue value{.is_list = node.IsSequence(), .origin = origin};
   if (node.IsScalar()) value.items.push_back(node.Scalar());
   if (!value.is_list) return value;
-  for (const YAML::Node& item : node) {
-    if (!item.IsScalar()) bad_input("{}: the list '{}' may hold only plain values", origin, key);
-    value.items.push_back(item.Scalar());
-  }
+  for (const YAML::Node& item : node) value.items.push_back(to_item(item, key, origin));
   return value;
 }
 
@@ -82,8 +98,11 @@ Config parse_config(const std::string& yaml, const std::string& origin) {
     }
   } catch (const YAML::Exception& error) {
     const bool has_tabs = yaml.find('\t') != std::string::npos;
-    bad_input("{}:{}: not valid YAML: {}{}", origin, error.mark.line + 1, error.msg,
-              has_tabs ? " (the file has tabs; YAML is indented with spaces)" : "");
+    const bool has_alias =
+        error.msg.find("anchor") != std::string::npos || error.msg.find("alias") != std::string::npos;
+    bad_input("{}:{}: not valid YAML: {}{}{}", origin, error.mark.line + 1, error.msg,
+              has_tabs ? " (the file has tabs; YAML is indented with spaces)" : "",
+              has_alias ? " (a pattern that begins with * needs quotes)" : "");
   }
   return config;
 }
@@ -99,11 +118,16 @@ Config parse_overrides(const std::vector<std::string>& assignments) {
     const std::string key = assignment.substr(0, equals);
     const std::string text(trim(std::string_view(assignment).substr(equals + 1)));
     ConfigValue value{.origin = origin};
-    if (text.starts_with('[')) {
+    if (text.starts_with('[') && is_list_of_patterns(text)) {
+      value.is_list = true;
+      std::istringstream items(text.substr(1, text.size() - 2));
+      for (std::string item; std::getline(items, item, ',');) value.items.emplace_back(trim(item));
+    } else if (text.starts_with('[')) {
       try {
         value = to_value(YAML::Load(text), key, origin);
       } catch (const YAML::Exception&) {
-        bad_input("{}: {} is '{}', but a list is written [1, 2, 3]", origin, key, text);
+        bad_input("{}: {} is '{}', but a list is written [1, 2, 3]{}", origin, key, text,
+                  text.find('*') != std::string::npos ? ", and a pattern that begins with * needs quotes" : "");
       }
     } else if (!text.empty() && text != "null") {
       value.items.push_back(text);

@@ -13,7 +13,19 @@ namespace lockstep {
 namespace {
 
 template <class Value>
-constexpr bool kIsList = std::is_same_v<Value, std::vector<int64_t>> || std::is_same_v<Value, std::vector<double>>;
+constexpr bool kIsList = false;
+template <class Item>
+constexpr bool kIsList<std::vector<Item>> = true;
+
+template <class Value>
+constexpr bool kIsOptional = false;
+template <class Item>
+constexpr bool kIsOptional<std::optional<Item>> = true;
+
+template <class Visitor, class Variants>
+auto visit_nested(const Visitor& visitor, const Variants& variants) {
+  return std::visit([&](const auto& variant) { return std::visit(visitor, variant); }, variants);
+}
 
 // JSON's scalars and lists are also valid YAML.
 void write_section(const Json& section, int indent, std::string& out) {
@@ -32,6 +44,12 @@ void write_section(const Json& section, int indent, std::string& out) {
 
 Setting::Setting(std::string key, Target target, std::string meaning)
     : key_(std::move(key)), target_(target), meaning_(std::move(meaning)) {}
+
+Setting::Setting(std::string key, std::optional<double>* target, std::string meaning)
+    : key_(std::move(key)), target_(std::in_place_index<1>, target), meaning_(std::move(meaning)) {}
+
+Setting::Setting(std::string key, std::vector<std::string>* target, std::string meaning)
+    : key_(std::move(key)), target_(std::in_place_index<1>, target), meaning_(std::move(meaning)) {}
 
 Setting& Setting::within(double low, double high) {
   low_ = low;
@@ -103,19 +121,19 @@ void Setting::assign(const ConfigValue& value) const {
       for (const std::string& item : value.items) target->push_back(parse<typename Value::value_type>(item));
     } else if (value.is_list) {
       bad_input("{} is a list, but must be one value", key_);
-    } else if constexpr (std::is_same_v<Value, std::optional<int64_t>>) {
-      *target = parse<int64_t>(value.items.front());
+    } else if constexpr (kIsOptional<Value>) {
+      *target = parse<typename Value::value_type>(value.items.front());
     } else {
       *target = parse<Value>(value.items.front());
     }
   };
-  with_context(value.origin, [&] { std::visit(assign_to, target_); });
+  with_context(value.origin, [&] { visit_nested(assign_to, target_); });
 }
 
 Json Setting::value() const {
-  return std::visit(
+  return visit_nested(
       []<class Value>(const Value* target) {
-        if constexpr (std::is_same_v<Value, std::optional<int64_t>>) {
+        if constexpr (kIsOptional<Value>) {
           return *target ? Json(**target) : Json();
         } else {
           return Json(*target);

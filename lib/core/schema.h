@@ -24,6 +24,8 @@ class Setting {
                               std::vector<double>*>;
 
   Setting(std::string key, Target target, std::string meaning);
+  Setting(std::string key, std::optional<double>* target, std::string meaning);
+  Setting(std::string key, std::vector<std::string>* target, std::string meaning);
 
   /// Sets the allowed range, both ends included. For a list, the range applies to each item.
   Setting& within(double low, double high);
@@ -53,7 +55,8 @@ class Setting {
   Value parse(const std::string& text) const;
 
   std::string key_;
-  Target target_;
+  // Target is part of the released interface, so later types stand beside it.
+  std::variant<Target, std::variant<std::optional<double>*, std::vector<std::string>*>> target_;
   std::string meaning_;
   double low_ = -std::numeric_limits<double>::infinity();
   double high_ = std::numeric_limits<double>::infinity();

@@ -31,6 +31,10 @@ class FamilySetup {
   }
   /// The function that subclasses override for make_model(). It keeps its name from release 089d0d6.
   virtual std::unique_ptr<FamilyModel> make_loop(const Description& training_data, const Precision& precision) = 0;
+
+  /// Is called before make_model() when training starts. A family that weighs classes by how many samples they have
+  /// calls `count_samples`, on all ranks or on none.
+  virtual void weigh_classes(const std::function<std::vector<double>()>& /*count_samples*/) {}
 };
 
 /// One family in the list that a program passes to run().

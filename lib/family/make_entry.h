@@ -111,6 +111,9 @@ class FamilySetupOf final : public FamilySetup {
   std::unique_ptr<FamilyModel> make_loop(const Description& training_data, const Precision& precision) override {
     return std::make_unique<FamilyModelOf<F>>(settings_, training_data, precision);
   }
+  void weigh_classes(const std::function<std::vector<double>()>& count_samples) override {
+    if constexpr (requires { settings_.weigh_classes(count_samples); }) settings_.weigh_classes(count_samples);
+  }
 
  private:
   typename F::Settings settings_;

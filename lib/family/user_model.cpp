@@ -88,6 +88,11 @@ bool UserModel::accepts(at::IntArrayRef sizes) const { return script_ || exporte
 
 bool UserModel::has_loss() const { return exported_ && exported_->example_target() != nullptr; }
 
+bool UserModel::loss_takes_probabilities() const {
+  const graph::Value& example = *exported_->example_target();
+  return c10::isFloatingType(example.type) && example.rank() > 1 && example.axes[1].size == classes_;
+}
+
 UserModel::Loss UserModel::loss(const at::Tensor& input, const at::Tensor& keys, const at::Tensor& labels) const {
   const graph::Value& example = *exported_->example_target();
   if (example.rank() != labels.dim() + 1) return run_loss(input, keys, labels);

@@ -61,10 +61,12 @@ class UserModel {
   bool accepts(at::IntArrayRef sizes) const;
 
   bool has_loss() const;
+  /// Whether the file's loss takes a floating-point value for each class, as mixed labels need.
+  bool loss_takes_probabilities() const;
   /// The forward pass of training with the file's loss. `labels` has class numbers, [N, spatial sizes...]. The loss
   /// gets them in the form of the example that it was exported with.
   Loss loss(const at::Tensor& input, const at::Tensor& keys, const at::Tensor& labels) const;
-  /// The same, for classes that may overlap. `masks` is [N, classes, spatial sizes...], of 0 and 1.
+  /// The same, for classes that may overlap. `masks` is [N, classes, spatial sizes...], from 0 to 1.
   Loss loss_of_masks(const at::Tensor& input, const at::Tensor& keys, const at::Tensor& masks) const;
 
   /// Describes a file of weights for load_pretrained_file(), with this model's heads and first convolutions.

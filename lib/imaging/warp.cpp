@@ -21,7 +21,34 @@ Image with_border(const Image& image, uint8_t fill) {
   return framed;
 }
 
+int shift_of(int line, int pixels, double slope) {
+  return pixels - static_cast<int>(std::lround(slope * (line + 0.5)));
+}
+
 }  // namespace
+
+Image shift_rows(const Image& image, int pixels, double slope) {
+  Image moved(image.size, image.channels);
+  for (int y = 0; y < image.size.height; ++y) {
+    const int64_t shift = int64_t{shift_of(y, pixels, slope)} * image.channels;
+    if (const int64_t kept = static_cast<int64_t>(image.row_bytes()) - std::abs(shift); kept > 0)
+      std::copy_n(image.row(y) + std::max<int64_t>(-shift, 0), kept, moved.row(y) + std::max<int64_t>(shift, 0));
+  }
+  return moved;
+}
+
+Image shift_columns(const Image& image, int pixels, double slope) {
+  Image moved(image.size, image.channels);
+  const size_t channels = image.channels;
+  // Neighbouring columns with the same shift move together.
+  for (int left = 0, right = 0; left < image.size.width; left = right) {
+    const int shift = shift_of(left, pixels, slope);
+    while (right < image.size.width && shift_of(right, pixels, slope) == shift) ++right;
+    for (int y = std::max(shift, 0); y < image.size.height + std::min(shift, 0); ++y)
+      std::copy_n(image.row(y - shift) + left * channels, (right - left) * channels, moved.row(y) + left * channels);
+  }
+  return moved;
+}
 
 Image rotate(const Image& image, double degrees, Sampling sampling, uint8_t fill) {
   const Image framed = with_border(image, fill);

@@ -66,7 +66,7 @@ BatchNorm::BatchNorm(int64_t channels, double epsilon) : epsilon_(epsilon) {
 
 at::Tensor BatchNorm::forward(const at::Tensor& input, Activation activation, const at::Tensor& residual) {
   const ops::BatchNormInputs in{input, weight, bias, residual, activation, epsilon_, peers};
-  if (!is_training()) return ops::batch_norm_inference(in, running_mean, running_var);
+  if (!uses_batch_statistics()) return ops::batch_norm_inference(in, running_mean, running_var);
   const ops::BatchNormResult result = ops::batch_norm_training(in);
   if (input.numel() > 0) observe(result.statistics, input.size(0));
   return result.output;

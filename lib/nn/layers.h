@@ -86,6 +86,7 @@ class BatchNorm : public Module {
   /// Records the [mean, unbiased variance] of an input of `n` samples, for a caller that folds this layer into another.
   void observe(const at::Tensor& statistics, int64_t n);
   double epsilon() const { return epsilon_; }
+  bool uses_batch_statistics() const { return is_training() && !frozen; }
 
   at::Tensor weight;
   at::Tensor bias;
@@ -103,6 +104,8 @@ class BatchNorm : public Module {
   std::shared_ptr<const ops::NormPeers> peers;
   /// The weight of a step's statistics in the running statistics. The trainer reads it once, before the first step.
   double momentum = kMomentum;
+  /// If it is true, the layer normalises with its running statistics in training too, and so leaves them unchanged.
+  bool frozen = false;
 
  private:
   double epsilon_;

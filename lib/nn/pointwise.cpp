@@ -49,7 +49,7 @@ at::Tensor NormalisedMlp::forward_folded(const at::Tensor& rows) const {
   const at::Tensor weight = first_->matrix().to(at::kDouble);
   at::Tensor mean = norm_->running_mean;
   at::Tensor variance = norm_->running_var;
-  if (is_training()) {
+  if (norm_->uses_batch_statistics()) {
     const ops::Moments moments = ops::moments(rows);
     mean = weight.mv(moments.mean) + first_->bias;
     variance = (weight.mm(moments.covariance) * weight).sum(1).clamp_min(0);

@@ -3,10 +3,30 @@
 #include <ATen/core/Tensor.h>
 
 #include <optional>
+#include <vector>
 
 #include "lib/ops/update/update_kernels.h"
 
 namespace lockstep::ops {
+
+/// Gives ranges of the flat buffers their own learning rate and weight decay.
+struct UpdateGroups {
+  /// Ranges begin and end at multiples of this many values.
+  static constexpr int64_t kBlock = kernels::GpuUpdate::kBlock;
+
+  struct Range {
+    int64_t begin = 0;
+    int64_t end = 0;
+    double rate_factor = 1;
+    double weight_decay = 0;
+  };
+
+  /// The ranges must follow each other, and cover the buffers.
+  UpdateGroups(const std::vector<Range>& given, at::Device device);
+
+  std::vector<Range> ranges;  ///< Neighbours with the same factor and decay are joined.
+  at::Tensor by_block;        ///< On a GPU, float32 [blocks, 2]: the factor and the decay.
+};
 
 /// One step of an optimiser over flat buffers, with PyTorch's mathematics.
 struct WeightUpdate {
@@ -28,6 +48,7 @@ struct WeightUpdate {
   /// If it is defined, this float64 scalar on the weights' device replaces `first_decay`, so that a CUDA graph can
   /// replay the update with another momentum.
   at::Tensor current_first_decay;
+  const UpdateGroups* groups = nullptr;  ///< If it is set, it replaces `weight_decay`.
 };
 
 /// On a GPU, one kernel updates the weights and writes `lowered`.

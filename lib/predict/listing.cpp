@@ -56,7 +56,7 @@ class Lister {
          .input = input,
          .key = fmt::format("{} {}", input, relative.native()),
          .files = std::move(files.inputs),
-         .case_name = files.case_name},
+         .case_name = files.case_name.empty() ? file.string() : files.case_name},
         relative, files.outputs);
     return true;
   } catch (const InputError& error) {

@@ -134,8 +134,9 @@ class Coordinator {
   int64_t done_before() const { return done_before_; }
 
   std::string work() const {
-    const int64_t batch_size =
-        request_.predictor.takes_batches() ? request_.settings.validation_batch(request_.models[0]->score_layout()) : 1;
+    const int64_t batch_size = request_.predictor.takes_batches() && !request_.before_case
+                                   ? request_.settings.validation_batch(request_.models[0]->score_layout())
+                                   : 1;
     return describe_work(folder_, listing_.items, batch_size);
   }
 
@@ -189,7 +190,7 @@ ExitStatus run(const Request& request, World& world, Log& log) {
         request, own_batches(std::span(fields).subspan(1), comm),
         JournalWriter(destination.work, parse_integer(fields[0]).value(), comm.rank()), threads,
         [&](double done) {
-          progress.update(before + static_cast<int64_t>(done * static_cast<double>(total - before)));
+          progress.update_partly(static_cast<double>(before) + done * static_cast<double>(total - before));
         },
         comm.size() == 1 ? &log : nullptr);
   }

@@ -19,7 +19,9 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
 
   /// Cheap enough to call for every batch.
-  void update(int64_t done);
+  void update(int64_t done) { update_partly(static_cast<double>(done)); }
+  /// The same, for samples that take so long that fractions of one are worth showing.
+  void update_partly(double done);
 
   /// Logs `line` and the time left through Log::routine(), and changes the bar's label to `label`.
   void report(const std::string& line, std::string label);
@@ -30,9 +32,9 @@ class Progress {
 
   Log& log_;
   std::string label_;
-  int64_t total_;
-  int64_t first_;
-  int64_t done_;
+  double total_;
+  double first_;
+  double done_;
   Stopwatch since_start_;
   Stopwatch since_shown_;
 };

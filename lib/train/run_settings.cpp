@@ -17,6 +17,18 @@ void check_range_of_float32(const Schema& schema) {
   }
 }
 
+/// With synchronised batch norm a micro-batch is one rank's share, so what is mixed would depend on the rank count.
+void refuse_mixing_of_samples(const Schema& schema) {
+  const Json values = schema.values();
+  for (const char* key : {"data.train.mixup", "data.train.cutmix"}) {
+    if (values.value(key, Json(0)) == 0) continue;
+    bad_input(
+        "{} cannot be combined with train.sync_batch_norm, under which the samples that are mixed would depend on the "
+        "rank count; set train.sync_batch_norm=false",
+        key);
+  }
+}
+
 }  // namespace
 
 RunSettings::RunSettings(const Config& config, Families families)
@@ -32,6 +44,7 @@ RunSettings::RunSettings(const Config& config, Families families)
   schema_.add("seed", seed, "Random seed for the initial weights, the sample order, the augmentation and dropout");
   data.declare(schema_);
   family->declare(schema_);
+  frozen.declare(schema_);
   train.declare(schema_);
   optimizer.declare(schema_);
   schedule.declare(schema_);
@@ -40,6 +53,8 @@ RunSettings::RunSettings(const Config& config, Families families)
   for (const char* section : {"validate.", "predict."}) schema_.let_change_on_resume(section);
   schema_.apply(config);
   if (train.precision != "fp64") check_range_of_float32(schema_);
+  if (train.sync_batch_norm) refuse_mixing_of_samples(schema_);
+  data.check();
   train.check();
   optimizer.check();
   schedule.check();

@@ -6,6 +6,7 @@
 #include "lib/family/entry.h"
 #include "lib/train/compat/job.h"
 #include "lib/train/settings.h"
+#include "lib/train/step/freezing.h"
 #include "lib/train/step/optimizer.h"
 #include "lib/train/step/schedule.h"
 
@@ -31,6 +32,7 @@ class RunSettings : public JobAdapter {
   /// If train.precision was auto, why start-up replaced it by the value that it now has. Otherwise it is empty.
   std::string reason_for_precision;
   std::unique_ptr<FamilySetup> family;  ///< Holds the family's own settings.
+  FreezeSettings frozen;
 
   const Schema& schema() const { return schema_; }
   const FamilyEntry& entry() const { return *std::ranges::find(families_, family_name, &FamilyEntry::name); }

@@ -24,9 +24,26 @@ void DataSettings::declare(Schema& schema) {
       .may_change_on_resume();
   schema
       .add("data.fold", fold,
-           "For data packed with cross-validation folds: the fold, counted from 0, whose samples are held out of "
+           "With data.folds, or for data packed with cross-validation folds: the fold, counted from 0, whose samples "
+           "are held out of "
            "training and used as the split 'val'; if unset, no samples are held out")
       .within(0, kMostFolds - 1);
+  schema
+      .add("data.val_share", held_out.share,
+           "Fraction of the training split to hold out as the split 'val', taken from each class alike; 0 holds out "
+           "nothing")
+      .within(0, 0.9);
+  schema
+      .add("data.folds", held_out.folds,
+           "Number of cross-validation folds into which to divide the training split, each with its share of every "
+           "class; data.fold chooses the one to hold out")
+      .within(2, kMostFolds);
+  schema.add("data.group_by", held_out.group_by,
+             "With data.val_share or data.folds: a regular expression that finds a group, such as a patient, in each "
+             "sample's name, by its first parentheses or else as a whole; a group's samples stay together");
+  schema.add("data.split_seed", held_out.seed,
+             "Random seed for data.val_share and data.folds; it is not the setting seed, so that runs with different "
+             "seeds are validated on the same samples");
   schema
       .add("data.workers", workers,
            "Data-loading threads per rank, where 0 loads on the main thread; if unset, one for every 8 of the rank's "
@@ -56,6 +73,18 @@ void DataSettings::declare(Schema& schema) {
       "Folder against which relative paths listed in data.source.val are resolved, like --root of trainer pack");
   add_source_setting("cache", source.cache,
                      "Folder in which the data.source files are packed; all ranks must see it, and runs may share it");
+}
+
+void DataSettings::check() const {
+  const bool has_share = held_out.share > 0;
+  if (has_share && (held_out.folds || fold))
+    bad_input("data.val_share cannot be combined with data.folds or data.fold, which hold out samples too");
+  if (held_out.folds && fold.value_or(kMostFolds) >= *held_out.folds) {
+    bad_input("data.folds is {}, so data.fold must choose the fold to hold out, from 0 to {}", *held_out.folds,
+              *held_out.folds - 1);
+  }
+  if (!held_out.group_by.empty() && !has_share && !held_out.folds)
+    bad_input("data.group_by needs data.val_share or data.folds");
 }
 
 void TrainSettings::declare(Schema& schema) {
@@ -92,6 +121,14 @@ void TrainSettings::declare(Schema& schema) {
              "Drop the last batch of each epoch if it is smaller than train.global_batch");
   schema.add("train.replacement", replacement,
              "Draw training samples at random with replacement, instead of shuffling each epoch");
+  schema.add("train.balanced_sampling", balanced_sampling,
+             "For data with one class for each sample: draw training samples with replacement, so that all classes "
+             "are equally frequent");
+  schema
+      .add("train.ema_decay", ema_decay,
+           "Decay per step of an exponential moving average (EMA) of the weights, which validation, checkpoints, "
+           "predict and export then use; 0 keeps no average")
+      .within(0, 0.9999999);
   schema
       .add("train.steps_per_epoch", steps_per_epoch,
            "Steps per epoch with train.replacement=true; if unset, an epoch draws as many samples as the data has")
@@ -220,6 +257,12 @@ void ValidateSettings::declare(Schema& schema) {
   schema.add("validate.best_by", best_by,
              "Validation metric, named as in the log, whose best value (highest for a score, lowest for an error) "
              "selects best.safetensors; if unset, the family's main metric, such as top1");
+  schema
+      .add("validate.patience", patience,
+           "Early stopping: finish the run after this many validations in a row without a better validate.best_by")
+      .at_least(1);
+  schema.add("validate.target", target,
+             "Finish the run as soon as the metric validate.best_by reaches this value, and record the time to it");
 }
 
 void CheckpointSettings::declare(Schema& schema) {

@@ -34,7 +34,16 @@ struct DataSettings {
     std::string cache = "data/cache";
   } source;
 
+  /// Validation samples that are held out of the training split when it is opened.
+  struct HeldOut {
+    double share = 0;
+    std::optional<int64_t> folds;
+    std::string group_by;
+    int64_t seed = 0;
+  } held_out;
+
   void declare(Schema& schema);
+  void check() const;
 };
 
 struct TrainSettings {
@@ -65,6 +74,8 @@ struct TrainSettings {
   std::string on_non_finite = "stop";
   int64_t max_skips_in_a_row = 10;
   int64_t compare_every_steps = 500;
+  double ema_decay = 0;
+  bool balanced_sampling = false;
 
   Deadlines deadlines() const { return {where.timeout_seconds, slow_timeout_seconds}; }
 
@@ -77,6 +88,8 @@ struct ValidateSettings {
   int64_t start_epoch = 1;
   std::optional<int64_t> batch;
   std::string best_by;
+  std::optional<int64_t> patience;
+  std::optional<double> target;
 
   void declare(Schema& schema);
 };

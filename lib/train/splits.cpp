@@ -7,6 +7,7 @@
 #include "lib/core/pulse.h"
 #include "lib/data/pack_cache.h"
 #include "lib/data/staging.h"
+#include "lib/train/held_out.h"
 
 namespace lockstep {
 namespace {
@@ -33,10 +34,18 @@ std::unique_ptr<Reader> open_packed(const RunSettings& settings, const std::stri
   return reader;
 }
 
+bool holds_out_samples(const DataSettings& data) { return data.fold || data.held_out.share > 0; }
+
+std::unique_ptr<Reader> open_whole(const RunSettings& settings, const std::string& split, Communicator& comm) {
+  if (settings.data.path != DataSettings::kSynthetic) return open_packed(settings, split, comm);
+  if (split != "train" && split != "val") bad_input("synthetic data has no split '{}', only: train, val", split);
+  return read_unpacked(settings.family->generate(split), "synthetic " + split);
+}
+
 /// Returns an empty name if there is no validation split.
 std::string validation_split_name(const RunSettings& settings, Communicator& comm) {
   if (!settings.data.val_split.empty()) return settings.data.val_split;
-  const bool present = settings.data.fold || settings.data.path == DataSettings::kSynthetic ||
+  const bool present = holds_out_samples(settings.data) || settings.data.path == DataSettings::kSynthetic ||
                        (comm.is_root() && std::ranges::count(list_splits(settings.data.path), "val") != 0);
   return broadcast_bytes(comm, present ? "val" : "", kOpening);
 }
@@ -82,21 +91,23 @@ void stage_data(RunSettings& settings, Wanted wanted, World& world, Log& log) {
     if (!data.staged.contains(split))
       data.staged[split] = stage_split(Path(data.path) / split, data.stage_to, world, log);
   };
-  if (wanted != Wanted::validation || data.fold) stage(data.train_split);
+  if (wanted != Wanted::validation || holds_out_samples(data)) stage(data.train_split);
   const std::string split = validation_split_name(settings, world.comm);
-  if (wanted != Wanted::training && !split.empty() && !(data.fold && split == "val")) stage(split);
+  if (wanted != Wanted::training && !split.empty() && !(holds_out_samples(data) && split == "val")) stage(split);
 }
 
 std::unique_ptr<Reader> open_split(const RunSettings& settings, const std::string& split, Communicator& comm) {
   const DataSettings& data = settings.data;
   if (data.path.empty()) bad_input("data.path is not set; name a packed data set, or 'synthetic'");
-  if (data.path == DataSettings::kSynthetic) {
-    if (split != "train" && split != "val") bad_input("synthetic data has no split '{}', only: train, val", split);
-    return read_unpacked(settings.family->generate(split), "synthetic " + split);
+  if (!holds_out_samples(data) || (split != data.train_split && split != "val"))
+    return open_whole(settings, split, comm);
+  const int64_t fold = data.fold.value_or(0);
+  if (data.held_out.folds || !data.fold) {
+    return select_part(open_whole(settings, data.train_split, comm), data.held_out, fold,
+                       split == "val" ? Part::held_out : Part::training, comm);
   }
-  if (!data.fold || (split != data.train_split && split != "val")) return open_packed(settings, split, comm);
-  return select_fold(open_packed(settings, data.train_split, comm), split == "val" ? kValFolds : kTrainFolds,
-                     *data.fold);
+  if (data.path == DataSettings::kSynthetic) return open_whole(settings, split, comm);
+  return select_fold(open_packed(settings, data.train_split, comm), split == "val" ? kValFolds : kTrainFolds, fold);
 }
 
 std::unique_ptr<Reader> open_validation_split(const RunSettings& settings, Communicator& comm) {

@@ -6,6 +6,7 @@
 #include "lib/family/model_state.h"
 #include "lib/ops/tuning.h"
 #include "lib/train/precision_choice.h"
+#include "lib/train/sample_classes.h"
 #include "lib/train/step/batch_sizes.h"
 #include "lib/train/threads.h"
 
@@ -47,6 +48,12 @@ PreparedRun prepare_run(RunSettings& settings, const StartupOptions& options, Wo
 
   PreparedRun run{settings, open_split(settings, settings.data.train_split, world.comm)};
   if (options.validates) run.val_data = open_validation_split(settings, world.comm);
+  settings.family->weigh_classes([&] {
+    std::vector<double> counts;
+    for (const std::vector<int64_t>& samples : list_samples_by_class(*run.train_data, "loss.class_balance", world.comm))
+      counts.push_back(static_cast<double>(samples.size()));
+    return counts;
+  });
   run.model = build_model(settings, *settings.family, run.train_data->description(), world);
   resolve_batch_sizes(settings, options.simulated_ranks.value_or(world.comm.size()));
   if (options.validates) resolve_best_metric(settings, *run.model);

@@ -12,6 +12,7 @@
 #include "lib/data/notice_log.h"
 #include "lib/family/score_details.h"
 #include "lib/train/checkpoint/resume.h"
+#include "lib/train/early_stopping.h"
 #include "lib/train/health/replica_check.h"
 #include "lib/train/precision_choice.h"
 #include "lib/train/validation.h"
@@ -33,7 +34,7 @@ ScoreLayout::Ranking find_metric(const std::string& name, const ScoreLayout& lay
 ExitStatus TrainingLoop::run() {
   if (has_already_finished()) return ExitStatus::finished;
   begin();  // Starts the loader, opens the run folder, and continues a validation that a pause interrupted.
-  while (state_.step < last_step_ && !stop_) {
+  while (state_.step < last_step_ && !stop_ && early_stop().empty()) {
     const double step_seconds = take_step();
     // The ranks vote, and set stop_ if any was asked to stop or if another such step would pass the time limit.
     const DueTasks due = agree_on_due_tasks(step_seconds);
@@ -67,6 +68,8 @@ TrainingLoop::TrainingLoop(const RunSettings& settings, FamilyModel& model, cons
       non_finite_(settings.train, model, data, plan(), world, log),
       stop_requests_(settings.train, paths_.stop_file(), world) {
   if (val != nullptr) model.check(*val);
+  if (val == nullptr && (settings.validate.patience || settings.validate.target))
+    bad_input("validate.patience and validate.target need validation data; set data.val_share=0.1 to hold some out");
   // Transforms that do not fit the data must fail now. After the first epoch, the run's settings could not be changed.
   if (folder == nullptr) return;
   model.make_batch(data, plan().draws(0, 0));
@@ -80,6 +83,7 @@ void TrainingLoop::resume_or_start(EarlierRun earlier, bool allow_change) {
     restore_checkpoint(earlier, settings_, model_.module(), steps_, state_);
   } else {
     for (const std::string& line : model_.load_pretrained()) log_.info("{}", line);
+    steps_.replica().average().restart();
   }
   log_notices(log_);
   for (const std::string& change : changes_) state_.changes.push_back({{"step", state_.step}, {"change", change}});
@@ -88,11 +92,16 @@ void TrainingLoop::resume_or_start(EarlierRun earlier, bool allow_change) {
   barrier(world_.comm, {"loading weights"});  // Rank 0 must write nothing if another rank has found an error.
 }
 
-// A finished run is trained further only if its number of steps has been raised.
+std::string TrainingLoop::early_stop() const {
+  return reason_to_stop_early(settings_.validate, state_, best_by_.higher_is_better);
+}
+
+// A finished run is trained further only if its number of steps, its patience or its target has been raised.
 bool TrainingLoop::has_already_finished() const {
   const Json& tidied = earlier_.finished_summary;
   const int64_t step = tidied.is_null() ? state_.step : tidied.value("step", state_.step);
-  if ((earlier_.finished || !tidied.is_null()) && step >= total_steps()) {
+  const bool has_stopped_early = tidied.is_null() ? !early_stop().empty() : tidied.contains("reason");
+  if ((earlier_.finished || !tidied.is_null()) && (step >= total_steps() || has_stopped_early)) {
     log_.info("{} has already finished its {}  {}", paths_.folder.string(), format_count(step, "step"),
               format_scores(tidied.is_null() ? state_.val : tidied.value("val", Json())));
     for (size_t i = 0; earlier_.job && i < settings_.schema().settings().size(); ++i) {
@@ -135,7 +144,8 @@ void TrainingLoop::open_folder() {
     if (!best_at_start_.inherited.empty()) folder_->adopt_best(best_at_start_.inherited);
     if (!best_at_start_.former_metric.empty()) folder_->keep_best_by(best_at_start_.former_metric);
     writer_.emplace(*folder_, settings_.checkpoint.keep);
-    writer_->allow_present_infinities(model_state(model_.module()));
+    writer_->allow_present_infinities(weights_to_keep());
+    writer_->allow_present_infinities(steps_.replica().average().unaveraged_state());
   }
   const std::string holder =
       broadcast_bytes(world_.comm, folder_ != nullptr ? folder_->holder() : "", {"opening the run"});
@@ -150,7 +160,8 @@ void TrainingLoop::open_folder() {
   if (val_ == nullptr)
     log_.warn("{} has no split 'val', so nothing is validated; {}", settings_.data.path,
               state_.data["attributes"].contains("folds") ? "set data.fold to hold out a part of the training data"
-                                                          : "set data.val_split to validate on another split");
+                                                          : "set data.val_share=0.1 to hold out a part of the training "
+                                                            "data, or data.val_split to validate on another split");
   if (!earlier_.damage.empty())
     log_.warn("{}. FALLING BACK to {}; the steps after {} are taken again", earlier_.damage, earlier_.source.string(),
               state_.step);
@@ -164,7 +175,7 @@ void TrainingLoop::open_folder() {
     save({.is_best = best_at_start_.is_resumed_one});
   } else if (folder_ != nullptr) {
     Json running = summary("running");
-    running["weights_hash"] = weights_hash(model_state(model_.module()));
+    running["weights_hash"] = weights_hash(weights_to_keep());
     folder_->write_summary(running);
   }
 }
@@ -240,7 +251,7 @@ uint64_t TrainingLoop::validation_identity() const {
   Json facts = {state_.step,
                 has_taken_all_steps(),
                 state_.val_hash,
-                weights_hash(model_state(model_.module())),
+                weights_hash(weights_to_keep()),
                 settings_.validation_batch(model_.score_layout()),
                 settings_.train.precision};
   for (const Setting& setting : settings_.schema().settings()) {
@@ -266,16 +277,20 @@ bool TrainingLoop::validate(bool stops_at_time_limit) {
   pulse::enter({"validating", state_.step - 1}, pulse::Pace::slow);
   steps_.make_room();
   const Stopwatch stopwatch;
+  const uint64_t identity = validation_identity();
   ValidationControl control{.interim = !has_taken_all_steps(),
                             .gives_up = [&] { return stop_requests_.is_coming(stops_at_time_limit); },
                             .earlier = kept_validation()};
   control.keep = [&](const ValidationProgress& progress) {
     if (progress.batches.size() > control.earlier.batches.size()) state_.validations_cut = 0;
-    if (folder_ != nullptr) folder_->keep_validation(validation_identity(), progress.to_bytes());
+    if (folder_ != nullptr) folder_->keep_validation(identity, progress.to_bytes());
   };
   if (settings_.checkpoint.every_minutes > 0) control.keep_every_seconds = 60 * settings_.checkpoint.every_minutes;
   ++state_.validations_cut;
-  const std::optional<MetricTotals> totals = score_split(model_, *val_, settings_, world_, log_, control);
+  const std::optional<MetricTotals> totals = [&] {
+    const WeightAverage::Applied averaged(steps_.replica().average());
+    return score_split(model_, *val_, settings_, world_, log_, control);
+  }();
   state_.seconds["validation"] += stopwatch.seconds();
   const bool is_best = totals && record_metrics(summarise_split(model_, *totals, *val_));
   stop_ = stop_requests_.vote(state_.step - 1, 0, /*wants_to_save=*/false).stop;
@@ -296,7 +311,10 @@ bool TrainingLoop::record_metrics(const Json& metrics) {
   const bool has_finite_outputs = std::isfinite(state_.val.value("loss", 0.0));
   const bool is_best = has_finite_outputs && std::isfinite(value) &&
                        (state_.best.is_null() || sign * value > sign * state_.best["value"].get<double>());
+  state_.validations_since_best = is_best ? 0 : state_.validations_since_best + 1;
   if (is_best) {
+    state_.seconds_to_best = 0;
+    for (const auto& [activity, seconds] : state_.seconds) state_.seconds_to_best += seconds;
     state_.best = {{"step", state_.step}, {"score", best_by_.score}, {"value", value}};
     state_.best_val = with_details_on_top(metrics);
   }
@@ -320,8 +338,8 @@ void TrainingLoop::save(const RunFolder::Occasion& occasion) {
   if (!writer_) return;
   pulse::enter({"saving", state_.step - 1}, pulse::Pace::slow);
   training_log_.read_back();
-  writer_->start({model_state(model_.module()), steps_.replica().optimizer_state(), settings_.schema().to_yaml(),
-                  state_, graph_for_checkpoints(model_.module())},
+  writer_->start({weights_to_keep(), steps_.replica().optimizer_state(), settings_.schema().to_yaml(), state_,
+                  graph_for_checkpoints(model_.module())},
                  occasion, summary("running"));
   save_stall_seconds_ += since_saved_.seconds();
   state_.seconds["saving"] += since_saved_.seconds();
@@ -329,6 +347,7 @@ void TrainingLoop::save(const RunFolder::Occasion& occasion) {
 
 Json TrainingLoop::summary(const char* status) const {
   const Device& device = world_.devices.device();
+  const bool is_on_target = has_reached_target(settings_.validate, state_, best_by_.higher_is_better);
   return {{"status", status},
           {"step", state_.step},
           {"total_steps", total_steps()},
@@ -341,6 +360,7 @@ Json TrainingLoop::summary(const char* status) const {
           {"samples_per_second",
            state_.step > 0 ? static_cast<double>(plan().samples_before(state_.step)) / state_.train_seconds : 0.0},
           {"train_seconds", state_.train_seconds},
+          {"seconds_to_target", is_on_target ? Json(state_.seconds_to_best) : Json()},
           {"save_stall_seconds", save_stall_seconds_},
           {"non_finite_steps", state_.skipped_steps},
           {"changes", state_.changes},
@@ -357,14 +377,16 @@ Json TrainingLoop::summary(const char* status) const {
 
 ExitStatus TrainingLoop::finish() {
   progress_.reset();
-  const bool is_finished = has_taken_all_steps() && !state_.owes_validation;
+  const std::string early = early_stop();
+  const bool is_finished = (has_taken_all_steps() || !early.empty()) && !state_.owes_validation;
   const ExitStatus status = is_finished ? ExitStatus::finished : ExitStatus::paused;
   if (!writer_) return status;
   pulse::enter({"saving", state_.step - 1}, pulse::Pace::slow);
   writer_->wait();
   Json last = summary(name_of(status));
-  last["weights_hash"] = weights_hash(model_state(model_.module()));
+  last["weights_hash"] = weights_hash(weights_to_keep());
   if (!is_finished) last["reason"] = stop_ ? stop_->reason : "train.stop_after_steps is reached";
+  if (is_finished && !has_taken_all_steps()) last["reason"] = early;
   folder_->write_summary(last);
   if (stop_ && stop_->is_by_file) {
     remove(paths_.stop_file());
@@ -380,6 +402,7 @@ ExitStatus TrainingLoop::finish() {
   }
 
   if (is_finished) {
+    if (!early.empty()) log_.info("{}", early);
     const int64_t on_gpu = world_.devices.device().peak_memory_bytes();
     log_.info("finished {} in {} of training, {}; peak memory {} on rank 0{}", format_count(state_.step, "step"),
               format_duration(state_.train_seconds), format_rate(last["samples_per_second"]),

@@ -32,6 +32,10 @@ class TrainingLoop {
   const BatchPlan& plan() const { return steps_.plan(); }
   int64_t total_steps() const { return steps_.schedule().total_steps; }
   bool has_taken_all_steps() const { return state_.step >= total_steps(); }
+  /// It is empty unless validate.target or validate.patience has ended the run.
+  std::string early_stop() const;
+  /// The state dict that validation scores and checkpoints store, which is the moving average if there is one.
+  NamedTensors weights_to_keep() const { return steps_.replica().average().averaged_state(); }
   bool is_imported() const { return !earlier_.source.empty() && earlier_.source == settings_.checkpoint.resume_from; }
   DueTasks due_tasks(bool save_was_requested) const;
 

@@ -147,9 +147,10 @@ std::optional<MetricTotals> score_split(FamilyModel& model, const Reader& split,
   Scorer scorer(model, split, settings, world, control);
   ValidationProgress all = control.earlier;
   const auto samples_in = [&](double batches) {
-    return static_cast<int64_t>(batches / static_cast<double>(scorer.batches()) * static_cast<double>(split.size()));
+    return batches / static_cast<double>(scorer.batches()) * static_cast<double>(split.size());
   };
-  Progress progress(log, "validating", split.size(), samples_in(static_cast<double>(all.batches.size())));
+  Progress progress(log, "validating", split.size(),
+                    static_cast<int64_t>(samples_in(static_cast<double>(all.batches.size()))));
   const ops::KeepPackedWeights between_batches;
   const bool was_training = model.module().is_training();
   model.module().eval();
@@ -160,7 +161,8 @@ std::optional<MetricTotals> score_split(FamilyModel& model, const Reader& split,
     }
     const Span mine = share_of(std::ssize(left), world.comm.rank(), world.comm.size());
     const auto show = [&](double done) {
-      progress.update(samples_in(static_cast<double>(all.batches.size()) + done * static_cast<double>(left.size())));
+      progress.update_partly(
+          samples_in(static_cast<double>(all.batches.size()) + done * static_cast<double>(left.size())));
     };
     add_from_all_ranks(scorer.score(std::span(left).subspan(mine.begin, mine.size()), show), all, world.comm);
     if (std::ssize(all.batches) == scorer.batches()) break;

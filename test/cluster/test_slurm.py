@@ -116,6 +116,17 @@ def test_plain_srun_is_refused_before_anything_is_written(slurm, new_run):
     assert not run.folder.exists()
 
 
+def test_a_sweep_over_settings_is_ranked_by_the_report(slurm, new_run, tmp_path):
+    values = ["optimizer.lr=0.01", "model.widths=[4, 8]", "optimizer.lr=0.1", "model.widths=[8]"]
+    slurm.submit("--array=1,2", ROOT / "jobs/sweep.sbatch", *new_run().arguments(), "--sweep", *values, cwd=tmp_path)
+    slurm.wait_until_empty()
+    runs = [new_run(f"run/{folder.name}") for folder in sorted((tmp_path / "run").iterdir())]
+    found = [(run.summary()["status"], run.settings()["optimizer.lr"], run.settings()["model.widths"]) for run in runs]
+    assert found == [("finished", 0.01, [8]), ("finished", 0.1, [4, 8])]
+    trainer("report", tmp_path / "run", "-o", tmp_path / "report.html")
+    assert all(run.folder.name in (tmp_path / "report.html").read_text() for run in runs)
+
+
 def test_packing_folds_and_a_sweep(slurm, new_run, tmp_path):
     write_nnunet(tmp_path / "task", {f"case{i}": make_case(i) for i in range(5)})
     slurm.submit("-n2", "--wait", ROOT / "jobs/pack.sbatch", "decathlon", "task", "-o", "data", cwd=tmp_path)

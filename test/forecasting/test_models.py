@@ -118,6 +118,75 @@ def test_steps_match_pytorch(new_run, recipe, town, name, precision, optimizer):
         assert any(line["ranking"] > 0 for line in run.metrics("train"))
 
 
+LIKELIEST = [
+    "loss.modes=cross_entropy",
+    "loss.mode_weight=0.5",
+    "loss.other_actors=false",
+    "model.from_constant_velocity=true",
+]
+
+
+@pytest.mark.parametrize("temperature", [0, 2])
+def test_cross_entropy_over_the_modes_with_offsets_from_constant_velocity(new_run, recipe, town, temperature):
+    settings = [*NARROW, *LIKELIEST, f"loss.mode_temperature={temperature}", "train.precision=fp64"]
+    run = new_run(recipe=recipe).pause_at(0, *settings)
+    model = in_pytorch(run)
+    (traced,) = run.train(*settings, traced=True).batches()
+    scenes = [Scene(sample) for sample in read_samples(town / "data/train")]
+    truth = traced["truth"]
+    output = model(batch_of(model, [next(s for s in scenes if (s.truth == each).all()) for each in truth.numpy()]))
+    paths = output["paths"] + traced["velocities"][:, None, None] * torch.arange(1, 31)[:, None]
+    misses = (paths[:, :, -1] - truth[:, None, -1]).detach().norm(dim=2)
+    nearest = misses.argmin(1)
+    regression = torch.nn.functional.smooth_l1_loss(paths[range(4), nearest], truth, reduction="sum") / (4 * 30)
+    ranking = torch.nn.functional.cross_entropy(
+        output["scores"], (-misses / temperature).softmax(1) if temperature else nearest
+    )
+    (regression + 0.5 * ranking).backward()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 35)
+    torch.optim.SGD(model.parameters(), lr=0.01).step()
+    assert run.metrics("train")[0]["ranking"] == pytest.approx(0.5 * ranking.item(), rel=1e-8)
+    assert_same_tensors(run.weights(), model.state_dict(), 1e-8)
+
+
+def test_distant_actors_can_be_left_out(new_run, recipe):
+    (every,) = new_run("every", recipe).train(*NARROW, traced=True).batches()
+    distances = every["centres"].norm(dim=1)
+    radius = distances[distances > 0].median().item() + 1e-3
+    (near,) = new_run("near", recipe).train(*NARROW, f"data.actor_radius={radius}", traced=True).batches()
+    assert near["history"].equal(every["history"][distances <= radius])
+
+
+def test_flipping_exchanges_left_and_right(new_run, recipe):
+    settings = [*NARROW, "train.global_batch=1", "train.micro_batch=1", "train.steps=12", "validate.every_epochs=0"]
+    plain, flipped = (
+        new_run(flip, recipe).train(*settings, f"data.train.flip={flip}", traced=True).batches()
+        for flip in ("false", "true")
+    )
+    pairs = [(a, b) for a, b in zip(plain, flipped, strict=True) if not a["nodes"].equal(b["nodes"])]
+    assert 2 < len(pairs) < 10
+    for before, after in pairs:
+        for name, column in (("truth", 1), ("history", 1), ("future", 1), ("centres", 1), ("nodes", [1, 3])):
+            before[name][..., column] *= -1
+        before["nodes"] = before["nodes"][:, [0, 1, 2, 3, 5, 4, 6, 7]]
+        before["edges 12"], before["edges 13"] = before["edges 13"], before["edges 12"]
+        before["velocities"][:, 1] *= -1
+        assert_same_tensors(after, before, 0)
+
+
+def test_the_settings_for_the_likeliest_mode_keep_their_bits_on_three_ranks(new_run, recipe):
+    settings = [
+        *NARROW,
+        *LIKELIEST,
+        "data.train.flip=true",
+        "train.micro_batch=1",
+        "train.steps=3",
+        "train.reproducible=true",
+    ]
+    three = new_run("three", recipe).pause_at(1, *settings, ranks=3).train(*settings, ranks=3)
+    assert_same_tensors(three.tensors(), new_run("one", recipe).train(*settings).tensors(), 0)
+
+
 @pytest.mark.parametrize("name", ["devkit lanegcn", "vectornet"])
 def test_any_rank_count_gives_one_run(new_run, recipe, name):
     settings = [*MODELS[name], "train.precision=fp64", "train.micro_batch=1", "train.steps=4"]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from support import trainer
 from torchvision.transforms import InterpolationMode, functional
 
@@ -61,3 +62,28 @@ def test_photometric_changes_leave_the_mask_and_one_sample_in_sixteen(load):
     changes = np.array([np.abs(found.astype(int) - image).mean() for found, _ in samples])
     assert 1 <= (changes == 0).sum() <= 15
     assert 10 < changes.mean() < 40
+
+
+@pytest.mark.parametrize(("factor", "size"), [(0.5, (24, 20)), (1.25, (25, 30))])
+def test_scaling_resizes_image_and_mask_together(load, factor, size):
+    source = (round(size[0] / factor), round(size[1] / factor))
+    (image, mask), ((found, labels), _) = load(source, f"data.train.scale=[{factor},{factor}]", count=2)
+    resized = functional.resize(torch.from_numpy(image).permute(2, 0, 1).float(), size).permute(1, 2, 0).numpy()
+    assert np.abs(found[: size[0], : size[1]] - resized).max() < 1.01
+    nearest = functional.resize(torch.from_numpy(mask)[None], size, InterpolationMode.NEAREST_EXACT)[0].numpy()
+    np.testing.assert_equal(labels[: size[0], : size[1]], nearest)
+    assert (labels[size[0] :] == 255).all()
+
+
+def test_crops_find_a_rare_class(new_run, tmp_path):
+    mask = np.zeros((200, 200), np.uint8)
+    mask[150, 37] = 1
+    for folder in ("images", "masks"):
+        (tmp_path / "source" / folder).mkdir(parents=True)
+        Image.fromarray(mask).save(tmp_path / "source" / folder / "a.png")
+    trainer("pack", "masks", tmp_path / "source", "-o", tmp_path / "data", "--classes", 2)
+    data = {"path": str(tmp_path / "data"), "train": {"crop": 16, "rare_class_crops": 1}}
+    run = new_run(recipe={"family": "segmentation", "data": data, "train": {"micro_batch": 100, "replacement": True}})
+    places = run.train(traced=True).batches()[0]["masks"].nonzero()[:, 1:]
+    assert 35 < len(places) < 65
+    assert len(places.unique(dim=0)) > 25

@@ -82,9 +82,10 @@ void Classification::check(const Reader& reader) const {
   }
 }
 
-Classification::Sample Classification::transform(Array stored, const Depth& depth, Purpose purpose, Key key) const {
+Classification::Sample Classification::transform(Array stored, const Depth& depth, Purpose purpose, Key key,
+                                                 double progress) const {
   const bool training = purpose == Purpose::train;
-  const Transforms& transforms = training ? settings_.train : settings_.val;
+  const Transforms transforms = (training ? settings_.train : settings_.val).at_progress(progress);
   // Scores are compared with other programs', so validation decodes at full scale.
   if (!depth.is_full())
     return {.image = transforms.apply(std::move(stored), channels_, key, training), .purpose = purpose};
@@ -105,8 +106,9 @@ Classification::Sample Classification::load(const Reader& reader, const Draw& dr
   try {
     if (label < 0 || label >= classes_) bad_input("the label {} is out of range for model.classes={}", label, classes_);
     Sample sample = transform(std::move(image), depth_.is_full() ? Depth::of(reader.description()) : depth_,
-                              draw.purpose, draw.key);
+                              draw.purpose, draw.key, draw.progress);
     sample.label = label;
+    if (draw.purpose == Purpose::train) sample.mixing = settings_.mixing.draw(sample.image.size, draw.key);
     return sample;
   } catch (const InputError& error) {
     const std::string name = holds_files(reader.description()) ? fmt::format(" ({})", stored->read("name").text()) : "";
@@ -135,7 +137,23 @@ Batch Classification::collate(std::span<const Sample> samples) {
     pixels = std::ranges::copy(bytes, pixels).out;
     *label++ = sample.label;
   }
-  return {{{"images", images}, {"labels", labels}}};
+  Batch batch{{{"images", images}, {"labels", labels}}};
+  std::vector<MixingDraw> draws(samples.size());
+  std::ranges::transform(samples, draws.begin(), &Sample::mixing);
+  add_mixing(draws, first.size, batch);
+  return batch;
+}
+
+std::shared_ptr<Classifier> Classification::make_model() const {
+  std::shared_ptr<Model> model = make_classifier(settings_.model);
+  const UserModel* const user = model->user_model();
+  if (settings_.mixing.mixes() && user != nullptr && user->has_loss() && !user->loss_takes_probabilities()) {
+    bad_input(
+        "data.train.mixup and cutmix give the loss in model.file a probability for each class; export it with "
+        "target=torch.rand(2, {})",
+        classes_);
+  }
+  return model;
 }
 
 std::vector<std::string> Classification::load_pretrained(Model& model) const {
@@ -155,20 +173,39 @@ at::Tensor Classification::logits(Model& model, const Batch& batch) const {
 
 LossLayout Classification::loss_layout() { return {.terms = {{"loss"}, {"top1", 0}, {"top5", 0}}, .replayable = true}; }
 
+at::Tensor Classification::mixed_targets(const Batch& batch, at::ScalarType type) const {
+  const at::Tensor& labels = batch["labels"];
+  return mix_targets(labels.unsqueeze(1).eq(at::arange(classes_, labels.options())).to(type), batch);
+}
+
+at::Tensor Classification::sum_loss(const at::Tensor& logits, const Batch& batch) const {
+  const ClassLoss& loss = settings_.loss;
+  const double smoothing = settings_.label_smoothing;
+  if (loss.is_plain() && !settings_.mixing.mixes())
+    return summed_cross_entropy(logits, batch["labels"], smoothing) * loss.cross_entropy_weight;
+  const at::Tensor targets =
+      mixed_targets(batch, logits.scalar_type()) * (1 - smoothing) + smoothing / static_cast<double>(classes_);
+  const Sums sums = loss.sum(logits.unsqueeze(2), targets.unsqueeze(2));
+  at::Tensor total = sums.at("ce") * loss.cross_entropy_weight;
+  for (const auto& [name, weight] : loss.further_terms()) total = total.add(sums.at(name), weight);
+  return total;
+}
+
 Sums Classification::measure(Model& model, const Batch& batch) const {
-  const auto loss_of = [&](const at::Tensor& logits) {
-    return summed_cross_entropy(logits.to(model.number_type()), batch["labels"], settings_.label_smoothing);
-  };
+  const at::Tensor images = mix_images(normalised_images(model, batch), batch);
+  const auto loss_of = [&](const at::Tensor& logits) { return sum_loss(logits.to(model.number_type()), batch); };
   const auto with_hits = [&](const at::Tensor& loss, const at::Tensor& logits) -> Sums {
     return {{"loss", loss},
             {"top1", count_hits(logits, batch["labels"], 1)},
             {"top5", count_hits(logits, batch["labels"], 5)}};
   };
   if (const UserModel* user = model.user_model(); user != nullptr && user->has_loss()) {
-    const auto [sum, logits] = user->loss(normalised_images(model, batch), batch.keys, batch["labels"]);
+    const auto [sum, logits] = settings_.mixing.mixes()
+                                   ? user->loss_of_masks(images, batch.keys, mixed_targets(batch, model.number_type()))
+                                   : user->loss(images, batch.keys, batch["labels"]);
     return with_hits(sum, logits);
   }
-  const auto [output, auxiliary] = model.forward_all(normalised_images(model, batch), batch.keys);
+  const auto [output, auxiliary] = model.forward_all(images, batch.keys);
   return with_hits(
       auxiliary.defined() ? loss_of(output).add(loss_of(auxiliary), settings_.auxiliary_weight) : loss_of(output),
       output);

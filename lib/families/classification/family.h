@@ -18,6 +18,7 @@ class Classification {
     int64_t label = 0;
     Purpose purpose = Purpose::train;
     at::Tensor values;  ///< At full depth, these standardised values [H, W, C] take the place of the image's pixels.
+    MixingDraw mixing;
   };
 
   static std::vector<Importer> importers();
@@ -26,7 +27,7 @@ class Classification {
   Classification(Settings& settings, const Description& training_data);
 
   void check(const Reader& reader) const;
-  std::shared_ptr<Model> make_model() const { return make_classifier(settings_.model); }
+  std::shared_ptr<Model> make_model() const;
   std::vector<std::string> load_pretrained(Model& model) const;
   static LossLayout loss_layout();
   ScoreLayout score_layout() const;
@@ -59,7 +60,10 @@ class Classification {
   std::vector<std::string> names_to_show() const;
   MetricTotals score_logits(const at::Tensor& logits, const Batch& batch) const;
   /// `stored` is what Transforms::apply() takes, or pixels of the full depth `depth`.
-  Sample transform(Array stored, const Depth& depth, Purpose purpose, Key key) const;
+  Sample transform(Array stored, const Depth& depth, Purpose purpose, Key key, double progress = 1) const;
+  /// The training loss of these logits, summed over the samples.
+  at::Tensor sum_loss(const at::Tensor& logits, const Batch& batch) const;
+  at::Tensor mixed_targets(const Batch& batch, at::ScalarType type) const;
   at::Tensor normalised_images(const Model& model, const Batch& batch) const;
 
   Settings settings_;

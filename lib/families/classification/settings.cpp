@@ -31,8 +31,11 @@ void Settings::declare(Schema& schema) {
       .at_least(1e-30);
   train.declare_random(schema, "data.train");
   train.declare_fixed(schema, "data.train");
+  mixing.declare(schema);
   val.declare_fixed(schema, "data.val");
   generated.declare(schema);
+  loss.declare(schema);
+  loss.declare_balance(schema);
   schema
       .add("loss.label_smoothing", label_smoothing,
            "Label smoothing: the fraction of the target probability that is spread evenly over all classes; 0 means "
@@ -56,6 +59,13 @@ void Settings::declare(Schema& schema) {
       .at_least(1);
 }
 
+void Settings::weigh_classes(const std::function<std::vector<double>()>& count_samples) {
+  if (!loss.needs_frequencies()) return;
+  std::vector<double> counts = count_samples();
+  counts.resize(model.classes.value_or(std::ssize(counts)));
+  loss.balance(counts);
+}
+
 void Settings::resolve(const Description& training_data) {
   const int64_t channels = model.channels.value_or(channels_of(training_data));
   const Depth depth = Depth::of(training_data);
@@ -75,6 +85,9 @@ void Settings::resolve(const Description& training_data) {
   resolve_per_channel("data.std", deviation, channels, 0.226, {0.229, 0.224, 0.225});
   train.check("data.train");
   val.check("data.val");
+  loss.check(*model.classes, has_user_loss(model.arch, model.script));
+  if (depth.is_full() && (train.trivial_augment || !train.rand_augment.empty()))
+    bad_input("data.train.trivial_augment and rand_augment need images of 8 bits, but the data is at full depth");
 }
 
 }  // namespace lockstep::classification

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "lib/core/error.h"
+#include "lib/imaging/augment_policy.h"
 #include "lib/imaging/colour.h"
 
 namespace lockstep::classification {
@@ -95,6 +96,35 @@ void Transforms::declare_random(Schema& schema, const std::string& section) {
            "unset means none")
       .length(4)
       .within(0, 100);
+  schema.add(section + ".trivial_augment", trivial_augment,
+             "Apply torchvision's TrivialAugmentWide: one of 14 random operations at a random magnitude");
+  schema
+      .add(section + ".rand_augment", rand_augment,
+           "Apply torchvision's RandAugment with [number of operations, magnitude from 0 to 30], such as [2, 9]; unset "
+           "means none")
+      .length(2)
+      .within(0, kLargestMagnitude);
+  schema
+      .add(section + ".start_size", start_size,
+           "Progressive resizing: the side in pixels with which random_resized_crop starts, and from which it grows in "
+           "steps of 16; unset means that its size never changes")
+      .within(1, kLongestSide);
+  schema
+      .add(section + ".growth", growth,
+           "[start, end] of the growth from start_size to random_resized_crop, as fractions of the run's steps")
+      .length(2)
+      .within(0, 1);
+}
+
+Transforms Transforms::at_progress(double progress) const {
+  constexpr int64_t kGrowth = 16;  // Few sizes, because each new one costs a GPU its timing runs and a new graph.
+  Transforms now = *this;
+  if (!start_size || !random_resized_crop || progress >= growth[1]) return now;
+  const int64_t sizes = divide_up(*random_resized_crop - *start_size, kGrowth);
+  const double grown = progress <= growth[0] ? 0 : (progress - growth[0]) / (growth[1] - growth[0]);
+  now.random_resized_crop =
+      std::min<int64_t>(*random_resized_crop, *start_size + kGrowth * std::llround(grown * static_cast<double>(sizes)));
+  return now;
 }
 
 void Transforms::check(const std::string& section) const {
@@ -103,6 +133,11 @@ void Transforms::check(const std::string& section) const {
     bad_input("{}.crop_area is [{}], but must be [minimum, maximum]", section, fmt::join(crop_area, ", "));
   if (!is_range(crop_ratio))
     bad_input("{}.crop_ratio is [{}], but must be [minimum, maximum]", section, fmt::join(crop_ratio, ", "));
+  if (!is_range(growth)) bad_input("{}.growth is [{}], but must be [start, end]", section, fmt::join(growth, ", "));
+  if (start_size && (*start_size > random_resized_crop.value_or(0) || resize || random_crop || !center_crop.empty())) {
+    bad_input("{0}.start_size needs a {0}.random_resized_crop that is at least as large, and no other resizing or crop",
+              section);
+  }
   if (center_crop.size() > 2)
     bad_input("{}.center_crop has {} values, but must be one side or [height, width]", section, center_crop.size());
   if (pad > 0 && !random_crop)
@@ -169,6 +204,9 @@ Image Transforms::apply(Array stored, int channels, Key key, bool may_shrink) co
   }
   Image image = may_shrink ? resample(source, view) : resample_exactly(source, view);
   if (const auto changes = choose_colours(color_jitter, random); !changes.empty()) change_colours(image, changes);
+  if (trivial_augment) lockstep::trivial_augment(image, random);
+  if (!rand_augment.empty())
+    lockstep::rand_augment(image, static_cast<int>(rand_augment[0]), static_cast<int>(rand_augment[1]), random);
   return image;
 }
 

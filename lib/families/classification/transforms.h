@@ -24,11 +24,19 @@ struct Transforms {
   std::vector<int64_t> center_crop;
   bool flip = false;
   std::vector<double> color_jitter;
+  bool trivial_augment = false;
+  std::vector<int64_t> rand_augment;
+  /// Progressive resizing: random_resized_crop grows from this size, during the part of the run that `growth` gives.
+  std::optional<int64_t> start_size;
+  std::vector<double> growth = {0.5, 0.8};
 
   /// Declares the settings that involve no randomness, resize and center_crop, under `section`.
   void declare_fixed(Schema& schema, const std::string& section);
   void declare_random(Schema& schema, const std::string& section);
   void check(const std::string& section) const;
+
+  /// The transforms with the crop size that applies at this Draw::progress.
+  Transforms at_progress(double progress) const;
 
   /// Draws the crops, resizing and flip for an image of this size, and combines them into one view.
   View choose_view(Size source, Random& random) const;

@@ -62,6 +62,14 @@ ScoreLayout Forecasting::score_layout() const {
 
 Inputs Forecasting::make_inputs(Scene scene, const Draw& draw) const {
   if (!settings_.lanes) scene.graph = {};
+  if (const auto radius = settings_.actor_radius) {
+    const auto is_far = [&](const Track& track) {
+      const Place last = track.places[horizon_.observed - 1];
+      return !last.is_present() || last.length() > *radius;
+    };
+    scene.tracks.erase(std::remove_if(scene.tracks.begin() + 1, scene.tracks.end(), is_far), scene.tracks.end());
+  }
+  if (settings_.flip && draw.purpose == Purpose::train && Random(make_key(draw.key)).chance(0.5)) scene.mirror();
   Inputs inputs = method_->make_inputs(scene, draw);
   const int64_t steps = settings_.model.future_steps.value();
   Inputs::Table& truth = inputs.table("truth", {steps, 2});

@@ -83,6 +83,18 @@ Record make_record(const Recording& recording, const std::string& name) {
           Array::of_text(name)};
 }
 
+void Scene::mirror() {
+  for (Track& track : tracks) {
+    for (Place& place : track.places) place.y = -place.y;
+  }
+  for (LaneGraph::Polyline& lane : graph.lanes) {
+    for (Place& point : lane.points) point.y = -point.y;
+    std::swap(lane.flags.turns_left, lane.flags.turns_right);
+  }
+  std::swap(graph.edges[2 * LaneGraph::kScales], graph.edges[2 * LaneGraph::kScales + 1]);
+  frame = {{frame.origin.x, -frame.origin.y}, -frame.angle};
+}
+
 Scene Scene::read(const StoredSample& stored, const Horizon& horizon, bool with_edges) {
   const auto frame = values_of<double>(stored.read("frame"));
   Scene scene{horizon, {{frame.at(0), frame.at(1)}, frame.at(2)}, {}, values_of<double>(stored.read("seconds"))};

@@ -45,6 +45,9 @@ struct Scene {
 
   Place agent_at(int64_t step) const { return tracks[0].places[step]; }
 
+  /// Exchanges left and right, by mirroring everything about the agent's heading.
+  void mirror();
+
   /// Reads a stored scene. The lane graph's edges are read only if `with_edges` is true.
   static Scene read(const StoredSample& stored, const Horizon& horizon, bool with_edges);
 };

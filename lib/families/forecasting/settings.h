@@ -12,11 +12,19 @@ struct Settings {
   GeneratorSettings generated;
   std::string predict_maps;
   bool pictures = true;
+  bool flip = false;
+  std::optional<double> actor_radius;
 
   void declare(Schema& schema) {
     model.declare(schema);
     schema.add("data.lanes", lanes,
                "Give the model the map's lanes as input; becomes false if the training data has no lanes");
+    schema
+        .add("data.actor_radius", actor_radius,
+             "Give the model only the actors within this many metres of the agent at the last observed step, which "
+             "makes steps faster; unset means all")
+        .at_least(0);
+    schema.add("data.train.flip", flip, "Mirror each training scene from left to right with probability 0.5");
     generated.declare(schema);
     schema.add(
         "predict.maps", predict_maps,

@@ -30,6 +30,9 @@ void Settings::declare(Schema& schema) {
       .within(0, kIgnored);
   train.declare(schema);
   generated.declare(schema);
+  loss.declare(schema);
+  loss.declare_balance(schema);
+  loss.declare_for_masks(schema);
   schema
       .add("loss.auxiliary", auxiliary_weight,
            "isdnet only: weight of each of the four auxiliary heads' cross-entropy in the total loss")
@@ -118,6 +121,13 @@ void Settings::resolve(const Description& training_data) {
   }
   while (count > 2 && std::ranges::count(ignore, count - 1) != 0) --count;
   model.classes = model.classes.value_or(count);
+  if (loss.needs_frequencies()) {
+    std::vector<double> frequencies(*model.classes);
+    for (int64_t label = 0; label < std::min(*model.classes, std::ssize(shares)); ++label)
+      frequencies[label] = std::ranges::count(ignore, label) == 0 ? shares[label] : 0;
+    loss.balance(frequencies);
+  }
+  loss.check(*model.classes, has_user_loss(model.arch, model.script));
   tile = tile.value_or(train.crop);
   train.check();
   model.check();

@@ -7,6 +7,7 @@
 #include "lib/families/segmentation/import/generated.h"
 #include "lib/families/segmentation/models/isdnet.h"
 #include "lib/families/segmentation/transforms.h"
+#include "lib/family/class_loss.h"
 
 namespace lockstep::segmentation {
 
@@ -34,6 +35,7 @@ struct Settings {
     std::string masks = "numbers";
     std::vector<int64_t> codes;
   } predict;
+  ClassLoss loss;
 
   void declare(Schema& schema);
   std::string model_name() const { return model.arch; }

@@ -49,6 +49,44 @@ bool is_mixed(const Image& mask, double largest_share) {
          largest_share * static_cast<double>(std::reduce(counts.begin(), counts.end()));
 }
 
+/// Picks one of the mask's classes, each as likely as the others, and then one of its pixels as x and y.
+std::optional<std::pair<int, int>> choose_pixel(const Image& mask, Random& random) {
+  std::array<int64_t, 256> counts{};
+  for (const uint8_t label : mask.pixels) ++counts[label];
+  std::vector<uint8_t> present;
+  for (uint8_t label = 0; label < kIgnored; ++label) {
+    if (counts[label] > 0) present.push_back(label);
+  }
+  if (present.empty()) return std::nullopt;
+  const uint8_t chosen = present[random.below(std::ssize(present))];
+  int64_t left = random.below(counts[chosen]);
+  const int64_t place =
+      std::ranges::find_if(mask.pixels, [&](uint8_t label) { return label == chosen && left-- == 0; }) -
+      mask.pixels.begin();
+  return std::pair(static_cast<int>(place % mask.size.width), static_cast<int>(place / mask.size.width));
+}
+
+/// Resizes values [H, W, bands] of any type, with anti-aliasing if the sampling is bilinear.
+at::Tensor resized(const at::Tensor& values, Size size, Sampling sampling) {
+  if (values.size(0) == size.height && values.size(1) == size.width) return values;
+  const at::Tensor planes = values.unsqueeze(0).permute({0, 3, 1, 2});
+  const std::array<int64_t, 2> sides{size.height, size.width};
+  const at::Tensor result = sampling == Sampling::nearest
+                                ? at::_upsample_nearest_exact2d(planes, sides)
+                                : at::_upsample_bilinear2d_aa(planes, sides, /*align_corners=*/false);
+  return result[0].permute({1, 2, 0}).contiguous();
+}
+
+Image resized(Image image, Size size, Sampling sampling) {
+  if (image.size == size) return image;
+  const auto as_tensor = [](Image& of) {
+    return at::from_blob(of.pixels.data(), {of.size.height, of.size.width, of.channels}, at::kByte);
+  };
+  Image result(size, image.channels);
+  as_tensor(result).copy_(resized(as_tensor(image), size, sampling));
+  return result;
+}
+
 void change_photometry(Image& image, Random& random) {
   const auto factor = [&] { return static_cast<float>(random.uniform(0.5, 1.5)); };
   const auto change_contrast = [&] {
@@ -120,6 +158,17 @@ void Transforms::declare(Schema& schema) {
            "Draw a crop again, up to 10 times, if one class covers at least this fraction of its labelled pixels; 1 "
            "means never")
       .within(0, 1);
+  schema
+      .add("data.train.scale", scale,
+           "[minimum, maximum] of the random factor by which a training image is enlarged before it is cropped, such "
+           "as [0.5, 2]; unset means 1")
+      .length(2)
+      .within(0.05, 20);
+  schema
+      .add("data.train.rare_class_crops", rare_class_crops,
+           "Probability that a crop is placed around a pixel of one of the image's classes, with rare classes as "
+           "likely as common ones")
+      .within(0, 1);
   schema.add("data.train.rotate", rotate, "Probability that a training crop is rotated; 0 means never").within(0, 1);
   schema
       .add("data.train.rotate_degrees", rotate_degrees,
@@ -135,14 +184,29 @@ void Transforms::declare(Schema& schema) {
 void Transforms::check() const {
   if (rotate_degrees.size() != 2 || rotate_degrees[0] > rotate_degrees[1])
     bad_input("data.train.rotate_degrees is [{}], but must be [minimum, maximum]", fmt::join(rotate_degrees, ", "));
+  if (!scale.empty() && scale[0] > scale[1])
+    bad_input("data.train.scale is [{}], but must be [minimum, maximum]", fmt::join(scale, ", "));
 }
 
 std::pair<Box, Image> Transforms::choose_crop(const StoredSample& stored, const LabelMap& labels,
                                               Random& random) const {
   constexpr int kTestedDraws = 10;
   const Box whole = whole_box(stored);
-  Box box{.width = std::min(whole.width, static_cast<int>(crop)),
-          .height = std::min(whole.height, static_cast<int>(crop))};
+  const double factor = scale.empty() ? 1 : random.uniform(scale[0], scale[1]);
+  const auto side = static_cast<int>(std::ceil(static_cast<double>(crop) / factor));
+  Box box{.width = std::min(whole.width, side), .height = std::min(whole.height, side)};
+  const auto scaled = [&](int length) {
+    return static_cast<int>(std::clamp<int64_t>(std::llround(length * factor), 1, crop));
+  };
+  const Size size{scaled(box.width), scaled(box.height)};
+
+  const bool seeks_class = rare_class_crops > 0 && random.chance(rare_class_crops);
+  if (const auto pixel = seeks_class ? choose_pixel(read_mask(stored, whole, labels), random) : std::nullopt) {
+    // The pixel may lie anywhere in the crop, so that the model cannot learn to expect rare classes in the middle.
+    box.x = std::clamp(pixel->first - static_cast<int>(random.below(box.width)), 0, whole.width - box.width);
+    box.y = std::clamp(pixel->second - static_cast<int>(random.below(box.height)), 0, whole.height - box.height);
+    return {box, resized(read_mask(stored, box, labels), size, Sampling::nearest)};
+  }
   const bool has_a_choice = largest_class < 1 && (box.width < whole.width || box.height < whole.height);
   Image mask;
   for (int draw = 0; draw <= kTestedDraws; ++draw) {
@@ -151,14 +215,14 @@ std::pair<Box, Image> Transforms::choose_crop(const StoredSample& stored, const 
     mask = read_mask(stored, box, labels);
     if (!has_a_choice || is_mixed(mask, largest_class)) break;
   }
-  return {box, std::move(mask)};
+  return {box, resized(std::move(mask), size, Sampling::nearest)};
 }
 
 DeepScene Transforms::apply(const StoredSample& stored, const LabelMap& labels, Key key,
                             const Standardiser& standardise) const {
   Random random(key);
   auto [box, mask] = choose_crop(stored, labels, random);
-  DeepScene scene{standardise(read_box(stored, "image", box)), std::move(mask)};
+  DeepScene scene{resized(standardise(read_box(stored, "image", box)), mask.size, Sampling::bilinear), std::move(mask)};
   if (random.chance(rotate)) {
     const double degrees = random.uniform(rotate_degrees[0], rotate_degrees[1]);
     scene = {rotate_values(scene.values, degrees), lockstep::rotate(scene.mask, degrees, Sampling::nearest, kIgnored)};
@@ -174,7 +238,7 @@ DeepScene Transforms::apply(const StoredSample& stored, const LabelMap& labels, 
 Scene Transforms::apply(const StoredSample& stored, const LabelMap& labels, Key key) const {
   Random random(key);
   auto [box, mask] = choose_crop(stored, labels, random);
-  Scene scene{read_part(stored, "image", box), std::move(mask)};
+  Scene scene{resized(read_part(stored, "image", box), mask.size, Sampling::bilinear), std::move(mask)};
   if (random.chance(rotate)) {
     const double degrees = random.uniform(rotate_degrees[0], rotate_degrees[1]);
     scene = {lockstep::rotate(scene.image, degrees, Sampling::bilinear, 0),

@@ -37,7 +37,7 @@ Box whole_box(const StoredSample& stored);
 /// Keeps only `bands`, which are numbered from 1.
 Image select_bands(Image image, const std::vector<int64_t>& bands);
 
-/// The training augmentations. They run in the order of these members.
+/// The training augmentations. The crop, at its random scale, comes first, and the others follow in this order.
 struct Transforms {
   int64_t crop = 512;
   double largest_class = 0.75;
@@ -45,6 +45,8 @@ struct Transforms {
   std::vector<double> rotate_degrees = {90, 270};
   bool flip = false;
   bool photometric = false;
+  std::vector<double> scale;
+  double rare_class_crops = 0;
 
   void declare(Schema& schema);
   void check() const;
@@ -55,7 +57,7 @@ struct Transforms {
   DeepScene apply(const StoredSample& stored, const LabelMap& labels, Key key, const Standardiser& standardise) const;
 
  private:
-  /// Draws the crop's position, and returns it with the mask's part.
+  /// Draws the crop's scale and position. Returns its box in the stored image, and that part of the mask, scaled.
   std::pair<Box, Image> choose_crop(const StoredSample& stored, const LabelMap& labels, Random& random) const;
 };
 

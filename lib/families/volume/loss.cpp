@@ -7,7 +7,7 @@
 namespace lockstep::volume {
 namespace {
 
-std::string of_head(const char* name, size_t head) { return fmt::format("{} {}", name, head); }
+std::string of_head(std::string_view name, size_t head) { return fmt::format("{} {}", name, head); }
 
 /// The voxel nearest to the middle of each block.
 at::Tensor reduced(at::Tensor labels, const Extent& reduction) {
@@ -31,17 +31,26 @@ void LossSettings::declare(Schema& schema) {
       .one_of({"sample", "batch"});
   schema.add("loss.deep_supervision", deep_supervision,
              "Also train the U-Net's lower-resolution heads; each has half the loss weight of the next finer head");
+  terms.declare(schema);
+  terms.declare_for_masks(schema);
 }
 
 Loss::Loss(const LossSettings& settings, const Topology& topology, Targets targets)
-    : by_batch_(settings.dice == "batch"), targets_(std::move(targets)) {
+    : by_batch_(settings.dice == "batch"), terms_(settings.terms), targets_(std::move(targets)) {
+  if (targets_.are_regions() && !terms_.is_plain()) {
+    bad_input(
+        "data.regions may overlap, so their loss has no class weights and no focal or hard-pixel term, and its "
+        "cross-entropy is binary already; unset those settings");
+  }
   const int count = settings.deep_supervision ? std::max(1, static_cast<int>(topology.stages.size()) - 2) : 1;
   for (int head = 0; head < count; ++head)
     heads_.push_back({std::ldexp(1, -head) / (2 - std::ldexp(2, -count)), topology.reduction(head)});
 }
 
 LossLayout Loss::layout() const {
-  LossLayout layout{.terms = {{"ce"}, {"soft_dice", -1, by_batch_}}, .replayable = true};
+  LossLayout layout{.terms = {{"ce", terms_.cross_entropy_weight}, {"soft_dice", -terms_.dice_weight, by_batch_}},
+                    .replayable = true};
+  for (const auto& [name, weight] : terms_.further_terms()) layout.terms.push_back({name, weight});
   for (size_t head = 0; head < heads(); ++head) {
     layout.counts.push_back(of_head("voxels", head));
     if (by_batch_) layout.global_sums.push_back({of_head("dice", head), {2, targets_.scored()}});
@@ -81,24 +90,31 @@ Loss::HeadSums Loss::measure_head(const at::Tensor& logits, const at::Tensor& la
 Sums Loss::measure(const std::vector<at::Tensor>& logits, const at::Tensor& labels) const {
   Sums sums;
   for (size_t head = 0; head < heads(); ++head) {
-    const auto [cross_entropy, overlaps] = measure_head(logits.at(head), reduced(labels, heads_[head].reduction));
+    const at::Tensor own_labels = reduced(labels, heads_[head].reduction);
+    const auto [cross_entropy, overlaps] = measure_head(logits.at(head), own_labels);
     sums[of_head("ce", head)] = cross_entropy;
     sums[of_head("dice", head)] = by_batch_ ? overlaps.sum(2) : mean_dice(overlaps).sum();
+    if (terms_.is_plain()) continue;
+    const at::Tensor targets = targets_.encode(own_labels.flatten(1), logits[head].scalar_type());
+    for (const auto& [name, sum] : terms_.sum(logits[head].flatten(2).transpose(0, 1), targets.transpose(0, 1)))
+      sums[of_head(name, head)] = sum;
   }
   return sums;
 }
 
 Terms Loss::normalise(const Sums& sums, const Counts& counts) const {
-  at::Tensor cross_entropy = at::zeros_like(counts.at("samples"));
-  at::Tensor dice = cross_entropy;
+  at::Tensor dice = at::zeros_like(counts.at("samples"));
+  Terms terms{{"ce", dice}};
+  for (const auto& [name, weight] : terms_.further_terms()) terms[name] = dice;
   for (size_t head = 0; head < heads(); ++head) {
     const at::Tensor& of_dice = sums.at(of_head("dice", head));
     const double weight = heads_[head].weight;
-    cross_entropy =
-        cross_entropy.add(sums.at(of_head("ce", head)) / counts.at(of_head("voxels", head)).clamp_min(1), weight);
+    const at::Tensor voxels = counts.at(of_head("voxels", head)).clamp_min(1);
+    for (auto& [name, term] : terms) term = term.add(sums.at(of_head(name, head)) / voxels, weight);
     dice = dice.add(by_batch_ ? mean_dice(of_dice) : of_dice / counts.at("samples"), weight);
   }
-  return {{"ce", cross_entropy}, {"soft_dice", dice}};
+  terms["soft_dice"] = dice;
+  return terms;
 }
 
 at::Tensor Loss::of_finest(const at::Tensor& logits, const at::Tensor& labels) const {

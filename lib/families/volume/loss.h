@@ -2,6 +2,7 @@
 
 #include "lib/families/volume/models/topology.h"
 #include "lib/families/volume/targets.h"
+#include "lib/family/class_loss.h"
 #include "lib/family/family.h"
 
 namespace lockstep::volume {
@@ -9,11 +10,13 @@ namespace lockstep::volume {
 struct LossSettings {
   std::string dice = "sample";
   bool deep_supervision = true;
+  ClassLoss terms{.dice_weight = 1};
 
   void declare(Schema& schema);
 };
 
-/// The loss is the cross-entropy, "ce", minus the soft Dice, "soft_dice". Each is a weighted mean over the heads.
+/// The loss is the cross-entropy, "ce", minus the soft Dice, "soft_dice", plus any further terms of ClassLoss. Each is
+/// a weighted mean over the heads.
 class Loss {
  public:
   Loss(const LossSettings& settings, const Topology& topology, Targets targets);
@@ -53,6 +56,7 @@ class Loss {
   HeadSums measure_head(const at::Tensor& logits, const at::Tensor& labels) const;
 
   bool by_batch_;
+  ClassLoss terms_;
   std::vector<Head> heads_;
   Targets targets_;
 };

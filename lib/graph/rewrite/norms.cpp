@@ -33,6 +33,7 @@ ops::BatchNormInputs inputs_of(const Stack& arguments, size_t weight, size_t eps
 
 at::Tensor normalise_batch(nn::BatchNorm* layer, const Ending& ending, const Stack& arguments, const Pass& pass) {
   ops::BatchNormInputs in = inputs_of(arguments, kWeight, kEpsilon, ending, pass);
+  if (layer != nullptr && layer->frozen) return ops::batch_norm_inference(in, layer->running_mean, layer->running_var);
   if (layer != nullptr) in.peers = layer->peers;
   const auto [output, statistics] = ops::batch_norm_training(in);
   // The statistics move under torch.no_grad() too.

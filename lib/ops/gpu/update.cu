@@ -38,9 +38,10 @@ __global__ void __launch_bounds__(kThreads) write_all(GpuWrites problem) {
   }
 }
 
-/// The numbers that are the same for all weights of a step.
+/// The numbers that are the same for all weights of a parameter group.
 struct Step {
   float learning_rate;
+  float weight_decay;
   float first_decay;
   float first_rest;  ///< 1 - first_decay, which float32 would compute with too few digits.
   float second_decay;
@@ -58,6 +59,7 @@ __device__ Step prepare_step(const GpuUpdate& problem) {
   const double first_decay =
       problem.current_first_decay != nullptr ? *problem.current_first_decay : problem.first_decay;
   return {*problem.learning_rate,
+          problem.weight_decay,
           static_cast<float>(first_decay),
           static_cast<float>(1 - first_decay),
           static_cast<float>(problem.second_decay),
@@ -69,9 +71,9 @@ __device__ Step prepare_step(const GpuUpdate& problem) {
 __device__ void update_weight(const GpuUpdate& problem, const Step& step, float gradient, float& weight, float& first,
                               float& second) {
   if (problem.rule == GpuUpdate::Rule::adamw) {
-    weight -= step.learning_rate * problem.weight_decay * weight;
+    weight -= step.learning_rate * step.weight_decay * weight;
   } else {
-    gradient += problem.weight_decay * weight;
+    gradient += step.weight_decay * weight;
   }
   if (is_adam(problem)) {
     first = step.first_decay * first + step.first_rest * gradient;
@@ -91,8 +93,14 @@ __global__ void __launch_bounds__(kThreads) update_weights(GpuUpdate problem) {
   if (problem.skip != nullptr && *problem.skip == 1) return;
   if (threadIdx.x == 0) shared_memory<Step>() = prepare_step(problem);
   __syncthreads();
-  const Step step = shared_memory<Step>();
+  const Step common = shared_memory<Step>();
   for (int64_t i = this_thread(); i < problem.count / 4; i += int64_t{gridDim.x} * kThreads) {
+    Step step = common;
+    if (problem.by_block != nullptr) {
+      const float* const of_group = problem.by_block + 2 * (4 * i / GpuUpdate::kBlock);
+      step.learning_rate *= of_group[0];
+      step.weight_decay = of_group[1];
+    }
     const Floats gradients = Floats::load(problem.gradients, i);
     Floats weights = Floats::load(problem.weights, i);
     Floats first = problem.first_moments != nullptr ? Floats::load(problem.first_moments, i) : Floats{};

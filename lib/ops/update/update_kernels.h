@@ -30,6 +30,7 @@ struct GpuWrites {
 /// have `count` values, which is a multiple of 4, and are aligned to kWideBytes.
 struct GpuUpdate {
   enum class Rule { sgd, nesterov, adam, adamw };
+  static constexpr int kBlock = 16;
 
   Rule rule;
   int64_t count;
@@ -47,6 +48,8 @@ struct GpuUpdate {
   float weight_decay;
   float epsilon;
   const double* current_first_decay;  ///< If it is not null, it replaces `first_decay`.
+  /// If it is not null, it has a factor on the learning rate, and a weight decay, for each kBlock values.
+  const float* by_block = nullptr;
 };
 
 const char* launch(const GpuWrites& problem, void* stream);

@@ -17,7 +17,8 @@ void update_on_gpu(const WeightUpdate& u) {
                          floats(u.second_moments), number_type(u.lowered.defined() ? u.lowered : u.weights),
                          address_of(u.lowered), floats(u.learning_rate), floats(u.skip.value_or(at::Tensor())),
                          floats(u.steps), u.first_decay, u.second_decay, static_cast<float>(u.weight_decay),
-                         static_cast<float>(u.epsilon), address_of<double>(u.current_first_decay)});
+                         static_cast<float>(u.epsilon), address_of<double>(u.current_first_decay),
+                         u.groups != nullptr ? floats(u.groups->by_block) : nullptr});
 }
 
 /// LibTorch's fused optimisers take the momentum only as a number on the host.
@@ -41,6 +42,16 @@ void update_in_separate_operations(const WeightUpdate& u) {
   assign(u.weights, decayed - rate / (1 - decay.pow(steps)) * u.first_moments / denominators);
 }
 
+WeightUpdate restricted_to(const UpdateGroups::Range& range, WeightUpdate u) {
+  for (at::Tensor* flat : {&u.weights, &u.gradients, &u.first_moments, &u.second_moments, &u.lowered}) {
+    if (flat->defined()) *flat = flat->slice(0, range.begin, range.end);
+  }
+  if (range.rate_factor != 1) u.learning_rate = u.learning_rate * range.rate_factor;
+  u.weight_decay = range.weight_decay;
+  u.groups = nullptr;
+  return u;
+}
+
 WeightUpdate trial_update(Rule rule, at::ScalarType lowered, const at::TensorOptions& options) {
   const auto values = [&](int64_t salt) { return trial_values({1200}, salt).to(options); };
   return {.rule = rule,
@@ -58,9 +69,11 @@ WeightUpdate trial_update(Rule rule, at::ScalarType lowered, const at::TensorOpt
 }
 
 bool kernel_agrees(at::Device device, at::ScalarType lowered) {
+  const UpdateGroups groups({{0, 48, 0.5, 0}, {48, 1200, 2, 0.2}}, device);
   return std::ranges::all_of(std::array{Rule::sgd, Rule::nesterov, Rule::adam, Rule::adamw}, [&](Rule rule) {
-    const WeightUpdate found = trial_update(rule, lowered, at::dtype(at::kFloat).device(device));
-    const WeightUpdate exact = trial_update(rule, at::kDouble, at::dtype(at::kDouble));
+    WeightUpdate found = trial_update(rule, lowered, at::dtype(at::kFloat).device(device));
+    WeightUpdate exact = trial_update(rule, at::kDouble, at::dtype(at::kDouble));
+    if (rule == Rule::nesterov || rule == Rule::adamw) found.groups = exact.groups = &groups;
     update_on_gpu(found);
     update_weights_reference(exact);
     return is_within(1e-5, found.weights, exact.weights) && is_within(1e-2, found.lowered, exact.weights) &&
@@ -70,7 +83,7 @@ bool kernel_agrees(at::Device device, at::ScalarType lowered) {
 }
 
 bool has_kernel_for(const WeightUpdate& u) {
-  const bool libtorch_suffices = !u.lowered.defined() && !u.current_first_decay.defined();
+  const bool libtorch_suffices = !u.lowered.defined() && !u.current_first_decay.defined() && u.groups == nullptr;
   if (libtorch_suffices || !has_gpu_type(u.weights) || u.weights.numel() % 4 != 0) return false;
   static const bool is_right = passes_its_trial("the optimiser", [&] {
     return kernel_agrees(u.weights.device(), u.lowered.defined() ? u.lowered.scalar_type() : at::kHalf);
@@ -80,12 +93,29 @@ bool has_kernel_for(const WeightUpdate& u) {
 
 }  // namespace
 
+UpdateGroups::UpdateGroups(const std::vector<Range>& given, at::Device device) {
+  for (const Range& range : given) {
+    const bool continues = !ranges.empty() && ranges.back().rate_factor == range.rate_factor &&
+                           ranges.back().weight_decay == range.weight_decay;
+    (continues ? ranges.back() : ranges.emplace_back(range)).end = range.end;
+  }
+  if (device.is_cpu()) return;
+  const at::Tensor table = at::empty({ranges.back().end / kBlock, 2}, at::kFloat);
+  for (const Range& range : ranges)
+    table.slice(0, range.begin / kBlock, range.end / kBlock).copy_(at::tensor({range.rate_factor, range.weight_decay}));
+  by_block = table.to(device);
+}
+
 void update_weights(const WeightUpdate& update) {
   has_kernel_for(update) ? update_on_gpu(update) : update_weights_reference(update);
 }
 
 void update_weights_reference(const WeightUpdate& u) {
   const at::NoGradGuard no_gradients;
+  if (u.groups != nullptr) {
+    for (const UpdateGroups::Range& range : u.groups->ranges) update_weights_reference(restricted_to(range, u));
+    return;
+  }
   if (u.current_first_decay.defined()) {
     update_in_separate_operations(u);
   } else if (u.rule == Rule::sgd || u.rule == Rule::nesterov) {

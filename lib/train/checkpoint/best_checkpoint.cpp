@@ -34,6 +34,7 @@ BestAtStart BestAtStart::settle(RunState& state, const std::string& metric, cons
         imported.string(), to_text(state.best["step"]));
   }
   state.best = state.best_val = nullptr;
+  state.validations_since_best = 0;
   return start;
 }
 

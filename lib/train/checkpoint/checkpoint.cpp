@@ -33,7 +33,9 @@ Json state_to_json(const RunState& state) {
           {"validations_cut", state.validations_cut},
           {"val_details", state.val_details},
           {"seconds", state.seconds},
-          {"best_val", state.best_val}};
+          {"best_val", state.best_val},
+          {"validations_since_best", state.validations_since_best},
+          {"seconds_to_best", state.seconds_to_best}};
 }
 
 RunState state_from_json(const Json& json) {
@@ -54,7 +56,9 @@ RunState state_from_json(const Json& json) {
           json.value("validations_cut", int64_t{0}),
           json.value("val_details", Json()),
           json.value("seconds", std::map<std::string, double>()),
-          json.value("best_val", Json())};
+          json.value("best_val", Json()),
+          json.value("validations_since_best", int64_t{0}),
+          json.value("seconds_to_best", json.at("train_seconds").get<double>())};
 }
 
 std::string checksum_of(const Safetensors& file) {

@@ -34,6 +34,8 @@ struct RunState {
   /// Rank 0's time by activity, such as "computing" or "saving", summed over all resumes.
   std::map<std::string, double> seconds;
   Json best_val;  ///< The metrics and details of the validation that `best` is from; null if they are not known.
+  int64_t validations_since_best = 0;
+  double seconds_to_best = 0;  ///< The sum of `seconds` after the validation that `best` is from.
 };
 
 /// Thrown for a valid checkpoint whose format version is newer than this program reads.

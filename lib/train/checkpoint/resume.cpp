@@ -19,6 +19,8 @@ void require_same_epoch_length(const EarlierRun& earlier, const std::vector<std:
 void restore_checkpoint(EarlierRun& earlier, const RunSettings& settings, torch::nn::Module& model,
                         const StepRunner& steps, RunState& state) {
   const NamedTensors optimizer = steps.replica().optimizer_state();
+  const WeightAverage& average = steps.replica().average();
+  const bool is_of_script = earlier.of_script.has_value();
   if (earlier.of_script) {
     const ResumeTarget target{model,
                               optimizer,
@@ -31,10 +33,11 @@ void restore_checkpoint(EarlierRun& earlier, const RunSettings& settings, torch:
   }
   Checkpoint checkpoint = std::exchange(earlier.checkpoint, std::nullopt).value();
 
-  copy_by_key(checkpoint.model, model_state(model), earlier.source);
+  copy_by_key(checkpoint.model, is_of_script ? model_state(model) : average.averaged_state(), earlier.source);
   // A run that changes to fp16 has no stored loss scale, and keeps the fresh one.
   if (const auto& scale = steps.replica().loss_scale()) checkpoint.optimizer.merge(scale->state());
   copy_by_key(checkpoint.optimizer, optimizer, earlier.source);
+  if (is_of_script) average.restart();
   checkpoint.state.val_hash = state.val_hash;
   checkpoint.state.hardware = state.hardware;
   if (state.data.contains("legend")) checkpoint.state.data["legend"] = state.data["legend"];

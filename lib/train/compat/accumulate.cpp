@@ -35,6 +35,7 @@ void Replica::finish_step(const StepInput& input) {
   if (clip_norm_ > 0) clip_gradients(parameters_, reducer_.gradients(), clip_norm_);
   optimizer_.step(reducer_.gradients(), input.rate, skip, input.momentum);
   buffers_.commit(skip);
+  average_.update(skip);
 }
 
 }  // namespace lockstep

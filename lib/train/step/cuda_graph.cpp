@@ -55,6 +55,12 @@ bool CudaGraphStep::all_ranks_fit(Graph& graph, StepInput& input) {
   const std::string shapes = shapes_of(input);
   if (graph.shapes.empty()) graph.shapes = shapes;
   if (!on_any_rank(world_.comm, shapes != graph.shapes, {"agreeing on a replay", input.step})) return true;
+  // Shapes that have lasted a while, as in progressive resizing, make it likely that the new ones will last too.
+  if (constexpr int64_t kLasting = 8; graph.steps >= kLasting) {
+    free_graphs();
+    graph = {.shapes = shapes};
+    return true;
+  }
   log_.info("the batches of step {} have other shapes than the first, so steps run eagerly, without a CUDA graph",
             input.step + 1);
   shapes_vary_ = true;

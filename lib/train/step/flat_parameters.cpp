@@ -6,11 +6,12 @@
 
 #include "lib/core/error.h"
 #include "lib/device/cpu.h"
+#include "lib/ops/weight_update.h"
 
 namespace lockstep {
 
 FlatParameters::FlatParameters(torch::nn::Module& model) {
-  constexpr int64_t kAlignment = 16;  // Elements; a cache line of floats.
+  constexpr int64_t kAlignment = ops::UpdateGroups::kBlock;  // It is also a cache line of floats.
   for (const auto& named : model.named_parameters()) {
     const auto is_this = [&](const Entry& entry) { return entry.parameter.is_same(named.value()); };
     if (named.value().requires_grad() && std::ranges::none_of(entries_, is_this))

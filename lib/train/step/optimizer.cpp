@@ -3,13 +3,43 @@
 #include <ATen/ATen.h>
 
 #include "lib/core/error.h"
-#include "lib/ops/weight_update.h"
+#include "lib/core/text.h"
+#include "lib/train/step/directions.h"
 
 namespace lockstep {
+namespace {
+
+bool has_own_direction(const std::string& name) { return name == "lars" || name == "lamb" || name == "muon"; }
+bool has_adam_state(const std::string& name) { return name != "sgd" && name != "lars"; }
+
+/// Muon takes the matrices, but leaves the model's first and last one to AdamW, as its authors advise.
+std::vector<bool> find_hidden_matrices(const FlatParameters& parameters) {
+  std::vector<bool> chosen;
+  for (const auto& [key, values, offset] : parameters.entries())
+    chosen.push_back(values.dim() > 1 && values.size(0) > 1 && values.numel() > values.size(0));
+  if (const auto last = std::find(chosen.begin(), chosen.end(), true); last != chosen.end()) *last = false;
+  if (const auto first = std::find(chosen.rbegin(), chosen.rend(), true); first != chosen.rend()) *first = false;
+  return chosen;
+}
+
+ops::UpdateGroups groups_for(const FlatParameters& parameters, const std::vector<ParameterOptions>& options,
+                             bool applies_decay) {
+  std::vector<ops::UpdateGroups::Range> ranges(options.size());
+  for (size_t i = 0; i < options.size(); ++i) {
+    const int64_t end = i + 1 < options.size() ? parameters.entries()[i + 1].offset : parameters.size();
+    ranges[i] = {parameters.entries()[i].offset, end, options[i].lr_factor,
+                 applies_decay ? options[i].weight_decay : 0};
+  }
+  return {ranges, parameters.values().device()};
+}
+
+}  // namespace
 
 void OptimizerSettings::declare(Schema& schema) {
-  schema.add("optimizer.name", name, "The optimiser, with the same mathematics as in torch.optim")
-      .one_of({"sgd", "adam", "adamw"});
+  schema
+      .add("optimizer.name", name,
+           "The optimiser, with the same mathematics as in torch.optim, or for lars and lamb as in timm")
+      .one_of({"sgd", "adam", "adamw", "lars", "lamb", "muon"});
   schema
       .add("optimizer.lr", lr,
            "Learning rate at the peak of the schedule, before any scaling by optimizer.lr_reference_batch")
@@ -23,24 +53,39 @@ void OptimizerSettings::declare(Schema& schema) {
       .may_change_if_allowed();
   schema
       .add("optimizer.weight_decay", weight_decay,
-           "Weight decay of all parameters; adamw decouples it from the gradient, and sgd and adam add it as an L2 "
+           "Weight decay; adamw, lamb and muon decouple it from the gradient, and the other optimisers add it as an L2 "
            "penalty")
       .at_least(0)
       .may_change_if_allowed();
-  schema.add("optimizer.momentum", momentum, "Momentum of the sgd optimiser").within(0, 1);
-  schema.add("optimizer.nesterov", nesterov, "Use Nesterov momentum with the sgd optimiser").may_change_if_allowed();
-  schema.add("optimizer.betas", betas, "Decay rates of the first and second moment estimates of adam and adamw")
+  schema.add("optimizer.momentum", momentum, "Momentum of the sgd, lars and muon optimisers").within(0, 1);
+  schema.add("optimizer.nesterov", nesterov, "Use Nesterov momentum with the sgd and lars optimisers; muon always does")
+      .may_change_if_allowed();
+  schema
+      .add("optimizer.betas", betas,
+           "Decay rates of the first and second moment estimates of adam, adamw and lamb, and of the parameters that "
+           "muon leaves to AdamW")
       .length(2)
       .within(0, 0.999999)
       .may_change_if_allowed();
-  schema.add("optimizer.eps", eps, "Small constant that adam and adamw add to the denominator of the update")
+  schema.add("optimizer.eps", eps, "Small constant that all optimisers but sgd add to the denominator of the update")
       .at_least(1e-30)
       .may_change_if_allowed();
+  schema
+      .add("optimizer.trust_coefficient", trust_coefficient,
+           "With the lars optimiser, the length to which each tensor's gradient is scaled, as a fraction of the "
+           "length of its weights")
+      .at_least(0)
+      .may_change_if_allowed();
+  groups.declare(schema);
 }
 
 void OptimizerSettings::check() const {
-  if (name == "sgd" && nesterov && momentum == 0) bad_input("optimizer.nesterov needs an optimizer.momentum above 0");
+  if (!has_adam_state(name) && nesterov && momentum == 0)
+    bad_input("optimizer.nesterov needs an optimizer.momentum above 0");
   if (betas.empty()) bad_input("optimizer.betas is empty, but must be a list of 2 numbers");
+  if (name == "lars" && weight_decay == 0 && groups.groups.empty())
+    bad_input("optimizer.name is lars, which adapts only parameters with weight decay; set optimizer.weight_decay");
+  groups.check();
 }
 
 double OptimizerSettings::peak_rate(int64_t global_batch) const {
@@ -48,8 +93,13 @@ double OptimizerSettings::peak_rate(int64_t global_batch) const {
 }
 
 Optimizer::Optimizer(OptimizerSettings settings, const FlatParameters& parameters)
-    : settings_(std::move(settings)), parameters_(parameters) {
-  if (settings_.name != "sgd") {
+    : settings_(std::move(settings)),
+      parameters_(parameters),
+      options_(settings_.groups.assign(parameters, settings_.weight_decay)),
+      is_orthogonalised_(settings_.name == "muon" ? find_hidden_matrices(parameters)
+                                                  : std::vector<bool>(options_.size())),
+      groups_(groups_for(parameters, options_, /*applies_decay=*/!has_own_direction(settings_.name))) {
+  if (has_adam_state(settings_.name)) {
     buffers_["exp_avg"] = at::zeros_like(parameters.values());
     buffers_["exp_avg_sq"] = at::zeros_like(parameters.values());
     steps_ = at::zeros({}, parameters.values().options().dtype(at::kFloat));  // The type that the fused kernels take.
@@ -72,16 +122,20 @@ void Optimizer::step(const at::Tensor& gradients, const at::Tensor& rate, const 
                            .lowered = lowered_,
                            .learning_rate = rate,
                            .skip = skip,
-                           .weight_decay = s.weight_decay};
-  if (s.name == "sgd") {
+                           .weight_decay = groups_.ranges[0].weight_decay};
+  if (groups_.ranges.size() > 1 || groups_.ranges[0].rate_factor != 1) update.groups = &groups_;
+  if (steps_.defined()) {
+    steps_.add_(1);
+    if (skip) steps_.sub_(*skip);
+  }
+  if (has_own_direction(s.name)) take_directions(gradients, skip, momentum);
+  if (!has_adam_state(s.name)) {
     update.rule = s.nesterov ? Rule::nesterov : Rule::sgd;
     if (s.momentum > 0) {
       update.first_moments = buffers_.at("momentum_buffer");
       update.first_decay = momentum.value_or(s.momentum);
     }
-  } else {
-    steps_.add_(1);
-    if (skip) steps_.sub_(*skip);
+  } else if (!has_own_direction(s.name)) {
     update.rule = s.name == "adam" ? Rule::adam : Rule::adamw;
     update.first_moments = buffers_.at("exp_avg");
     update.second_moments = buffers_.at("exp_avg_sq");
@@ -92,6 +146,46 @@ void Optimizer::step(const at::Tensor& gradients, const at::Tensor& rate, const 
   }
   if (update.first_moments.defined()) update.current_first_decay = uploaded_momentum_;
   ops::update_weights(update);
+}
+
+void Optimizer::take_directions(const at::Tensor& gradients, const std::optional<at::Tensor>& skip,
+                                std::optional<double> momentum) const {
+  const at::NoGradGuard no_gradients;
+  const OptimizerSettings& s = settings_;
+  const auto rule_with = [&](double first_decay) -> MomentRule {
+    if (!steps_.defined()) return {};
+    const at::TensorOptions exact = gradients.options().dtype(at::kDouble);
+    return MomentRule::of_step(
+        uploaded_momentum_.defined() ? uploaded_momentum_ : at::full({}, momentum.value_or(first_decay), exact),
+        s.betas[1], s.eps, steps_.to(at::kDouble), skip ? *skip == 1 : at::zeros({}, exact.dtype(at::kBool)),
+        gradients.scalar_type());
+  };
+  const MomentRule of_adam = rule_with(s.betas[0]);
+  const MomentRule of_muon = rule_with(s.momentum);
+  for (size_t i = 0; i < options_.size(); ++i) {
+    const auto view = [&](const at::Tensor& flat) { return FlatParameters::view(flat, parameters_.entries()[i]); };
+    const auto moments = [&](const char* kind) { return steps_.defined() ? view(buffers_.at(kind)) : at::Tensor(); };
+    const ParameterViews parameter{view(parameters_.values()), view(gradients), moments("exp_avg"),
+                                   moments("exp_avg_sq"), options_[i].weight_decay};
+    if (s.name == "lars") {
+      take_lars_direction(parameter, s.trust_coefficient, s.eps);
+    } else if (s.name == "lamb") {
+      take_lamb_direction(parameter, of_adam);
+    } else if (is_orthogonalised_[i]) {
+      take_muon_direction(parameter, of_muon);
+    } else {
+      take_adamw_direction(parameter, of_adam);
+    }
+  }
+}
+
+std::vector<std::string> Optimizer::describe() const {
+  std::vector<std::string> lines = describe_groups(parameters_, options_);
+  if (settings_.name != "muon") return lines;
+  const int64_t matrices = std::count(is_orthogonalised_.begin(), is_orthogonalised_.end(), true);
+  lines.push_back(fmt::format("Muon updates {}, and AdamW the other {}", format_count(matrices, "tensor"),
+                              format_count(std::ssize(options_) - matrices)));
+  return lines;
 }
 
 void Optimizer::upload_momentum(double momentum) {

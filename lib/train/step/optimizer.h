@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "lib/core/schema.h"
+#include "lib/ops/weight_update.h"
 #include "lib/train/step/flat_parameters.h"
+#include "lib/train/step/parameter_groups.h"
 
 namespace lockstep {
 
@@ -18,6 +20,8 @@ struct OptimizerSettings {
   bool nesterov = false;
   std::vector<double> betas = {0.9, 0.999};
   double eps = 1e-8;
+  double trust_coefficient = 0.001;
+  GroupSettings groups;
 
   void declare(Schema& schema);
   void check() const;
@@ -26,7 +30,8 @@ struct OptimizerSettings {
   double peak_rate(int64_t global_batch) const;
 };
 
-/// SGD, Adam and AdamW with PyTorch's mathematics, each in one fused pass over the flat buffers.
+/// SGD, Adam and AdamW with PyTorch's mathematics, each in one fused pass over the flat buffers; and LARS, LAMB and
+/// Muon, which first overwrite the gradients with their directions.
 class Optimizer {
  public:
   /// `parameters` must outlive the optimiser.
@@ -51,13 +56,22 @@ class Optimizer {
   /// with PyTorch's names for the kinds, and Adam's "optimizer.step".
   NamedTensors state() const;
 
+  /// Lines for the log about the parameter groups.
+  std::vector<std::string> describe() const;
+
  private:
+  void take_directions(const at::Tensor& gradients, const std::optional<at::Tensor>& skip,
+                       std::optional<double> momentum) const;
+
   OptimizerSettings settings_;
   const FlatParameters& parameters_;
   NamedTensors buffers_;  // By PyTorch's name, such as "exp_avg".
   at::Tensor steps_;
   at::Tensor lowered_;
   at::Tensor uploaded_momentum_;
+  std::vector<ParameterOptions> options_;  // For each entry of the parameters, as is the next member.
+  std::vector<bool> is_orthogonalised_;
+  ops::UpdateGroups groups_;
 };
 
 /// Scales `gradients` down to an L2 norm of `limit` if their norm is larger, without waiting for the GPU.

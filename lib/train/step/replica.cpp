@@ -35,6 +35,7 @@ Replica::Replica(torch::nn::Module& model, LossLayout layout, const ReplicaOptio
       buffers_(model, parameters_.values().options()),
       reducer_(parameters_, comm, options.bucket_bytes, buffers_.scratch_size() + std::ssize(layout_.terms), order_),
       optimizer_(options.optimizer, parameters_),
+      average_(model, parameters_, options.ema_decay),
       terms_(reducer_.extra().slice(0, buffers_.scratch_size())),
       health_(at::zeros({1 + kLossesKept}, terms_.options().dtype(at::kFloat))) {
   buffers_.record_into(reducer_.extra());
@@ -48,6 +49,7 @@ Replica::Replica(torch::nn::Module& model, LossLayout layout, const ReplicaOptio
   // The seed is the same everywhere, but LibTorch's normally distributed numbers differ between instruction sets.
   comm.broadcast(parameters_.values(), {"sharing the first weights"}).wait();
   share_untrained_tensors(model, parameters_.values(), comm);
+  average_.restart();
 }
 
 StepInput Replica::make_input(int64_t step, int64_t samples, std::vector<Batch> batches, double rate,
@@ -134,6 +136,7 @@ at::Tensor Replica::unscale_and_check_finite() {
 NamedTensors Replica::optimizer_state() const {
   NamedTensors state = optimizer_.state();
   if (loss_scale_) state.merge(loss_scale_->state());
+  state.merge(average_.unaveraged_state());
   return state;
 }
 

@@ -9,6 +9,7 @@
 #include "lib/train/step/optimizer.h"
 #include "lib/train/step/reducer.h"
 #include "lib/train/step/step_input.h"
+#include "lib/train/step/weight_average.h"
 
 namespace lockstep {
 
@@ -20,6 +21,7 @@ struct ReplicaOptions {
   /// If set, batch norms share their statistics through this communicator, and every rank must have one micro-batch.
   Communicator* for_norms = nullptr;
   SumOrder order = SumOrder::any;
+  double ema_decay = 0;  ///< The decay of the moving average of the weights, or 0 for none.
 };
 
 /// Which value of a step was not finite. Such a step changes nothing, and all ranks find the same fault.
@@ -63,6 +65,7 @@ class Replica {
   Reducer& reducer() { return reducer_; }
   ModelBuffers& buffers() { return buffers_; }
   Optimizer& optimizer() { return optimizer_; }
+  const WeightAverage& average() const { return average_; }
   double clip_norm() const { return clip_norm_; }
 
   /// The last step's loss terms over the global batch, in the layout's order. They are zero after a Fault.
@@ -72,11 +75,13 @@ class Replica {
   static constexpr int64_t kLossesKept = 255;
 
   bool is_reproducible() const { return order_ == SumOrder::fixed; }
+  std::vector<std::string> describe_optimizer() const { return optimizer_.describe(); }
   const FlatParameters& parameters() const { return parameters_; }
   const LossLayout& layout() const { return layout_; }
   const std::optional<LossScale>& loss_scale() const { return loss_scale_; }
 
-  /// The state of the optimiser and of the loss scale. It shares their memory, so copying into it restores them.
+  /// The state of the optimiser and of the loss scale, and the unaveraged weights if there is a moving average. It
+  /// shares their memory, so copying into it restores them.
   NamedTensors optimizer_state() const;
 
   // These two serve programs written against release 089d0d6, and are defined in lib/train/compat/.
@@ -96,6 +101,7 @@ class Replica {
   ModelBuffers buffers_;
   Reducer reducer_;
   Optimizer optimizer_;
+  WeightAverage average_;
   std::optional<LossScale> loss_scale_;
   std::shared_ptr<ops::NormPeers> peers_ = std::make_shared<ops::NormPeers>();
   at::Tensor terms_;

@@ -8,13 +8,19 @@
 
 namespace lockstep {
 
-RunningStatistics::RunningStatistics(torch::nn::Module& model, const at::TensorOptions& options)
-    : script_(nn::Script::in(model)) {
-  if (const auto exported = graph::ExportedModel::in(model)) layers_ = exported->norms();
+std::vector<std::shared_ptr<nn::BatchNorm>> RunningStatistics::layers_of(const torch::nn::Module& model) {
+  std::vector<std::shared_ptr<nn::BatchNorm>> layers;
+  if (const auto exported = graph::ExportedModel::in(model)) layers = exported->norms();
   for (const auto& module : model.modules(/*include_self=*/false)) {
     const auto layer = std::dynamic_pointer_cast<nn::BatchNorm>(module);
-    if (layer && std::ranges::count(layers_, layer) == 0) layers_.push_back(layer);
+    if (layer && std::ranges::count(layers, layer) == 0) layers.push_back(layer);
   }
+  return layers;
+}
+
+RunningStatistics::RunningStatistics(torch::nn::Module& model, const at::TensorOptions& options)
+    : layers_(layers_of(model)), script_(nn::Script::in(model)) {
+  std::erase_if(layers_, [](const auto& layer) { return layer->frozen; });
   int64_t size = 0;
   for (const auto& layer : layers_) size += 2 * layer->running_mean.numel();
   momenta_ = at::empty({size}, options);

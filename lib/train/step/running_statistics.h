@@ -16,6 +16,9 @@ class RunningStatistics {
   /// Moves the layers' statistics into flat buffers.
   RunningStatistics(torch::nn::Module& model, const at::TensorOptions& options);
 
+  /// The model's nn::BatchNorm layers, each once, including those that stand for the norms of an exported graph.
+  static std::vector<std::shared_ptr<nn::BatchNorm>> layers_of(const torch::nn::Module& model);
+
   int64_t scratch_size() const {
     return running_.numel() + tracked_.numel() + (script_ ? script_->buffer_values() + 1 : 0);
   }

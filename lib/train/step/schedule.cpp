@@ -124,12 +124,15 @@ std::optional<double> Schedule::momentum(int64_t step) const {
   return one_cycle(*this, step, 0.95, 0.85, 0.95);
 }
 
+int64_t Schedule::warmup_steps() const {
+  return settings.warmup_steps.value_or(std::llround(settings.warmup_epochs * static_cast<double>(steps_per_epoch)));
+}
+
 double Schedule::rate(int64_t step) const {
   if (settings.name == "one_cycle") return one_cycle(*this, step, peak_rate / 25, peak_rate, peak_rate / 250'000);
   if (settings.name.ends_with(kWithWarmup))
     return rate_with_warmup(settings, peak_rate, static_cast<double>(step), static_cast<double>(total_steps));
-  const int64_t warmup =
-      settings.warmup_steps.value_or(std::llround(settings.warmup_epochs * static_cast<double>(steps_per_epoch)));
+  const int64_t warmup = warmup_steps();
   if (step < warmup) return peak_rate * static_cast<double>(step + 1) / static_cast<double>(warmup);
   if (settings.name == "constant") return peak_rate;
   if (settings.name == "table")

@@ -35,6 +35,8 @@ struct Schedule {
 
   /// The learning rate of the update that follows `step` earlier updates.
   double rate(int64_t step) const;
+  /// The steps of the warm-up that schedule.warmup_steps or schedule.warmup_epochs asks for.
+  int64_t warmup_steps() const;
   /// The value that replaces SGD's momentum or Adam's first beta, if the schedule cycles it.
   std::optional<double> momentum(int64_t step) const;
 };

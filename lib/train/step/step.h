@@ -90,6 +90,7 @@ void training_step(Model& model, Replica& replica, const StepInput& input) {
   if (replica.clip_norm() > 0) clip_gradients(/*layout*/ replica.parameters(), flat_gradients, replica.clip_norm());
   replica.optimizer().step(flat_gradients, /*learning rate*/ input.rate, skip, input.momentum);
   buffers.commit(skip);
+  replica.average().update(skip);  // It does nothing without train.ema_decay.
 }
 
 }  // namespace lockstep

@@ -9,6 +9,7 @@
 #include "lib/ops/packed_weights.h"
 #include "lib/train/compat/accumulate.h"
 #include "lib/train/precision_choice.h"
+#include "lib/train/sample_classes.h"
 #include "lib/train/step/batch_sizes.h"
 #include "lib/train/step/generator.h"
 #include "lib/train/step/step.h"
@@ -42,7 +43,8 @@ ReplicaOptions replica_options(const RunSettings& settings, World& world, Commun
           static_cast<int64_t>(settings.train.bucket_mib * (1 << 20)),
           settings.train.precision == "fp16" ? std::optional(settings.train.loss_scale) : std::nullopt,
           for_norms,
-          settings.train.reproducible ? SumOrder::fixed : SumOrder::any};
+          settings.train.reproducible ? SumOrder::fixed : SumOrder::any,
+          settings.train.ema_decay};
 }
 
 }  // namespace
@@ -58,9 +60,13 @@ StepRunner::StepRunner(const RunSettings& settings, FamilyModel& model, const Re
       plan_(plan_batches(settings, data, world.comm.size())),
       schedule_{settings.schedule, settings.optimizer.peak_rate(plan_.global_batch()), plan_.steps_per_epoch(),
                 settings.train.steps.value_or(settings.train.epochs * plan_.steps_per_epoch())},
+      frozen_(settings.frozen.apply(model.module())),
       replica_(model.module(), model.loss_layout(), replica_options(settings, world, comm), comm),
       uploader_(world.devices.device()) {
   model.check(data);
+  plan_.set_total_steps(schedule_.total_steps);
+  if (settings.train.balanced_sampling)
+    plan_.balance(list_samples_by_class(data, "train.balanced_sampling", world.comm));
   if (settings.train.sync_batch_norm) require_synchronisable_norms(model.module());
   if (settings.train.reproducible) {
     require_agreement(world.comm, {{"the kind of hardware", rounding_hardware(settings, world.devices.device())}},
@@ -198,6 +204,20 @@ void StepRunner::describe_ranks() const {
   if (world_.devices.device().is_gpu()) log_.info("GPUs: {}, {}", gpu::toolkit().value(), comm_.name());
 }
 
+void StepRunner::describe_updates() const {
+  if (!frozen_.empty()) log_.info("  {}", frozen_);
+  for (const std::string& line : replica_.describe_optimizer()) log_.info("  {}", line);
+  const int64_t steps = schedule_.total_steps;
+  if (schedule_.warmup_steps() > steps) {
+    log_.warn("the warm-up takes {}, but the run has only {}, so the learning rate never reaches its peak",
+              format_count(schedule_.warmup_steps(), "step"), format_count(steps));
+  }
+  if (const double share = std::pow(settings_.train.ema_decay, steps); share > 0.05) {
+    log_.warn("after all {}, {:.0f} % of the moving average will still be the first weights; lower train.ema_decay",
+              format_count(steps, "step"), 100 * share);
+  }
+}
+
 void StepRunner::describe() const {
   describe_ranks();
   if (world_.devices.device().is_gpu()) {
@@ -212,6 +232,7 @@ void StepRunner::describe() const {
   log_.info("model: {}, {}, {}", settings_.family->model_name(), format_count(parameters, "parameter"),
             settings_.train.precision);
   describe_exported_model(model_.module(), log_);
+  describe_updates();
   log_.info("data: {}, {}; an epoch is {} of {} in {}", data_.name(), format_count(data_.size(), "sample"),
             format_count(plan_.steps_per_epoch(), "step"), format_count(plan_.samples_in(0), "sample"),
             format_count(plan_.micro_batches_in(0), "micro-batch"));

@@ -63,6 +63,7 @@ class StepRunner {
   void compute(const StepInput& input);
   void check_use_of_generator(const std::vector<Batch>& batches);
   void explain_lack_of_memory() const;
+  void describe_updates() const;
   /// Returns null if steps on a GPU may be replayed as a CUDA graph.
   std::optional<std::string> why_no_graph() const;
 
@@ -74,6 +75,7 @@ class StepRunner {
   Log& log_;
   BatchPlan plan_;
   Schedule schedule_;
+  std::string frozen_;  // A line for the log. Freezing must precede replica_, which takes the trainable parameters.
   Replica replica_;
   std::optional<LoweredCopy> lowered_;
   SizeClasses size_classes_;

@@ -7,6 +7,23 @@
 
 namespace lockstep::forecasting {
 
+void LossSettings::declare(Schema& schema) {
+  schema
+      .add("loss.modes", modes,
+           "lanegcn only: the loss that ranks the modes; margin is the published one, and cross_entropy makes the "
+           "modes' scores into probabilities")
+      .one_of({"margin", "cross_entropy"});
+  schema.add("loss.mode_weight", mode_weight, "lanegcn only: weight of the loss.modes term in the training loss")
+      .at_least(0);
+  schema
+      .add("loss.mode_temperature", mode_temperature,
+           "With loss.modes=cross_entropy: a mode's target probability falls by the factor e for each this many metres "
+           "by which its end point misses; 0 gives all probability to the nearest mode")
+      .at_least(0);
+  schema.add("loss.other_actors", other_actors,
+             "lanegcn only: train on the futures of all actors in a scene; false trains only on the agent's");
+}
+
 void ModelSettings::declare(Schema& schema) {
   constexpr double kWidest = 2048;
   schema.add("model.arch", arch, "Network architecture").one_of({"lanegcn", "vectornet"});
@@ -29,6 +46,9 @@ void ModelSettings::declare(Schema& schema) {
   schema.add("model.angular", angular,
              "lanegcn only: add a loss on each actor's heading at the last predicted time step; the heading is not "
              "written to predictions");
+  schema.add("model.from_constant_velocity", from_constant_velocity,
+             "lanegcn only: predict each trajectory as offsets from driving on at the actor's recent velocity");
+  loss.declare(schema);
   schema
       .add("model.width", width,
            "vectornet only: number of hidden channels; unset means 64, or 128 with model.form=devkit")
@@ -51,7 +71,11 @@ void ModelSettings::resolve(const Horizon& horizon) {
     bad_input("model.angular needs model.arch=lanegcn, and at least 5 future steps");
   if (completion && (arch != "vectornet" || is_devkit()))
     bad_input("model.completion needs model.arch=vectornet and model.form=paper");
+  if (loss.mode_temperature > 0 && loss.modes != "cross_entropy")
+    bad_input("loss.mode_temperature needs loss.modes=cross_entropy");
   if (arch != "vectornet") return;
+  if (from_constant_velocity || loss != LossSettings())
+    bad_input("model.from_constant_velocity and the settings under loss need model.arch=lanegcn");
   width = width.value_or(is_devkit() ? 128 : 64);
   if (is_devkit() && *width % 2 != 0)
     bad_input("model.width is {}, but must be even, because it is split between two attention heads", *width);

@@ -8,6 +8,17 @@
 
 namespace lockstep::forecasting {
 
+/// LaneGCN's loss. The defaults give the published one.
+struct LossSettings {
+  std::string modes = "margin";
+  double mode_weight = 1;
+  double mode_temperature = 0;
+  bool other_actors = true;
+
+  void declare(Schema& schema);
+  bool operator==(const LossSettings&) const = default;
+};
+
 struct ModelSettings {
   std::string arch = "lanegcn";
   std::string form = "paper";
@@ -19,6 +30,8 @@ struct ModelSettings {
   std::optional<int64_t> width;
   bool completion = false;
   std::string pretrained;
+  bool from_constant_velocity = false;
+  LossSettings loss;
 
   void declare(Schema& schema);
   /// Fills in the unset settings from the training data, and throws an InputError if the settings conflict.

@@ -3,6 +3,19 @@
 #include <ATen/ATen.h>
 
 namespace lockstep::forecasting {
+namespace {
+
+/// Where each actor would be at each future step, relative to its centre, as [actors, 1, steps, 2].
+at::Tensor drive_on(const at::Tensor& history, int64_t steps) {
+  constexpr int64_t kRecentSteps = 5;
+  const at::Tensor recent = history.slice(1, -kRecentSteps);
+  // A step has a movement if the actor was present at the step before it.
+  const at::Tensor moves = history.slice(1, -kRecentSteps - 1, -1).slice(2, 2).sum(1).clamp_min(1);
+  const at::Tensor velocities = recent.slice(2, 0, 2).sum(1) / moves;
+  return velocities.view({-1, 1, 1, 2}) * at::arange(1, steps + 1, history.options()).unsqueeze(1);
+}
+
+}  // namespace
 
 LaneGcn::LaneBlock::LaneBlock(nn::Module& owner, const std::string& key, int64_t width)
     : edges(nn::attach<nn::EdgeConvolution>(owner, key + ".edges", 1 + LaneGraph::kEdgeSets, width)),
@@ -49,7 +62,9 @@ LaneGcn::LaneGcn(const ModelSettings& s)
       end_point_(*this, "end_point", s.actor_width),
       end_mix_(*this, "end_mix", 2 * s.actor_width, s.actor_width),
       scorer_(*this, "scorer", s.actor_width, 1),
-      headings_(several<Branch<Unit>>(s.angular ? s.modes : 0, *this, "headings", s.actor_width, 1)) {
+      headings_(several<Branch<Unit>>(s.angular ? s.modes : 0, *this, "headings", s.actor_width, 1)),
+      from_constant_velocity_(s.from_constant_velocity),
+      loss_(s.loss) {
   if (s.is_devkit()) initialise_as_devkit(*this);
 }
 
@@ -87,13 +102,14 @@ Forecast LaneGcn::forward(const Batch& batch) const {
   std::vector<at::Tensor> ways(modes_.size());
   for (size_t i = 0; i < ways.size(); ++i) ways[i] = modes_[i].out->forward_exactly(modes_[i].hidden(actors.features));
   const at::Tensor offsets = at::stack(ways, 1).unflatten(2, {-1, 2});
-  const at::Tensor paths = offsets + actors.centres.view({-1, 1, 1, 2});
+  at::Tensor paths = offsets + actors.centres.view({-1, 1, 1, 2});
+  if (from_constant_velocity_) paths = paths + drive_on(batch["history"].to(type), offsets.size(2));
   const at::Tensor scores = score(actors.features, offsets);
   std::vector<at::Tensor> headings(headings_.size());
   for (size_t i = 0; i < headings.size(); ++i)
     headings[i] = headings_[i].out->forward_exactly(headings_[i].hidden(actors.features, kRelu));
   return {paths.index_select(0, batch["agent"]), scores.index_select(0, batch["agent"]),
-          sum_lanegcn_losses(paths, scores, headings.empty() ? at::Tensor() : at::cat(headings, 1), batch)};
+          sum_lanegcn_losses(paths, scores, headings.empty() ? at::Tensor() : at::cat(headings, 1), batch, loss_)};
 }
 
 }  // namespace lockstep::forecasting

@@ -71,11 +71,16 @@ class LaneGcn : public Forecaster {
   Unit end_mix_;
   Branch<Residual> scorer_;
   std::vector<Branch<Unit>> headings_;
+  bool from_constant_velocity_;
+  LossSettings loss_;
 };
 
 /// Returns the sums "regression", "ranking" and "ranked_pairs", and "angular" if there are headings. `paths` is
 /// [actors, modes, steps, 2], and `scores` and `headings` are [actors, modes].
 Sums sum_lanegcn_losses(const at::Tensor& paths, const at::Tensor& scores, const at::Tensor& headings,
                         const Batch& batch);
+/// The same with other settings. With the cross-entropy over the modes, there is no "ranked_pairs".
+Sums sum_lanegcn_losses(const at::Tensor& paths, const at::Tensor& scores, const at::Tensor& headings,
+                        const Batch& batch, const LossSettings& settings);
 
 }  // namespace lockstep::forecasting

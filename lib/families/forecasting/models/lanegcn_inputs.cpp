@@ -77,9 +77,11 @@ std::vector<Place> add_lanes(const LaneGraph& graph, Inputs& inputs) {
 class LaneGcnMethod : public Method {
  public:
   explicit LaneGcnMethod(const ModelSettings& settings) : settings_(settings) {
-    terms = {{"regression", "future_steps"}, {"ranking", "ranked_pairs"}};
+    const bool ranks_pairs = settings.loss.modes == "margin";
+    terms = {{"regression", "future_steps"}, {"ranking", ranks_pairs ? "ranked_pairs" : "futures"}};
     if (settings.angular) terms.push_back({"angular", "whole_futures"});
     counts = {"future_steps", "whole_futures"};
+    if (!ranks_pairs) counts.emplace_back("futures");
     needs_edges = true;
   }
 
@@ -88,7 +90,8 @@ class LaneGcnMethod : public Method {
   Inputs make_inputs(const Scene& scene, const Draw& /*draw*/) const override {
     const int64_t observed = scene.horizon.observed;
     const int64_t steps = settings_.future_steps.value();
-    Inputs inputs{.counts = {0, 0}};
+    Inputs inputs{.counts = std::vector<int64_t>(counts.size())};
+    const std::vector<Place> unknown(steps);
     Inputs::Table& history = inputs.table("history", {observed, 3});
     Inputs::Table& centres = inputs.table("centres", {2});
     Inputs::Table& futures = inputs.table("future", {steps, 4});
@@ -96,7 +99,9 @@ class LaneGcnMethod : public Method {
     std::vector<Place> actors;
     for (const Track& track : scene.tracks) {
       const std::span<const Place> past = std::span(track.places).first(observed);
-      const std::span<const Place> future = std::span(track.places).subspan(observed, steps);
+      const bool is_target = settings_.loss.other_actors || &track == scene.tracks.data();
+      const std::span<const Place> future =
+          is_target ? std::span(track.places).subspan(observed, steps) : std::span(unknown);
       if (!is_in_range(past.back())) continue;  // An absent actor is not in range either.
       centres.add(actors.emplace_back(past.back()));
       add_history(past, history);
@@ -105,6 +110,7 @@ class LaneGcnMethod : public Method {
       headings.add({has_heading ? heading_target(future, scene.frame) : 0, has_heading ? 1.0 : 0.0});
       inputs.counts[0] += present;
       inputs.counts[1] += has_heading ? 1 : 0;
+      if (counts.size() > 2) inputs.counts[2] += present > 0 ? 1 : 0;
     }
     const std::vector<Place> nodes = add_lanes(scene.graph, inputs);
     inputs.link("agent", {"centres"}) = {0};

@@ -8,6 +8,9 @@
 
 namespace lockstep::volume {
 
+/// Copies logits [N, z, y, x, outputs] to contiguous [outputs, N, z, y, x].
+at::Tensor with_outputs_first(const at::Tensor& logits);
+
 class Network : public nn::Module {
  public:
   /// Maps images [N, channels, z, y, x] to the logits of the `heads` heads with the highest resolution, the finest
@@ -37,7 +40,7 @@ class ScriptedNetwork : public Network {
   std::vector<at::Tensor> forward_with(const at::Tensor& images, size_t /*heads*/,
                                        const at::Tensor& keys) const override {
     const at::Tensor logits = model_.logits(images.to(options()), keys, images.sizes().slice(2));
-    return {logits.transpose(0, 1).to(options()).contiguous()};
+    return {with_outputs_first(logits.movedim(1, -1).to(options()))};
   }
   at::TensorOptions options() const override { return model_.options(); }
   const UserModel* user_model() const override { return &model_; }

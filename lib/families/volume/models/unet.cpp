@@ -70,8 +70,7 @@ std::vector<at::Tensor> UNet::forward(const at::Tensor& images, size_t heads) co
   for (size_t stage = decoder_.size(); stage-- > 0;) {
     const Level& level = decoder_[stage];
     features = run(level.block, level.up->forward(features, std::exchange(skips[stage], {})));
-    if (stage < heads)
-      logits[stage] = level.head->forward(features.movedim(1, -1)).movedim(-1, 0).to(options()).contiguous();
+    if (stage < heads) logits[stage] = with_outputs_first(level.head->forward(features.movedim(1, -1)).to(options()));
   }
   return logits;
 }
