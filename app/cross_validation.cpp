@@ -4,6 +4,7 @@
 
 #include "data_hdf5/folds.h"
 #include "data_hdf5/format.h"
+#include "lib/predict/listing.h"
 #include "lib/train/held_out.h"
 #include "lib/train/splits.h"
 
@@ -27,8 +28,9 @@ CrossValidation::CrossValidation(const TrainedModel& trained, bool is_required, 
   }
   const auto split = open_split_of_fold(trained, data.train_split, std::nullopt, comm);
   if (data.held_out.folds) {
+    const std::vector<std::string> names = predict::list_case_names(*split);
     for (int64_t index = 0; const int64_t fold : assign_folds(*split, data.held_out, comm))
-      training_folds_[name_of_sample(*split, index++)] = ~(int64_t{1} << fold);
+      training_folds_[names[index++]] = ~(int64_t{1} << fold);
     return;
   }
   if (!split->description().attributes.contains("folds")) return;
@@ -36,14 +38,23 @@ CrossValidation::CrossValidation(const TrainedModel& trained, bool is_required, 
     training_folds_[name_of_sample(*split, index)] = split->open(index)->read(kTrainFolds).integer();
 }
 
+// A file's path ends with the name under which it was packed, with or without its extension.
+std::optional<int64_t> CrossValidation::find(const std::string& case_name) const {
+  for (size_t start = 0; !training_folds_.empty(); ++start) {
+    const std::string ending = case_name.substr(start);
+    for (const std::string& name : {ending, Path(ending).replace_extension().string()}) {
+      if (training_folds_.contains(name)) return training_folds_.at(name);
+    }
+    start = case_name.find('/', start);
+    if (start == std::string::npos) break;
+  }
+  return std::nullopt;
+}
+
 bool CrossValidation::trained_on(size_t model, const std::string& case_name) const {
-  // A file's path ends with the name under which it was packed.
-  auto found = training_folds_.find(case_name);
-  for (size_t slash = case_name.find('/'); found == training_folds_.end() && slash != std::string::npos;
-       slash = case_name.find('/', slash + 1))
-    found = training_folds_.find(case_name.substr(slash + 1));
+  const std::optional<int64_t> folds = find(case_name);
   const std::optional<int64_t> fold = trained_.origins[model].fold;
-  return found != training_folds_.end() && (!fold || (found->second >> *fold & 1) != 0);
+  return folds && (!fold || (*folds >> *fold & 1) != 0);
 }
 
 std::vector<FamilyModel*> CrossValidation::models_for(const std::string& case_name) const {

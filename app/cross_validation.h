@@ -16,8 +16,11 @@ class CrossValidation {
   std::vector<FamilyModel*> models_for(const std::string& case_name) const;
   /// Whether any of the models trained on the case; with `held_out`, any of models_for() it.
   bool was_trained_on(const std::string& case_name, bool held_out) const;
+  bool knows(const std::string& case_name) const { return find(case_name).has_value(); }
 
  private:
+  /// The bit mask of the folds that train on the case.
+  std::optional<int64_t> find(const std::string& case_name) const;
   bool trained_on(size_t model, const std::string& case_name) const;
 
   const TrainedModel& trained_;

@@ -3,6 +3,7 @@
 #include "app/cross_validation.h"
 #include "lib/core/text.h"
 #include "lib/family/score_details.h"
+#include "lib/predict/listing.h"
 #include "lib/report/metrics_log.h"
 #include "lib/report/score_text.h"
 #include "lib/train/startup.h"
@@ -24,8 +25,8 @@ void warn_of_training_samples(const TrainedModel& trained, const Reader& split, 
     const CrossValidation folds(trained, /*is_required=*/false, context);
     const bool has_folds = split.description().attributes.contains("folds") ||
                            (trained.job->data.held_out.folds && split_name == trained.job->data.train_split);
-    for (int64_t index = 0; index < split.size() && has_folds; ++index)
-      count += folds.was_trained_on(name_of_sample(split, index), /*held_out=*/false) ? 1 : 0;
+    for (const std::string& name : has_folds ? predict::list_case_names(split) : std::vector<std::string>())
+      count += folds.was_trained_on(name, /*held_out=*/false) ? 1 : 0;
   }
   if (count == 0) return;
   context.log.warn("a checkpoint was trained on {} of the {} of {}, so these scores are too good", format_count(count),

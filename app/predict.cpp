@@ -61,6 +61,11 @@ ExitStatus run_predict(const Arguments& arguments, const Context& context) {
   const CrossValidation folds(trained, held_out, context);
   if (held_out) request.before_case = [&](const std::string& name) { first.set_ensemble(folds.models_for(name)); };
   request.review = [&](std::span<const predict::Item> items) {
+    if (held_out) {
+      const auto is_known = [&](const predict::Item& item) { return folds.knows(item.case_name); };
+      context.log.info("--held-out: {} of the {} have the names of training cases, and all folds predict any others",
+                       format_count(std::ranges::count_if(items, is_known)), format_count(std::ssize(items), "input"));
+    }
     const auto was_trained_on = [&](const predict::Item& item) {
       return folds.was_trained_on(item.case_name, held_out);
     };

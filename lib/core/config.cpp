@@ -19,8 +19,9 @@ constexpr size_t kMaxKeys = 4096;  // YAML aliases can make a small file expand 
 std::string to_item(const YAML::Node& node, const std::string& key, const std::string& origin) {
   if (node.IsScalar()) return node.Scalar();
   const auto is_plain = [](const auto& entry) { return entry.first.IsScalar() && entry.second.IsScalar(); };
-  if (!node.IsMap() || !std::all_of(node.begin(), node.end(), is_plain))
-    bad_input("{}: the list '{}' may hold only plain values", origin, key);
+  if (!node.IsMap()) bad_input("{}: the list '{}' may hold only plain values", origin, key);
+  if (!std::all_of(node.begin(), node.end(), is_plain))
+    bad_input("{}: a map in the list '{}' needs one plain value for each key, after a colon and a space", origin, key);
   YAML::Emitter text;
   text << YAML::Flow << YAML::BeginMap;
   for (const auto& entry : node) text << entry.first.Scalar() << entry.second.Scalar();
@@ -30,7 +31,15 @@ std::string to_item(const YAML::Node& node, const std::string& key, const std::s
 
 /// Shell patterns such as *.bias or layer[12].* are not YAML without quotes, which the shell would remove.
 bool is_list_of_patterns(std::string_view text) {
-  return text.ends_with(']') && text.find('*') != std::string::npos && text.find_first_of("{'\"") == std::string::npos;
+  const bool has_range =
+      text.find('[', 1) != std::string::npos && text.find_first_not_of("[]0123456789.,- ") != std::string::npos;
+  return (has_range || text.find('*') != std::string::npos) && text.find_first_of("{'\"") == std::string::npos;
+}
+
+/// A regular expression such as [0-9]+ is no list, but an unfinished list such as [1, 2 is meant to be one.
+bool is_meant_as_list(std::string_view text) {
+  return text.starts_with('[') &&
+         (text.ends_with(']') || text.find(']') == std::string::npos || text.find(',') != std::string::npos);
 }
 
 ConfigValue to_value(const YAML::Node& node, const std::string& key, const std::string& origin) {
@@ -118,11 +127,11 @@ Config parse_overrides(const std::vector<std::string>& assignments) {
     const std::string key = assignment.substr(0, equals);
     const std::string text(trim(std::string_view(assignment).substr(equals + 1)));
     ConfigValue value{.origin = origin};
-    if (text.starts_with('[') && is_list_of_patterns(text)) {
+    if (text.starts_with('[') && text.ends_with(']') && is_list_of_patterns(text)) {
       value.is_list = true;
       std::istringstream items(text.substr(1, text.size() - 2));
       for (std::string item; std::getline(items, item, ',');) value.items.emplace_back(trim(item));
-    } else if (text.starts_with('[')) {
+    } else if (is_meant_as_list(text)) {
       try {
         value = to_value(YAML::Load(text), key, origin);
       } catch (const YAML::Exception&) {

@@ -80,8 +80,8 @@ void ClassLoss::balance(const std::vector<double>& frequencies) {
   }
 }
 
-void ClassLoss::check(int64_t classes, bool has_user_loss) const {
-  if (has_user_loss && !is_plain()) {
+void ClassLoss::check(int64_t classes, bool has_user_loss, double default_dice_weight) const {
+  if (has_user_loss && (!is_plain() || cross_entropy_weight != 1 || dice_weight != default_dice_weight)) {
     bad_input(
         "model.file has its own loss, so class weights and the loss.*_weight settings cannot apply; put them into that "
         "loss, or export the model without one");

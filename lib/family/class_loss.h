@@ -33,7 +33,7 @@ struct ClassLoss {
   /// Fills in the class weights from the classes' frequencies, which may be on any scale.
   void balance(const std::vector<double>& frequencies);
   /// Throws an InputError if the settings do not fit the model.
-  void check(int64_t classes, bool has_user_loss) const;
+  void check(int64_t classes, bool has_user_loss, double default_dice_weight = 0) const;
 
   /// Whether each position's loss is its unweighted cross-entropy alone.
   bool is_plain() const {

@@ -38,10 +38,15 @@ class Lister {
       : folder_(output_folder), predictor_(predictor), skip_bad_(skip_bad) {}
 
   void add_split(const Reader& split, size_t input) {
+    const std::vector<std::string> case_names = list_case_names(split);
     for (int64_t index = 0; index < split.size(); ++index) {
       const std::string name = name_of_sample(split, index);
       const Path relative = as_relative_path(name);
-      add({.name = name, .input = input, .index = index, .key = fmt::format("{} {}", input, index), .case_name = name},
+      add({.name = name,
+           .input = input,
+           .index = index,
+           .key = fmt::format("{} {}", input, index),
+           .case_name = case_names[index]},
           relative, predictor_.outputs_of_packed(relative.filename()));
     }
   }
@@ -113,6 +118,14 @@ Item Item::from_bytes(std::string_view bytes) {
           paths_in(fields.at(4)),
           paths_in(fields.at(5)),
           std::string(fields.at(6))};
+}
+
+std::vector<std::string> list_case_names(const Reader& split) {
+  const bool has_names = std::ranges::count(split.description().fields, "name", &Field::name) > 0;
+  const std::string whose = has_names ? "" : " of " + split.content_hash();
+  std::vector<std::string> names(split.size());
+  for (int64_t index = 0; index < split.size(); ++index) names[index] = name_of_sample(split, index) + whose;
+  return names;
 }
 
 Listing list_items(std::span<const Input> inputs, const std::optional<Path>& output_folder, const Predictor& predictor,

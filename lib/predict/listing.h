@@ -19,7 +19,7 @@ struct Item {
   std::string key;    ///< Identifies it in the journal.
   std::vector<Path> files;
   std::vector<Path> outputs;
-  std::string case_name;  ///< See PredictionFiles::case_name.
+  std::string case_name;  ///< PredictionFiles::case_name, or else the file's path.
 
   std::string to_bytes() const;
   static Item from_bytes(std::string_view bytes);
@@ -29,6 +29,9 @@ struct Listing {
   std::vector<Item> items;
   std::vector<std::string> faults;  ///< Of the inputs that `skip_bad` has left out.
 };
+
+/// The Item::case_name of each sample of a packed split. Samples without names are told apart by the split's content.
+std::vector<std::string> list_case_names(const Reader& split);
 
 /// Lists the samples in a fixed order. The outputs of a folder's files keep their relative paths under `output_folder`;
 /// without one, the items have no outputs. Logs the files that it passes over.

@@ -106,7 +106,11 @@ std::vector<RunRecord> RunRecord::pool_folds(const std::vector<RunRecord>& runs)
     if (!run.settings.contains("data.fold") || run.settings.at("data.fold").items.empty() || run.scores.empty())
       continue;
     std::string recipe;
+    // With loss.class_balance, each fold computes its own class weights.
+    const auto balance = run.settings.find("loss.class_balance");
+    const bool balances = balance != run.settings.end() && balance->second.items != std::vector<std::string>{"0.0"};
     for (const auto& [key, value] : run.settings) {
+      if (balances && key == "loss.class_weights") continue;
       if (key != "data.fold" && key != "data.stage_to") recipe += fmt::format("{}={}\n", key, value.items);
     }
     by_recipe[recipe][run.settings.at("data.fold").items[0]] = &run;

@@ -83,6 +83,8 @@ void DataSettings::check() const {
     bad_input("data.folds is {}, so data.fold must choose the fold to hold out, from 0 to {}", *held_out.folds,
               *held_out.folds - 1);
   }
+  if ((has_share || held_out.folds) && train_split == "val")
+    bad_input("data.train_split is 'val', which is also the name of the held-out samples; rename that split's folder");
   if (!held_out.group_by.empty() && !has_share && !held_out.folds)
     bad_input("data.group_by needs data.val_share or data.folds");
 }

@@ -47,6 +47,9 @@ PreparedRun prepare_run(RunSettings& settings, const StartupOptions& options, Wo
   stage_data(settings, wanted, world, log);
 
   PreparedRun run{settings, open_split(settings, settings.data.train_split, world.comm)};
+  const DataSettings& data = settings.data;
+  if ((data.held_out.share > 0 || data.held_out.folds) && !data.val_split.empty() && data.val_split != "val")
+    log.warn("the held-out samples are neither trained nor validated on, because data.val_split is {}", data.val_split);
   if (options.validates) run.val_data = open_validation_split(settings, world.comm);
   settings.family->weigh_classes([&] {
     std::vector<double> counts;

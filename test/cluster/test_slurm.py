@@ -10,7 +10,7 @@ import signal
 import pytest
 from live import Live, step_of, wait_for
 from slurm import private_slurm
-from support import ROOT, TINY, assert_same_run
+from support import ROOT, TINY, assert_same_run, trainer
 from volumes import make_case, write_nnunet
 
 RECIPE = TINY | {"train": TINY["train"] | {"steps": 1500, "log_every": 50}, "validate": {"every_epochs": 10}}

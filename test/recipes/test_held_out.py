@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 from support import TINY, json_of, picture, refused, trainer
+from traffic import make_town, write_argoverse
 
 COUNTS = {"cat": 40, "dog": 20, "emu": 10}
 
@@ -62,6 +63,17 @@ def test_folds_keep_patients_together_and_predict_what_they_held_out(new_run, re
     assert json_of(tmp_path, "eval", "--ckpt", tmp_path / "folds")["samples"] == 70
 
 
+def test_held_out_recognises_scenes_by_name_and_nameless_samples_by_their_split(new_run, packed, tmp_path):
+    write_argoverse(tmp_path / "av", make_town(), (("train", 4),))
+    trainer("pack", "argoverse", tmp_path / "av", "-o", tmp_path / "scenes")
+    recipe = {"family": "forecasting", "model": {"arch": "vectornet"}, "data": {"path": str(tmp_path / "scenes")}}
+    run = new_run("forecaster", recipe).train("data.folds=2", "data.fold=0")
+    assert "4 of the 4 inputs" in trainer("predict", "--ckpt", run.folder, tmp_path / "av/train", "-o", tmp_path / "paths", "--held-out").stdout
+    run = new_run().train(f"data.path={packed}", "data.folds=2", "data.fold=0")
+    for split, known in (("train", "38 of the 38"), ("val", "0 of the 21")):
+        assert known in trainer("predict", "--ckpt", run.folder, packed / split, "-o", tmp_path / f"{split}.csv", "--held-out").stdout
+
+
 def test_balanced_sampling_draws_all_classes_alike(new_run, recipe):
     run = new_run(recipe=recipe).train(
         "train.balanced_sampling=true", "train.steps=9", "train.micro_batch=70", traced=True
@@ -98,9 +110,10 @@ def test_every_family_can_hold_out_a_share(new_run, family, settings):
         (["data.folds=3"], ["data.fold must choose", "0 to 2"]),
         (["data.fold=1"], ["set data.folds"]),
         (["data.val_share=0.001"], ["70 samples, too few"]),
-        (["data.folds=4", "data.fold=0", "data.group_by=^[a-z]+"], ["3 groups, too few for data.folds=4"]),
+        (["data.folds=4", "data.fold=0", "data.group_by=[a-z]+"], ["3 groups, too few for data.folds=4"]),
         (["data.val_share=0.2", "data.group_by=tile"], ["finds no group", "patient"]),
         (["data.val_share=0.2", "data.group_by=*_"], ["not a regular expression"]),
+        (["data.val_share=0.2", "data.train_split=val"], ["name of the held-out samples"]),
         (["data.group_by=x"], ["needs data.val_share or data.folds"]),
     ],
 )

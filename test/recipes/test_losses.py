@@ -73,7 +73,7 @@ def test_a_users_loss_gets_the_mixed_targets(new_run, tmp_path):
     of_numbers = exported.save(model, (3, 16, 16), tmp_path / "numbers.pt2", nn.CrossEntropyLoss())
     other = new_run("other", run.recipe)
     refused(*other.arguments(*of_numbers, *MIXING), naming=["target=torch.rand(2, 5)"])
-    refused(*other.arguments(*of_numbers, "loss.focal_weight=1"), naming=["has its own loss"])
+    refused(*other.arguments(*of_numbers, "loss.cross_entropy_weight=2"), naming=["has its own loss"])
 
 
 def all_terms(logits, labels, weights):

@@ -153,6 +153,10 @@ std::shared_ptr<Classifier> Classification::make_model() const {
         "target=torch.rand(2, {})",
         classes_);
   }
+  if (const int64_t side = settings_.train.random_resized_crop.value_or(0);
+      settings_.train.start_size && user != nullptr && !user->accepts({2, channels_, side, side})) {
+    bad_input("model.file does not take the {} pixels to which images grow from data.train.start_size", side);
+  }
   return model;
 }
 

@@ -65,7 +65,7 @@ void Settings::declare(Schema& schema) {
 Topology Settings::resolve(const Plan& plan, int64_t target_outputs) {
   script.resolve(arch);
   if (is_user_model(arch)) loss.deep_supervision = false;
-  loss.terms.check(target_outputs, has_user_loss(arch, script));
+  loss.terms.check(target_outputs, has_user_loss(arch, script), LossSettings().terms.dice_weight);
   take_from_data("model.channels", channels, std::ssize(plan.channels));
   take_from_data("model.classes", outputs, target_outputs);
   if (spacing.empty()) spacing.assign(plan.spacing.begin(), plan.spacing.end());

@@ -38,9 +38,10 @@ std::vector<Group> parse_groups(const std::vector<std::string>& texts) {
   return groups;
 }
 
-/// The key up to its first numbered module, such as "layer2.0" or "encoder.layers.encoder_layer_3", or an empty string.
+/// The key up to its first numbered module, such as "layer2.0", "Mixed_5b" or "encoder.layers.encoder_layer_3", or an
+/// empty string.
 std::string block_of(const std::string& key) {
-  static const std::regex kNumbered(R"((^|[._])[0-9]+\.)");
+  static const std::regex kNumbered(R"((^|[._])[0-9]+[a-z]?\.)");
   std::smatch found;
   return std::regex_search(key, found, kNumbered) ? found.prefix().str() + found.str() : "";
 }
@@ -84,7 +85,8 @@ std::vector<ParameterOptions> GroupSettings::assign(const FlatParameters& parame
   std::ranges::transform(entries, keys.rbegin(), &FlatParameters::Entry::name);
   const std::vector<int> later_layers = count_later_layers(keys);
   const std::vector<Group> parsed = parse_groups(groups);
-  for (const Group& group : parsed) require_match("optimizer.groups", group.pattern, keys);
+  for (const Group& group : parsed)
+    require_match("optimizer.groups, which sees only the parameters that are trained", group.pattern, keys);
 
   std::vector<ParameterOptions> options(entries.size());
   std::vector<bool> is_used(parsed.size());
