@@ -7,15 +7,17 @@ data:
   path: data/tiny-imagenet-10
   train:
     random_resized_crop: 64
-    crop_area: [0.35, 1]
+    start_size: 32
+    growth: [0.3, 0.8]
+    crop_area: [0.5, 1]
     flip: true
-    color_jitter: [0.2, 0.2, 0.2, 0]
+    trivial_augment: true
   val: {resize: 64, center_crop: 64}
 loss: {label_smoothing: 0.1}
 train:
-  epochs: 40
-  global_batch: 64
-  micro_batch: 32
-  log_every: 66
-optimizer: {name: adamw, lr: 0.003, weight_decay: 0.05}
-schedule: {name: cosine, warmup_epochs: 3}
+  epochs: 34
+  global_batch: 128
+  micro_batch: 64
+  log_every: 33
+optimizer: {name: muon, lr: 0.01, weight_decay: 0.1, decay_norms_and_biases: false}
+schedule: {name: polynomial, power: 1, warmup_epochs: 1}

@@ -7,14 +7,15 @@ model: {arch: isdnet}
 data:
   path: data/camvid
   ignore: [11]
-  train: {crop: 192, flip: true}
+  train: {crop: 192, scale: [0.8, 1.4], rare_class_crops: 0.5, flip: true}
+loss: {class_balance: 0.3, dice_weight: 2}
 train:
-  steps: 520
+  steps: 780
   global_batch: 8
   micro_batch: 4
   sync_batch_norm: true
   drop_last: true
   log_every: 26
-optimizer: {name: adamw, lr: 0.002, weight_decay: 0.05}
+optimizer: {name: adamw, lr: 0.002, weight_decay: 0.05, decay_norms_and_biases: false}
 schedule: {name: polynomial, power: 0.9, warmup_steps: 20}
 validate: {every_epochs: 20}

@@ -24,7 +24,8 @@ figure img { height: 200px; max-width: 100%; object-fit: contain; margin-right: 
 figcaption { width: 0; min-width: 100%; overflow-wrap: anywhere; color: #555 }
 .winner { background: #fff3c4; padding: 0 .3em; font-weight: bold }
 .text th, .text td { text-align: left }
-.matrix td, .matrix th { padding: .2em .45em }
+.matrix { max-height: none }
+.matrix td, .matrix th { padding: .2em .45em; max-inline-size: 14em; overflow: hidden; text-overflow: ellipsis }
 .matrix th { white-space: nowrap; font-weight: normal }
 .matrix tr:first-child th + th { writing-mode: vertical-rl; text-align: right }
 .matrix td span { display: block; padding: 0 .3em }
