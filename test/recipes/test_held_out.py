@@ -68,10 +68,20 @@ def test_held_out_recognises_scenes_by_name_and_nameless_samples_by_their_split(
     trainer("pack", "argoverse", tmp_path / "av", "-o", tmp_path / "scenes")
     recipe = {"family": "forecasting", "model": {"arch": "vectornet"}, "data": {"path": str(tmp_path / "scenes")}}
     run = new_run("forecaster", recipe).train("data.folds=2", "data.fold=0")
-    assert "4 of the 4 inputs" in trainer("predict", "--ckpt", run.folder, tmp_path / "av/train", "-o", tmp_path / "paths", "--held-out").stdout
+    assert (
+        "4 of the 4 inputs"
+        in trainer(
+            "predict", "--ckpt", run.folder, tmp_path / "av/train", "-o", tmp_path / "paths", "--held-out"
+        ).stdout
+    )
     run = new_run().train(f"data.path={packed}", "data.folds=2", "data.fold=0")
     for split, known in (("train", "38 of the 38"), ("val", "0 of the 21")):
-        assert known in trainer("predict", "--ckpt", run.folder, packed / split, "-o", tmp_path / f"{split}.csv", "--held-out").stdout
+        assert (
+            known
+            in trainer(
+                "predict", "--ckpt", run.folder, packed / split, "-o", tmp_path / f"{split}.csv", "--held-out"
+            ).stdout
+        )
 
 
 def test_balanced_sampling_draws_all_classes_alike(new_run, recipe):
