@@ -54,10 +54,10 @@ void apply_random_operation(Image& image, int magnitude, const Ranges& most, Ran
       image = shift_columns(image, 0, sign * part_of(most.shear));
       return;
     case Operation::translate_x:
-      image = shift_rows(image, static_cast<int>(sign * part_of(most.columns)), 0);
+      image = shift_rows(image, static_cast<int>(sign * part_of(most.columns)), 0.0);
       return;
     case Operation::translate_y:
-      image = shift_columns(image, static_cast<int>(sign * part_of(most.rows)), 0);
+      image = shift_columns(image, static_cast<int>(sign * part_of(most.rows)), 0.0);
       return;
     case Operation::rotate:
       image = rotate(image, sign * part_of(most.degrees), Sampling::nearest, 0);

@@ -6,7 +6,7 @@
 namespace lockstep {
 
 /// Returns the report as one self-contained HTML page without scripts. Names are escaped, so they cannot inject markup.
-std::string make_page(const std::vector<RunRecord>& runs, const std::vector<Scaling>& scalings);
+std::string make_page(const std::vector<RunRecord>& given, const std::vector<Scaling>& scalings);
 
 struct Gallery {
   std::string title;

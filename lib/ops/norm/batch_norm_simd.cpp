@@ -32,7 +32,7 @@ HWY_INLINE void for_each_value(const NormForward& norm, size_t count, const Body
 template <class... T>
 HWY_INLINE void fetch_ahead(size_t i, const T*... values) {
   constexpr size_t kBytesAhead = 2048;
-  ((values != nullptr ? __builtin_prefetch(values + i + kBytesAhead / sizeof(T)) : void()), ...);
+  ((values != nullptr ? __builtin_prefetch(reinterpret_cast<const char*>(values + i) + kBytesAhead) : void()), ...);
 }
 
 template <class Lanes>
