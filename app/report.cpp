@@ -76,6 +76,8 @@ ExitStatus run_report(const Arguments& arguments, const Context& context) {
           runs.push_back(RunRecord::read(run));
       }
     } else {
+      if (exists(path) && parse_json_or_null(read_file(path)).is_null())
+        bad_input("{} is neither a run's folder nor a JSON file of results from trainer bench", path.string());
       std::ranges::move(Scaling::read(path), std::back_inserter(scalings));
     }
   }

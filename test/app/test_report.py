@@ -74,6 +74,8 @@ def test_runs_stand_side_by_side_and_names_stay_text(two_runs, tmp_path):
     shutil.rmtree(tmp_path / "data")
     assert "No pictures: data.path" in report(tmp_path, two_runs[0].folder).text
     refused("report", tmp_path / "photos", naming=["summary.json"])
+    (tmp_path / "table.csv").write_text("file,class\n")
+    refused("report", tmp_path / "table.csv", naming=["table.csv", "neither a run"])
 
 
 def test_a_browser_shows_it_without_asking_for_anything_else(two_runs, tmp_path):
