@@ -4,6 +4,7 @@
 #include "lib/ops/norm/gpu_norm_kernels.h"
 #include "lib/ops/points/point_kernels.h"
 #include "lib/ops/pool/gpu_pooling_kernels.h"
+#include "lib/ops/scan/scan_kernels.h"
 #include "lib/ops/update/update_kernels.h"
 
 namespace lockstep::kernels {
@@ -21,6 +22,8 @@ const char* launch(const GpuNormGradientSums& /*problem*/, void* /*stream*/) { r
 const char* launch(const GpuNormInputGradient& /*problem*/, void* /*stream*/) { return kMissing; }
 const char* launch(const GpuMaxPool& /*problem*/, void* /*stream*/) { return kMissing; }
 const char* launch(const GpuMaxPoolGradient& /*problem*/, void* /*stream*/) { return kMissing; }
+const char* launch(const CausalConvolution& /*problem*/, void* /*stream*/) { return kMissing; }
+const char* launch(const Scan& /*problem*/, void* /*stream*/) { return kMissing; }
 const char* launch(const GpuWrites& /*problem*/, void* /*stream*/) { return kMissing; }
 const char* launch(const GpuUpdate& /*problem*/, void* /*stream*/) { return kMissing; }
 
