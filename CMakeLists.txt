@@ -17,7 +17,7 @@ lockstep_library(formats DIRECTORY lib/formats EXCLUDE parquet_module.cpp LAYERS
                  USES JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB ${CMAKE_DL_LIBS})
 include(cmake/Parquet.cmake)
 lockstep_library(imaging DIRECTORY lib/imaging LAYERS formats USES hwy::hwy)
-lockstep_library(data_hdf5 DIRECTORY data_hdf5 LAYERS formats USES HDF5::HDF5)
+lockstep_library(data_hdf5 DIRECTORY data_hdf5 LAYERS formats USES HDF5::HDF5 hdf5::hdf5_hl)
 lockstep_library(report DIRECTORY lib/report LAYERS core)
 
 if(LOCKSTEP_CUDA)
@@ -53,10 +53,11 @@ lockstep_library(segmentation TORCH DIRECTORY lib/families/segmentation LAYERS t
 lockstep_library(points TORCH DIRECTORY lib/families/points LAYERS train imaging)
 lockstep_library(volume TORCH DIRECTORY lib/families/volume LAYERS train imaging)
 lockstep_library(forecasting TORCH DIRECTORY lib/families/forecasting LAYERS train imaging USES pugixml::pugixml)
+lockstep_library(fields TORCH DIRECTORY lib/families/fields LAYERS train imaging)
 lockstep_library(app TORCH DIRECTORY app EXCLUDE main.cpp LAYERS bench predict formats USES Boost::program_options ZLIB::ZLIB)
 lockstep_add_version(lockstep_core)
 
-lockstep_program(trainer TORCH SOURCES app/main.cpp LAYERS app classification segmentation points volume forecasting)
+lockstep_program(trainer TORCH SOURCES app/main.cpp LAYERS app classification segmentation points volume forecasting fields)
 lockstep_program(bench_chamfer TORCH SOURCES bench/chamfer.cpp LAYERS ops)
 find_path(LOCKSTEP_OMP_TOOLS_DIR omp-tools.h)
 if(LOCKSTEP_OMP_TOOLS_DIR)

@@ -47,6 +47,8 @@ dependencies:
   - scipy=1.18
   - pyarrow-core=24.0
   - nibabel=5.4
+  - xarray=2026
+  - netcdf4=1.7
   - tifffile=2026
   - imagecodecs=2026
   - safetensors=0.8

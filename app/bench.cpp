@@ -46,10 +46,9 @@ ExitStatus run_bench(const Arguments& arguments, const Context& context) {
   if (!given.bench.trace.empty() && kind != "train") bad_input("only trainer bench train can write a trace");
   if (!given.bench.trace.empty() && world.comm.is_root()) check_json_output(given.bench.trace);
   RunSettings settings(given.with_default_data(), context.families);
-  const std::string model = settings.family->model_name();
   std::optional<ResultEntry> entry;
   if (const auto output = arguments.get("output"); output && world.comm.is_root()) {
-    entry.emplace(*output, kind == "train" ? reference_result_key(model) : kind, world.comm.size());
+    entry.emplace(*output, kind == "train" ? reference_result_key(settings) : kind, world.comm.size());
   }
   const auto check_entry = [&] {
     if (entry) entry->check(settings, arguments.has("force"));
@@ -68,7 +67,7 @@ ExitStatus run_bench(const Arguments& arguments, const Context& context) {
     measurements =
         (kind == "train" ? bench_training : bench_data)(settings, given.bench, world, context.log, check_entry);
   }
-  if (kind == "train") note_reference_difference(model, measurements);
+  if (kind == "train") note_reference_difference(settings, measurements);
   if (entry) entry->write(settings, measurements, arguments.has("force"));
   return ExitStatus::finished;
 }

@@ -20,6 +20,8 @@ Configuration::Configuration(const Arguments& arguments, const std::vector<std::
   if (overrides.contains("train.epochs")) job.erase("train.steps");
   if (overrides.contains("schedule.warmup_epochs")) job.erase("schedule.warmup_steps");
   job = overlay(job, overrides);
+  if (translation)
+    std::erase_if(translation->alternatives, [&](const auto& entry) { return overrides.contains(entry.first); });
 
   Config of_bench;
   for (const auto& [key, value] : job) {

@@ -1,3 +1,4 @@
+#include "app/compat/reference_checkpoints.h"
 #include "app/run_folders.h"
 #include "app/trained_model.h"
 #include "lib/core/text.h"
@@ -15,6 +16,8 @@ ExitStatus run_export(const Arguments& arguments, const Context& context) {
   const bool for_torch_load = output.extension() == ".pth" || output.extension() == ".pt";
   if (!for_torch_load && output.extension() != ".safetensors")
     bad_input("-o {} must end in .safetensors or .pth", output.string());
+  if (!for_torch_load && arguments.has("for-script"))
+    bad_input("with --for-script, -o {} must end in .pth", output.string());
   if (!context.world.comm.is_root()) return ExitStatus::finished;
 
   const std::vector<Path> sources = find_checkpoints(given, context.log);
@@ -27,7 +30,9 @@ ExitStatus run_export(const Arguments& arguments, const Context& context) {
     bad_input("{} is the checkpoint itself; choose another -o", output.string());
   if (exists(output) && !arguments.has("force"))
     bad_input("{} exists; choose another -o, or pass --force to replace it", output.string());
-  if (for_torch_load) {
+  if (arguments.has("for-script")) {
+    write_for_script(output, checkpoint, context.log);
+  } else if (for_torch_load) {
     write_torch_file(output, checkpoint.model);
   } else {
     const Json about = {
@@ -50,6 +55,8 @@ Command export_command() {
           "Example: trainer export --ckpt runs/resnet50 -o resnet50.pth",
           {{"ckpt", "RUN", "A checkpoint, or a run whose best checkpoint to export"},
            {"output", "FILE", "The file to write: .safetensors, or .pth for torch.load", 'o'},
+           {"for-script", "",
+            "Wrap the state dict, and add the prefix 'module.', as the family's reference script expects"},
            {"force", "", "Replace the output file if it exists"}},
           run_export};
 }

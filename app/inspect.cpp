@@ -2,7 +2,9 @@
 #include <zlib.h>
 
 #include "app/command.h"
+#include "app/inspect_arrays.h"
 #include "app/inspect_model.h"
+#include "data_hdf5/cf_variable.h"
 #include "data_hdf5/shard_reader.h"
 #include "lib/core/mapped_file.h"
 #include "lib/core/parallel.h"
@@ -160,6 +162,12 @@ Json inspect_file(const Path& path, Log& log) {
   std::string start(32, '\0');
   File(path, File::Mode::read).read_some(writable_bytes_of(start));
   if (!raster_format(start)) refuse_unread_format(path);
+  if (is_named_like_arrays(path) || start.starts_with("\x89HDF")) {
+    Json json = inspect_arrays(path, log);
+    const Json shape = json["variables"].value("data", Json::object()).value("shape", Json::array());
+    if (is_cloud_file(path) && shape.size() == 2 && shape[1] >= 3) json.update(inspect_geometry(path, log));
+    return json;
+  }
   if (is_cloud_file(path) || is_named_like_a_mesh(path)) return inspect_geometry(path, log);
   if (!nifti_extension(path).empty()) return inspect_volume(path, log);
   if (is_torch_file(start)) {
@@ -174,9 +182,7 @@ Json inspect_file(const Path& path, Log& log) {
   }
   bad_input(
       "{} is not a checkpoint, a file of weights, an exported model, a JPEG, PNG, TIFF or BMP, a NIfTI volume, a point "
-      "cloud or a mesh; for a "
-      "data set, name "
-      "its folder",
+      "cloud, a mesh, or a netCDF-4 or HDF5 file; for a data set, name its folder",
       path.string());
 }
 
@@ -195,7 +201,8 @@ ExitStatus run_inspect(const Arguments& arguments, const Context& context) {
 
 Command inspect_command() {
   return {"inspect",
-          "Describe a data set, a checkpoint, weights, an exported model, an image, a volume, a point cloud or a mesh",
+          "Describe a data set, a checkpoint, weights, an exported model, an image, a volume, a point cloud, a mesh, "
+          "or the variables of a netCDF-4 or HDF5 file",
           "PATH [--json FILE] [--verify]",
           "Example: trainer inspect data/fashion --verify",
           {{"json", "FILE", "Also write the description to this JSON file"},

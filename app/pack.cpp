@@ -159,7 +159,8 @@ Command pack_command(Families families) {
     for (const Importer& importer : family.importers) {
       kinds += fmt::format("  {:12} {}\n", importer.kind, importer.summary);
       for (const auto& [name, help] : importer.flags) {
-        if (std::ranges::count(flags, name, &Flag::name) == 0) flags.push_back({name, "VALUE", help});
+        if (std::ranges::count(flags, name, &Flag::name) == 0)
+          flags.push_back({name, importer.switches.contains(name) ? "" : "VALUE", help});
       }
     }
   }

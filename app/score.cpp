@@ -43,7 +43,8 @@ std::pair<const FamilyEntry*, std::vector<NamedFile>> choose_family(const Path& 
     bad_input("--family is '{}', but must be one of {}", arguments.get("family").value_or(""), fmt::join(names, ", "));
   if (chosen.second.empty()) {
     bad_input(
-        "{} holds no predictions{}; expected a table of classes, or a folder of masks, NIfTI files, point clouds, or "
+        "{} holds no predictions{}; expected a table of classes, or a folder of masks, NIfTI files, point clouds, "
+        "netCDF or HDF5 fields, or "
         "JSON or CSV files as trainer predict writes them",
         predictions.string(), arguments.has("family") ? " for " + chosen.first->name : "");
   }

@@ -4,6 +4,7 @@
 
 #include <sstream>
 
+#include "app/compat/reference_checkpoints.h"
 #include "app/run_folders.h"
 #include "lib/core/notices.h"
 #include "lib/core/text.h"
@@ -160,7 +161,12 @@ TrainedModel::TrainedModel(const Arguments& arguments, const std::vector<std::st
        {"train.threads", "train.device", "train.transport", "train.reproducible", "data.workers", "data.stage_to"})
     stored.erase(key);
   if (given.job.contains("data.source.val")) stored.erase("data.path");
-  job = std::make_unique<RunSettings>(overlay(stored, given.job), context.families);
+  Config settings = overlay(stored, given.job);
+  for (const auto& [key, value] : given.translation ? given.translation->alternatives : Config()) {
+    if (stored.contains(key) ? stored.at(key).items == value.items : !is_bare) settings[key] = value;
+  }
+  if (is_bare) settings = overlay(settings, settings_for_weights(path, settings, context));
+  job = std::make_unique<RunSettings>(settings, context.families);
   if (is_bare) {
     if (const auto split = arguments.get("split")) job->data.val_split = *split;
     checkpoint.state.data = describe_data(*job, context);

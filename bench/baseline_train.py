@@ -36,7 +36,7 @@ from PIL import Image
 from scenes import Inputs, Scene, collate
 from shards import read_images, read_samples
 from torch import Tensor
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import cross_entropy, mse_loss, normalize
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 from torchvision import transforms
@@ -99,6 +99,13 @@ def synthetic(settings: Settings, layout: torch.memory_format, device: torch.dev
         sizes = settings["data.input_points"], settings["data.target_points"]
         on_sphere = normalize(torch.randn(batch, sum(sizes), 3, device=device), dim=2)
         return itertools.repeat((on_sphere[:, : sizes[0]].contiguous(), on_sphere[:, sizes[0] :].contiguous()))
+    if settings["family"] == "fields":
+        shapes = (
+            (batch, settings[f"model.{key}"], *settings["data.generated.size"]) for key in ("channels", "outputs")
+        )
+        return itertools.repeat(
+            tuple(torch.randn(each, device=device).contiguous(memory_format=layout) for each in shapes)
+        )
     if settings["family"] == "segmentation":
         channels, size = len(settings["data.bands"]), [settings["data.train.crop"]] * 2
     elif settings["family"] == "volume":
@@ -212,6 +219,10 @@ def make_optimizer(model: torch.nn.Module, settings: Settings, fused: bool | Non
 
 
 def add_terms(model: Any, batch: list[Any], settings: Settings) -> Tensor:
+    if settings["family"] == "fields":
+        return mse_loss(model(batch[0]), batch[1])
+    if settings["family"] == "volume" and settings["loss.dice_weight"] == 0:
+        return cross_entropy(model(batch[0])[0], batch[1])
     if settings["family"] == "volume":
         return loss_terms(model(batch[0]), batch[1], by_batch=False)["loss"]
     if settings["model.arch"] == "exported":

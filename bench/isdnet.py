@@ -169,8 +169,9 @@ def run_to(chain: nn.Module, x: Tensor, kept: str) -> tuple[Tensor, Tensor]:
 
 
 class IsdNet(nn.Module):
-    def __init__(self, bands: int, classes: int, stem: str, dropout: float) -> None:
+    def __init__(self, bands: int, classes: int, stem: str, dropout: float, downscale: int = 4) -> None:
         super().__init__()
+        self.downscale = downscale
         self.backbone = make_backbone(bands, stem)
         self.decode_head = Aspp(classes)
         self.auxiliary_head = named(
@@ -182,7 +183,7 @@ class IsdNet(nn.Module):
     def forward(self, images: Tensor, masks: Tensor | None = None) -> Tensor | dict[str, Tensor]:
         """The logits at the images' size, or with int64 masks the seven terms of the loss."""
         refine = self.refine_head
-        quarter = functional.interpolate(images, (images.shape[2] // 4, images.shape[3] // 4))
+        quarter = functional.interpolate(images, [side // self.downscale for side in images.shape[2:]])
         third, fourth = run_to(self.backbone, quarter, "layer3")
         deep = self.decode_head(fourth)
         fine, half = split_level(images)

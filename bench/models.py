@@ -6,10 +6,12 @@ from typing import Any
 
 import lockstep_export
 import torchvision
+from field_models import FieldUNet, FourierOperator
 from isdnet import IsdNet
 from lanegcn import LaneGcn
 from point_search import by_blocks, by_matrix, by_tree
 from pscu import Form, Upsampler
+from segmamba import SegMamba
 from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock
 from unet import UNet
@@ -57,13 +59,17 @@ def make_model(settings: Mapping[str, Any], variant: str = "stock") -> nn.Module
         channels, outputs, spacing = (settings[f"model.{key}"] for key in ("channels", "classes", "spacing"))
         widths = settings["model.width"], settings["model.max_width"]
         return UNet(channels, outputs, settings["data.patch"], spacing, widths, settings["loss.deep_supervision"])
+    if settings["model.arch"] == "segmamba":
+        return SegMamba(*(settings[f"model.{key}"] for key in ("channels", "classes", "width", "depths")))
+    if settings["model.arch"] in ("unet", "fno"):
+        predicts_numbers = settings["data.generated.task"] == "numbers"
+        return (FieldUNet if settings["model.arch"] == "unet" else FourierOperator)(settings, predicts_numbers)
     if settings["model.arch"] == "isdnet":
-        return IsdNet(
-            len(settings["data.bands"]), *(settings[f"model.{key}"] for key in ("classes", "stem", "dropout"))
-        )
+        keys = ("classes", "stem", "dropout", "deep_downscale")
+        return IsdNet(len(settings["data.bands"]), *(settings[f"model.{key}"] for key in keys))
     if settings["model.arch"] == "resnet_small":
-        keys = ("channels", "classes", "widths", "blocks", "stem_stride")
-        return SmallResNet(*(settings[f"model.{key}"] for key in keys))
+        names = ("channels", "classes", "widths", "blocks", "stem_stride")
+        return SmallResNet(*(settings[f"model.{key}"] for key in names))
     options = {"init_weights": False} if settings["model.arch"] == "inception_v3" else {}
     model: nn.Module = torchvision.models.get_model(
         settings["model.arch"], num_classes=settings["model.classes"], **options

@@ -177,6 +177,22 @@ WORKLOADS = {
         "volume/hippocampus.yaml",
         ("data.train.augment=false", "train.micro_batch=2", "bench.steps=3", "bench.warmup_steps=2"),
     ),
+    "segmamba": Workload(
+        "SegMamba of width 48, 64 x 64 x 64, batch 1 per rank, synthetic",
+        "volume/segmamba_brats.yaml",
+        (
+            *("data.train.augment=false", "data.patch=[64,64,64]", "validate.regions="),
+            *("data.generated.channels=4", "data.generated.classes=4", "bench.steps=2", "bench.warmup_steps=2"),
+        ),
+    ),
+    "fields": Workload(
+        "The U-Net for fields, widths 32 to 256, 16 channels to 4 on 128 x 128, batch 4 per rank, synthetic",
+        "fields/the_well.yaml",
+        (
+            *("model.widths=[32,64,128,256]", "model.norm_groups=0", "train.micro_batch=4", "bench.steps=12"),
+            *("data.generated.task=next_step", "data.generated.channels=4", "data.generated.size=[128,128]"),
+        ),
+    ),
     **{
         name: Workload(
             f"{title}, batch {batch} per rank, generated scenes of 18 actors and 1,000 lane nodes",

@@ -23,7 +23,7 @@ if(EXISTS ${TORCH_INSTALL_PREFIX}/lib/libgomp.so.1 AND "gomp" IN_LIST OpenMP_CXX
   set_property(TARGET OpenMP::OpenMP_CXX PROPERTY INTERFACE_LINK_LIBRARIES ${TORCH_INSTALL_PREFIX}/lib/libgomp.so.1)
 endif()
 find_package(MPI REQUIRED COMPONENTS C)
-find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
+find_package(HDF5 1.10.7 REQUIRED COMPONENTS C HL)
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
 find_package(fmt 9 CONFIG REQUIRED)
 find_package(nlohmann_json 3.11 CONFIG REQUIRED)

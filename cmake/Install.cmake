@@ -1,6 +1,6 @@
 # cmake --install and CPack: the program, recipes, job scripts, and the package that find_package(Lockstep) loads.
 set(layers plain torch core formats imaging data_hdf5 report device comm ops nn weights graph data family train predict bench app
-           classification segmentation points volume forecasting)
+           classification segmentation points volume forecasting fields)
 foreach(layer IN LISTS layers)
   set_target_properties(lockstep_${layer} PROPERTIES EXPORT_NAME ${layer})
 endforeach()

@@ -51,6 +51,7 @@ set(LOCKSTEP_PUBLIC_HEADERS
   lib/families/points/entry.h
   lib/families/volume/entry.h
   lib/families/forecasting/entry.h
+  lib/families/fields/entry.h
   # Utilities
   lib/core/config.h
   lib/core/schema.h

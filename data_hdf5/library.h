@@ -3,6 +3,7 @@
 // Helpers shared by the files that call the HDF5 library.
 
 #include <hdf5.h>
+#include <hdf5_hl.h>
 
 #include <mutex>
 #include <stdexcept>

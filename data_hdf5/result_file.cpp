@@ -1,6 +1,7 @@
 #include "data_hdf5/result_file.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "data_hdf5/library.h"
 #include "lib/core/error.h"
@@ -9,6 +10,20 @@ namespace lockstep {
 
 using hdf5::check;
 using hdf5::Handle;
+
+namespace {
+
+hid_t native_type(DType type) {
+  if (type == DType::float32) return H5T_NATIVE_FLOAT;
+  return type == DType::float64 ? H5T_NATIVE_DOUBLE : H5T_NATIVE_INT64;
+}
+
+hid_t make_space(const Shape& shape) {
+  const std::vector<hsize_t> size(shape.begin(), shape.end());
+  return H5Screate_simple(static_cast<int>(size.size()), size.data(), nullptr);
+}
+
+}  // namespace
 
 struct Hdf5ResultFile::Opened {
   explicit Opened(hid_t id) : file(id) {}
@@ -41,8 +56,7 @@ void Hdf5ResultFile::add(const std::string& name, DType type, const Shape& shape
                          std::span<const std::string_view> pieces) {
   constexpr size_t kBytesAtOnce = 16 << 20;
   call([&] {
-    const hid_t number =
-        type == DType::float32 ? H5T_NATIVE_FLOAT : (type == DType::float64 ? H5T_NATIVE_DOUBLE : H5T_NATIVE_INT64);
+    const hid_t number = native_type(type);
     std::vector<hsize_t> size(shape.begin(), shape.end());
     std::vector<hsize_t> corner(shape.size());
     const int rank = static_cast<int>(shape.size());
@@ -75,6 +89,49 @@ void Hdf5ResultFile::add_texts(const std::string& name, const std::vector<std::s
     const Handle array(H5Dcreate2(opened_->file, name.c_str(), type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
     check(H5Dwrite(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, static_cast<const void*>(pointers.data())));
   });
+}
+
+void Hdf5ResultFile::add_empty(const std::string& name, DType type, const Shape& shape, const Json& attributes,
+                               const std::vector<std::string>& dimensions) {
+  call([&] {
+    const hid_t file = opened_->file;
+    const Handle link(H5Pcreate(H5P_LINK_CREATE));
+    check(H5Pset_create_intermediate_group(link, 1));
+    const Handle creation(H5Pcreate(H5P_DATASET_CREATE));
+    const float missing = NAN;
+    check(H5Pset_fill_value(creation, H5T_NATIVE_FLOAT, &missing));
+    check(H5Pset_obj_track_times(creation, false));
+    const Handle array(
+        H5Dcreate2(file, name.c_str(), native_type(type), Handle(make_space(shape)), link, creation, H5P_DEFAULT));
+    if (type == DType::float32) check(H5LTset_attribute_float(file, name.c_str(), "_FillValue", &missing, 1));
+    for (const auto& [key, value] : attributes.items()) {
+      if (value.is_string()) {
+        check(H5LTset_attribute_string(file, name.c_str(), key.c_str(), value.get<std::string>().c_str()));
+      } else {
+        const double number = value;
+        check(H5LTset_attribute_double(file, name.c_str(), key.c_str(), &number, 1));
+      }
+    }
+    for (unsigned axis = 0; axis < dimensions.size(); ++axis)
+      check(H5DSattach_scale(array, Handle(H5Dopen2(file, dimensions[axis].c_str(), H5P_DEFAULT)), axis));
+  });
+}
+
+void Hdf5ResultFile::write_box(const std::string& name, const Shape& corner, const Shape& size, DType type,
+                               const void* values) {
+  call([&] {
+    const Handle array(H5Dopen2(opened_->file, name.c_str(), H5P_DEFAULT));
+    const Handle space(H5Dget_space(array));
+    const std::vector<hsize_t> start(corner.begin(), corner.end());
+    const std::vector<hsize_t> extents(size.begin(), size.end());
+    if (!size.empty())
+      check(H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr, extents.data(), nullptr));
+    check(H5Dwrite(array, native_type(type), Handle(make_space(size)), space, H5P_DEFAULT, values));
+  });
+}
+
+void Hdf5ResultFile::make_dimension(const std::string& name, const std::string& label) {
+  call([&] { check(H5DSset_scale(Handle(H5Dopen2(opened_->file, name.c_str(), H5P_DEFAULT)), label.c_str())); });
 }
 
 void Hdf5ResultFile::commit() {

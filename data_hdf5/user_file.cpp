@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <functional>
 #include <map>
 #include <set>
 
@@ -53,6 +54,37 @@ void require_sources(hid_t file, hid_t array, const Path& path, const std::strin
   }
 }
 
+/// `read` fills a buffer with `count` strings of this type.
+std::vector<std::string> texts_from(hid_t type, size_t count, const std::function<void(void*)>& read) {
+  std::vector<std::string> texts(count);
+  if (H5Tis_variable_str(type) > 0) {
+    std::vector<char*> pointers(count);
+    read(static_cast<void*>(pointers.data()));
+    for (size_t i = 0; i < count; ++i) {
+      texts[i] = pointers[i] != nullptr ? pointers[i] : "";
+      H5free_memory(pointers[i]);
+    }
+    return texts;
+  }
+  const size_t each = H5Tget_size(type);
+  std::string letters(count * each, '\0');
+  read(letters.data());
+  for (size_t i = 0; i < count; ++i) texts[i].assign(&letters[i * each], strnlen(&letters[i * each], each));
+  return texts;
+}
+
+Json read_attribute(hid_t attribute) {
+  const Handle type(H5Aget_type(attribute));
+  const hssize_t count = check(H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute))));
+  const H5T_class_t kind = H5Tget_class(type);
+  if (constexpr hssize_t kMostValues = 1 << 16; count == 0 || count > kMostValues) return {};
+  if (kind == H5T_STRING) return texts_from(type, count, [&](void* out) { check(H5Aread(attribute, type, out)); });
+  if (kind != H5T_FLOAT && kind != H5T_INTEGER && kind != H5T_ENUM) return {};
+  std::vector<double> numbers(count);
+  check(H5Aread(attribute, H5T_NATIVE_DOUBLE, numbers.data()));
+  return numbers;
+}
+
 }  // namespace
 
 struct UserHdf5File::Opened {
@@ -73,14 +105,17 @@ auto UserHdf5File::call(const Action& action) const {
   }
 }
 
-UserHdf5File::UserHdf5File(const Path& path) : path_(path) {
+// A large chunk cache, because packing reads in random order and a compressed chunk may span thousands of samples.
+// The cache uses memory only as it fills.
+UserHdf5File::UserHdf5File(const Path& path) : UserHdf5File(path, int64_t{1} << 30) {}
+
+UserHdf5File::UserHdf5File(const Path& path, int64_t cache_bytes) : path_(path) {
   opened_ = call([&] {
     register_lzf_filter();
     const Handle access(H5Pcreate(H5P_FILE_ACCESS));
     check(H5Pset_file_locking(access, false, true));
-    // A large chunk cache, because packing reads in random order and a compressed chunk may span thousands of samples.
-    // The cache uses memory only as it fills.
-    check(H5Pset_cache(access, 0, 32'749, size_t{1} << 30, 0));
+    // Every array gets a table of this many slots as soon as it is opened.
+    check(H5Pset_cache(access, 0, std::max<int64_t>(521, cache_bytes >> 15) | 1, cache_bytes, 0));
     auto opened = std::make_unique<Opened>(path, access);
     const auto add = [](hid_t file, const char* name, const H5L_info_t* /*link*/, void* found) -> herr_t {
       const hid_t array = H5Dopen2(file, name, H5P_DEFAULT);
@@ -118,7 +153,14 @@ Shape UserHdf5File::shape(const std::string& name) const {
 
 std::vector<double> UserHdf5File::read(const std::string& name, int64_t first, int64_t count) const {
   Shape size = shape(name);
+  Shape corner(size.size());
   size.at(0) = count;
+  corner[0] = first;
+  return read_box(name, corner, size);
+}
+
+std::vector<double> UserHdf5File::read_box(const std::string& name, const Shape& corner, const Shape& size) const {
+  shape(name);  // Throws if there is no such array.
   double elements = 1;
   for (const int64_t extent : size) elements *= static_cast<double>(extent);
   if (elements < 0 || elements > 0x1p30)
@@ -129,10 +171,10 @@ std::vector<double> UserHdf5File::read(const std::string& name, int64_t first, i
   call([&] {
     const Handle& array = opened_->arrays.at(name);
     const std::vector<hsize_t> extents(size.begin(), size.end());
-    std::vector<hsize_t> corner(size.size());
-    corner[0] = first;
+    const std::vector<hsize_t> start(corner.begin(), corner.end());
     const Handle stored(H5Dget_space(array));
-    check(H5Sselect_hyperslab(stored, H5S_SELECT_SET, corner.data(), nullptr, extents.data(), nullptr));
+    if (!size.empty())
+      check(H5Sselect_hyperslab(stored, H5S_SELECT_SET, start.data(), nullptr, extents.data(), nullptr));
     const Handle wanted(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
     check(H5Dread(array, H5T_NATIVE_DOUBLE, wanted, stored, H5P_DEFAULT, values.data()));
   });
@@ -150,24 +192,60 @@ std::vector<std::string> UserHdf5File::read_texts(const std::string& name) const
   return call([&] {
     const Handle& array = opened_->arrays.at(name);
     const Handle type(H5Dget_type(array));
-    const size_t each = H5Tget_size(type);
-    if (elements * static_cast<double>(each) > 0x1p32)
+    if (elements * static_cast<double>(H5Tget_size(type)) > 0x1p32)
       bad_input("{}: '{}' has more than 4 GiB of text, which is the limit", path_.string(), name);
-    std::vector<std::string> texts(static_cast<size_t>(elements));
-    if (H5Tis_variable_str(type) > 0) {
-      std::vector<char*> pointers(texts.size());
-      check(H5Dread(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, static_cast<void*>(pointers.data())));
-      for (size_t i = 0; i < texts.size(); ++i) {
-        texts[i] = pointers[i] != nullptr ? pointers[i] : "";
-        H5free_memory(pointers[i]);
-      }
-      return texts;
-    }
-    std::string letters(texts.size() * each, '\0');
-    check(H5Dread(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, letters.data()));
-    for (size_t i = 0; i < texts.size(); ++i) texts[i].assign(&letters[i * each], strnlen(&letters[i * each], each));
-    return texts;
+    return texts_from(type, static_cast<size_t>(elements),
+                      [&](void* out) { check(H5Dread(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, out)); });
   });
+}
+
+bool UserHdf5File::contains(const std::string& name) const { return opened_->arrays.contains(name); }
+
+std::string UserHdf5File::number_type(const std::string& name) const {
+  return call([&]() -> std::string {
+    const Handle type(H5Dget_type(opened_->arrays.at(name)));
+    const H5T_class_t kind = H5Tget_class(type);
+    if (kind == H5T_ENUM) return "bool";  // That is how h5py stores them.
+    if (kind != H5T_FLOAT && kind != H5T_INTEGER) return "";
+    return fmt::format("{}{}", kind == H5T_FLOAT ? "float" : (H5Tget_sign(type) == H5T_SGN_NONE ? "uint" : "int"),
+                       8 * H5Tget_size(type));
+  });
+}
+
+Json UserHdf5File::attributes(const std::string& name) const {
+  return call([&] {
+    const Handle object(H5Oopen(opened_->file, name.empty() ? "/" : name.c_str(), H5P_DEFAULT));
+    std::vector<std::string> keys;
+    const auto add = [](hid_t /*object*/, const char* key, const H5A_info_t* /*info*/, void* found) -> herr_t {
+      static_cast<std::vector<std::string>*>(found)->emplace_back(key);
+      return 0;
+    };
+    check(H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_INC, nullptr, add, &keys));
+    Json attributes = Json::object();
+    for (const std::string& key : keys) {
+      if (Json values = read_attribute(Handle(H5Aopen(object, key.c_str(), H5P_DEFAULT))); !values.empty())
+        attributes[key] = std::move(values);
+    }
+    return attributes;
+  });
+}
+
+std::vector<std::string> UserHdf5File::dimensions(const std::string& name) const {
+  std::vector<std::string> scales(shape(name).size());
+  const auto take_name = [](hid_t /*array*/, unsigned /*axis*/, hid_t scale, void* found) -> herr_t {
+    std::string path(std::max<ssize_t>(1, H5Iget_name(scale, nullptr, 0)), '\0');
+    H5Iget_name(scale, path.data(), path.size() + 1);
+    *static_cast<std::string*>(found) = path.substr(1);
+    return 1;
+  };
+  call([&] {
+    const Handle& array = opened_->arrays.at(name);
+    for (unsigned axis = 0; axis < scales.size(); ++axis) {
+      if (H5DSget_num_scales(array, axis) > 0)
+        check(H5DSiterate_scales(array, axis, nullptr, take_name, &scales[axis]));
+    }
+  });
+  return scales;
 }
 
 }  // namespace lockstep

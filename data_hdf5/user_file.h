@@ -11,6 +11,8 @@ namespace lockstep {
 class UserHdf5File {
  public:
   explicit UserHdf5File(const Path& path);
+  /// Each array that is read keeps up to `cache_bytes` of its decompressed chunks.
+  UserHdf5File(const Path& path, int64_t cache_bytes);
   ~UserHdf5File();
   UserHdf5File(const UserHdf5File&) = delete;
   UserHdf5File& operator=(const UserHdf5File&) = delete;
@@ -26,6 +28,16 @@ class UserHdf5File {
   bool holds_text(const std::string& name) const;
   /// Reads all strings of the array, in C order.
   std::vector<std::string> read_texts(const std::string& name) const;
+
+  const Path& path() const { return path_; }
+  bool contains(const std::string& name) const;
+  std::vector<double> read_box(const std::string& name, const Shape& corner, const Shape& size) const;
+  /// NumPy's name for the array's type, such as "int16", or an empty text unless it holds numbers or booleans.
+  std::string number_type(const std::string& name) const;
+  /// The attributes of an array or a group that hold numbers or texts, each as a list.
+  Json attributes(const std::string& name) const;
+  /// For each axis, the name of the array that is its dimension scale (its netCDF dimension), or an empty text.
+  std::vector<std::string> dimensions(const std::string& name) const;
 
  private:
   struct Opened;

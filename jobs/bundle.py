@@ -23,7 +23,7 @@ DEVELOPMENT = ("include/*", "lib/*.so*", "lib/cmake/*", "share/cmake/*")
 WANTED = {
     "openmpi": ("bin/mpirun", "bin/prte*", "etc/*.conf", "include/mpi*.h", "lib/libmpi.so*", "share/*/help-*"),
     "libpmix": ("etc/*.conf", "lib/pmix/*.so", "share/*/help-*"),
-    "hdf5": ("include/*.h", "lib/libhdf5.so*"),
+    "hdf5": ("include/*.h", "lib/libhdf5.so*", "lib/libhdf5_hl.so*"),
     "libboost-devel": (
         "lib/cmake/Boost*",
         *(f"lib/cmake/boost_{n}-*" for n in ("headers", "program_options", "container", "context")),

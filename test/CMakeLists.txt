@@ -1,8 +1,8 @@
 # Few programs, because each link against LibTorch takes its time. The Python tests drive all but the first.
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
-lockstep_program(unit_tests TORCH SOURCES ${unit_sources} LAYERS bench classification segmentation points volume forecasting USES doctest::doctest hwy::hwy JPEG::JPEG)
+lockstep_program(unit_tests TORCH SOURCES ${unit_sources} LAYERS bench classification segmentation points volume forecasting fields USES doctest::doctest hwy::hwy JPEG::JPEG)
 
-lockstep_library(test_families TORCH DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/families EXCLUDE main.cpp LAYERS classification segmentation points volume forecasting)
+lockstep_library(test_families TORCH DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/families EXCLUDE main.cpp LAYERS classification segmentation points volume forecasting fields)
 lockstep_program(test_trainer TORCH SOURCES families/main.cpp LAYERS app test_families)
 
 # The simulation's gpu.h functions, NCCL communicator and kernels take the place of those in the libraries.
@@ -55,5 +55,5 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   target_compile_options(fuzz PRIVATE ${sanitizers} -O1 -g1)
   target_link_options(fuzz PRIVATE ${sanitizers})
   target_link_libraries(fuzz PRIVATE lockstep_classification lockstep_segmentation lockstep_points lockstep_volume
-                                     lockstep_forecasting)
+                                     lockstep_forecasting lockstep_fields)
 endif()

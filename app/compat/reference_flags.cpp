@@ -19,7 +19,7 @@ std::vector<Flag> reference_flags() {
       {"eval-interval", "EPOCHS", "Epochs between validations; sets validate.every_epochs", 'e'},
       {.name = "start-eval",
        .value = "EPOCH",
-       .help = "First epoch after which to validate; sets validate.start_epoch",
+       .help = "Number of epochs that are not validated; sets validate.start_epoch to the next one",
        .aliases = {"-ste"}},
       {"save-interval", "EPOCHS", "Epochs between permanent checkpoints; sets checkpoint.archive_every_epochs", 's'},
       {"visual-batch-interval", "STEPS", "Steps between log lines; sets train.log_every", 'v'},
@@ -41,7 +41,11 @@ Config settings_of_flags(const Arguments& arguments, const FamilyEntry& family, 
   carry("seed", "seed");
   carry("fp16", "train.precision", "fp16");
   carry("eval-interval", "validate.every_epochs");
-  carry("start-eval", "validate.start_epoch");
+  if (const auto text = arguments.get("start-eval")) {
+    const int64_t epochs = parse_integer(*text).value_or(-1);
+    if (epochs < 0 || epochs > INT32_MAX) bad_input("--start-eval is '{}', but must be a whole number from 0", *text);
+    carry("start-eval", "validate.start_epoch", std::to_string(epochs + 1));
+  }
   carry("save-interval", "checkpoint.archive_every_epochs");
   carry("visual-batch-interval", "train.log_every");
   if (family.has_batch_norm) {
@@ -53,6 +57,11 @@ Config settings_of_flags(const Arguments& arguments, const FamilyEntry& family, 
     if (arguments.has(flag)) log.info("note: --{} is ignored; MPI decides on ranks, as in mpirun -np N trainer", flag);
   }
   return settings;
+}
+
+Config alternatives_of_flags(const Arguments& arguments) {
+  if (!arguments.has("start-eval")) return {};
+  return parse_overrides({"validate.start_epoch=" + arguments.require("start-eval")});
 }
 
 }  // namespace lockstep

@@ -3,7 +3,7 @@
 #   trainer pack points PCN -o data/pcn --index PCN.json --min-points 1
 family: points
 seed: 5
-model: {arch: pscu, basis: per_point}
+model: {arch: pscu}
 data:
   path: data/pcn
   input_points: 2048

@@ -4,7 +4,7 @@
 # split, run trainer eval with --split test.
 family: points
 seed: 5
-model: {arch: pscu, basis: per_point}
+model: {arch: pscu}
 data:
   path: data/pu1k
   input_points: 2048

@@ -81,4 +81,11 @@ void ResultEntry::write(const RunSettings& job, Json measurements, bool force) c
   write_json(path_, results);
 }
 
+void ResultEntry::write_accuracy(double percent) const {
+  const Turn turn(path_);
+  Json results = read();
+  results[section_]["accu"] = {{"accuracy_top-1", percent}};
+  write_json(path_, results);
+}
+
 }  // namespace lockstep

@@ -20,6 +20,8 @@ class ResultEntry {
   /// Writes the entry, safely even while other jobs write to the file. Unless `force` is set, it repeats check() first.
   /// The throughput is the "samples_per_second" of `measurements`, or else its "bus_bytes_per_second".
   void write(const RunSettings& job, Json measurements, bool force = true) const;
+  /// Writes {SECTION: {"accu": {"accuracy_top-1": percent}}}, as the classification script's trainer does.
+  void write_accuracy(double percent) const;
 
  private:
   Json read() const;

@@ -16,6 +16,7 @@ struct BenchSettings {
   int64_t min_bytes = 8;
   int64_t max_bytes = 64 << 20;
   std::string profile;
+  bool whole_epoch = false;
 
   void declare(Schema& schema) {
     schema
@@ -23,6 +24,9 @@ struct BenchSettings {
              "Number of timed steps; `bench collectives` repeats each size this often, or less often if that would "
              "take over half a second")
         .within(1, 1e9);
+    schema.add("bench.whole_epoch", whole_epoch,
+               "Make `bench train` go on to the end of the first epoch, so that it reads every sample and meets any "
+               "stall of the storage");
     schema
         .add("bench.warmup_steps", warmup_steps,
              "Number of untimed steps before `bench train` starts timing; it takes more if the capture of a CUDA graph "

@@ -174,6 +174,7 @@ Json bench_training(RunSettings& job, const BenchSettings& given, World& world, 
   }
 
   const BatchPlan plan = runner->plan();
+  if (settings.whole_epoch) settings.steps = std::max(settings.steps, plan.steps_per_epoch() - settings.warmup_steps);
   const Timing timing(*runner, settings, world, log);
   runner.reset();  // Synchronised batch norm must not communicate while the operations are counted.
   pulse::enter({"summing up"}, pulse::Pace::slow);

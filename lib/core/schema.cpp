@@ -67,6 +67,11 @@ Setting& Setting::advise(std::function<std::string(const std::string&)> advice) 
   return *this;
 }
 
+Setting& Setting::default_from(std::function<void()> set_default) {
+  set_default_ = std::move(set_default);
+  return *this;
+}
+
 Setting& Setting::length(size_t items) {
   length_ = items;
   return *this;
@@ -163,6 +168,10 @@ void Schema::apply(const Config& config) const {
     if (!value.is_null())
       bad_input("{}: '{}' is a section, not a setting; set one of the settings in it, such as '{}'", value.origin, key,
                 *member);
+  }
+  for (const Setting& setting : settings_) {
+    if (setting.set_default_ && (!config.contains(setting.key()) || config.at(setting.key()).is_null()))
+      setting.set_default_();
   }
 }
 

@@ -33,6 +33,9 @@ class Setting {
   Setting& one_of(std::vector<std::string> choices);
   /// Adds advice(value) to the error for a value that is not one of the choices.
   Setting& advise(std::function<std::string(const std::string& value)> advice);
+  /// For a default that depends on other settings: if the user gives no value, `set_default` runs after those are
+  /// known.
+  Setting& default_from(std::function<void()> set_default);
   /// Requires a list to have this many items, unless it is empty.
   Setting& length(size_t items);
   /// Marks a setting that does not affect the results, so a resumed run may use another value.
@@ -51,6 +54,8 @@ class Setting {
   Json value() const;
 
  private:
+  friend class Schema;
+
   template <class Value>
   Value parse(const std::string& text) const;
 
@@ -65,6 +70,7 @@ class Setting {
   bool may_change_ = false;
   bool can_be_allowed_ = false;
   std::function<std::string(const std::string&)> advice_;
+  std::function<void()> set_default_;
 };
 
 class Schema {

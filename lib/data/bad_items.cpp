@@ -15,6 +15,7 @@ class Selection : public Items {
 
   const Description& description() const override { return all_->description(); }
   const Survey* survey() const override { return all_->survey(); }
+  bool keeps_order() const override { return all_->keeps_order(); }
   int64_t size() const override { return std::ssize(kept_); }
   int64_t typical_bytes() const override { return typical_bytes_; }
   uint64_t stamp(int64_t item) const override { return all_->stamp(kept_[item]); }

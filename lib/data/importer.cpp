@@ -26,6 +26,7 @@ class JoinedItems : public Items {
   uint64_t stamp(int64_t item) const override { return ask(&Items::stamp, item); }
   Record convert(int64_t item) const override { return ask(&Items::convert, item); }
   const Survey* survey() const override { return first().survey(); }
+  bool keeps_order() const override { return first().keeps_order(); }
 
  private:
   const Items& first() const { return *parts_.begin()->second; }

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -44,6 +45,9 @@ class Items {
 
   /// Null if the family needs no statistics.
   virtual const Survey* survey() const { return nullptr; }
+  /// Whether the items are stored in their own order and not shuffled. The family must then shuffle them in its
+  /// FamilySetup::samples_of().
+  virtual bool keeps_order() const { return false; }
 };
 
 /// The items of each split, by the split's name.
@@ -72,9 +76,10 @@ struct ImportRequest {
 struct Importer {
   std::string kind;
   std::string summary;                       ///< Says what SOURCE must be, for the help and for errors.
-  std::map<std::string, std::string> flags;  ///< Flag names and their help texts. Each flag takes a value.
+  std::map<std::string, std::string> flags;  ///< Flag names and their help texts.
   std::function<Splits(const ImportRequest&)> list;
   Review review;
+  std::set<std::string> switches;  ///< Those of `flags` that take no value.
 };
 
 /// Returns the importers, each with this review.

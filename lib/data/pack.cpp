@@ -108,10 +108,11 @@ class SplitPacker {
 
  private:
   bool is_mine(int64_t shard) const { return shard % world_.comm.size() == world_.comm.rank(); }
+  int64_t item_at(int64_t index) const { return items_.keeps_order() ? index : shuffle_(index); }
 
   uint64_t stamp(int64_t first, int64_t count) const {
     std::vector<uint64_t> stamps(count);
-    for_each_index(count, world_.cores(), [&](int64_t i) { stamps[i] = items_.stamp(shuffle_(first + i)); });
+    for_each_index(count, world_.cores(), [&](int64_t i) { stamps[i] = items_.stamp(item_at(first + i)); });
     return hash_bytes(bytes_of(stamps), hash_text(to_text(items_.description().to_json()), first));
   }
 
@@ -129,7 +130,7 @@ class SplitPacker {
     std::vector<Record> records(count);
     for_each_index(count, world_.cores(), [&, main_thread = std::this_thread::get_id()](int64_t i) {
       compute_serially_on_this_thread();
-      records[i] = items_.convert(shuffle_(first + i));
+      records[i] = items_.convert(item_at(first + i));
       if (std::this_thread::get_id() == main_thread) show(i + 1);
     });
     return records;
@@ -158,7 +159,7 @@ class SplitPacker {
     const std::string split = folder_.filename();
     for_each_index(std::ssize(records), world_.cores(), [&](int64_t i) {
       of_records[i] = review.examine(items_.description(), records[i],
-                                     fmt::format("item {} of the split {}", shuffle_(first + i), split));
+                                     fmt::format("item {} of the split {}", item_at(first + i), split));
     });
     Findings all;
     for (const Findings& each : of_records) all.add(each);

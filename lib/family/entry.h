@@ -35,6 +35,10 @@ class FamilySetup {
   /// Is called before make_model() when training starts. A family that weighs classes by how many samples they have
   /// calls `count_samples`, on all ranks or on none.
   virtual void weigh_classes(const std::function<std::vector<double>()>& /*count_samples*/) {}
+
+  /// Returns the samples of a split that has just been opened. A family whose sample consists of several stored
+  /// records, such as a window of time steps, returns a view of the split.
+  virtual std::unique_ptr<Reader> samples_of(std::unique_ptr<Reader> stored) const { return stored; }
 };
 
 /// One family in the list that a program passes to run().

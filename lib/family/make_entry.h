@@ -114,6 +114,11 @@ class FamilySetupOf final : public FamilySetup {
   void weigh_classes(const std::function<std::vector<double>()>& count_samples) override {
     if constexpr (requires { settings_.weigh_classes(count_samples); }) settings_.weigh_classes(count_samples);
   }
+  std::unique_ptr<Reader> samples_of(std::unique_ptr<Reader> stored) const override {
+    if constexpr (requires { F::samples_of(settings_, std::move(stored)); })
+      stored = F::samples_of(settings_, std::move(stored));
+    return stored;
+  }
 
  private:
   typename F::Settings settings_;

@@ -15,6 +15,8 @@ struct Translation {
   Path output_dir;                 ///< The output folder that the file names; -o replaces it.
   Path run_within;                 ///< The run folder, relative to the output folder.
   std::vector<std::string> notes;  ///< Lines for the log.
+  /// What release 089d0d6 made of the file, where that differs from `config`. A run that began so keeps these values.
+  Config alternatives;
 };
 
 /// Reads the keys of a reference script's file, and remembers which were read. An empty value counts as absent. Every

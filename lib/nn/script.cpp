@@ -49,6 +49,11 @@ void ScriptSettings::declare(Schema& schema) {
       .may_change_on_resume();
   schema.add("model.file_hash", hash,
              "The hash of model.file, filled in automatically so that a run cannot resume with another model");
+  schema
+      .add("model.name", name,
+           "The key under which --output files this model's throughput; unset means model.arch, which all of your own "
+           "models share")
+      .may_change_on_resume();
   schema.attach(kGraphAttachment, graph);
 }
 

@@ -26,6 +26,7 @@ struct ScriptSettings {
   std::string hash;
   /// An exported model without its weights, from a checkpoint. If it is not empty, `file` is not read.
   std::string graph;
+  std::string name;
 
   void declare(Schema& schema);
   /// Fills in the hash. Throws an InputError if `arch` names a file format and there is no file, or the other way

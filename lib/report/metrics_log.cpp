@@ -34,6 +34,28 @@ void MetricsLog::add(const Json& line) {
   }
 }
 
+void MetricsLog::add_by_class(const Json& line) {
+  constexpr size_t kMostClasses = 1000;
+  for (const auto& [key, values] : line.items()) {
+    const auto names_key = names_of_list(key);
+    if (!names_key || !values.is_array()) continue;
+    const Json names = line.value(*names_key, Json::array());
+    for (size_t i = 0; i < std::min(values.size(), kMostClasses); ++i) {
+      if (!values[i].is_number_float()) continue;
+      const std::string name = i < names.size() ? names[i].get<std::string>() : std::to_string(i);
+      events_.add_scalar(fmt::format("{}/{}/{}", line.at("split").get<std::string>(), key, name), values[i],
+                         line.at("step"));
+    }
+  }
+}
+
+std::optional<std::string> names_of_list(const std::string& key) {
+  for (const std::string prefix : {"class_", "channel_"}) {
+    if (key.starts_with(prefix)) return prefix + "names";
+  }
+  return std::nullopt;
+}
+
 std::string format_scores(const Json& scores) {
   std::vector<std::string> parts;
   for (const auto& [name, value] : scores.items()) {
@@ -44,9 +66,11 @@ std::string format_scores(const Json& scores) {
 
 namespace {
 
-/// The statistics of bands are in the data's own units, which may be tiny.
+/// The values of bands and channels are in the data's own units, which may be tiny.
 std::string format_detail(double value, const std::string& key) {
-  return key.starts_with("band_") && std::abs(value) < 1 ? fmt::format("{:.4g}", value) : fmt::format("{:.3f}", value);
+  return (key.starts_with("band_") || key.starts_with("channel_")) && std::abs(value) < 1
+             ? fmt::format("{:.4g}", value)
+             : fmt::format("{:.3f}", value);
 }
 
 }  // namespace
@@ -55,9 +79,10 @@ std::vector<std::string> format_details(const Json& scores, const Json& attribut
   std::vector<std::string> lines;
   for (const auto& [key, value] : scores.items()) {
     if (value.is_string()) lines.push_back(fmt::format("{}: {}", key, value.get<std::string>()));
-    if (!value.is_array() || key == "class_names") continue;
-    const bool by_class = key.starts_with("class_");
-    const Json names = scores.value("class_names", attributes.value("class_names", Json::array()));
+    const std::string names_key = names_of_list(key).value_or("");
+    if (!value.is_array() || key == names_key) continue;
+    const bool by_class = !names_key.empty();
+    const Json names = scores.value(names_key, attributes.value(names_key, Json::array()));
     std::vector<std::string> parts;
     for (size_t i = 0; i < value.size(); ++i) {
       const std::string name = i < names.size() ? names[i].get<std::string>() : fmt::format("{}:", i);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "lib/core/json.h"
 #include "lib/report/event_writer.h"
 
@@ -16,6 +18,8 @@ class MetricsLog {
   /// Appends `line`, which must have "split" and "step". Its floating-point values become the TensorBoard scalars
   /// SPLIT/NAME.
   void add(const Json& line);
+  /// Gives TensorBoard the line's lists of metrics by class or by channel, as the scalars SPLIT/NAME/CLASS.
+  void add_by_class(const Json& line);
 
   void sync() { lines_.sync(); }
 
@@ -23,6 +27,9 @@ class MetricsLog {
   File lines_;
   EventWriter events_;
 };
+
+/// For a list by class or by channel, such as "class_iou", returns the key of its names, such as "class_names".
+std::optional<std::string> names_of_list(const std::string& key);
 
 /// Formats the floating-point metrics in `scores`, as in "loss 0.3120  top1 0.9050".
 std::string format_scores(const Json& scores);

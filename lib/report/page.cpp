@@ -6,6 +6,7 @@
 
 #include "lib/core/text.h"
 #include "lib/report/html.h"
+#include "lib/report/metrics_log.h"
 #include "lib/report/ranking.h"
 #include "lib/report/run_details.h"
 #include "lib/report/score_text.h"
@@ -101,12 +102,12 @@ std::string curves(const Runs& runs) {
 
 // Classes are matched by name, since the runs may have different classes.
 std::string by_class(const Runs& runs) {
-  const std::set<std::string> shown_for_each_run{"class_names", "class_precision", "class_recall",
-                                                 "class_f1",    "class_count",     "class_predicted"};
+  const std::set<std::string> shown_for_each_run{"class_precision", "class_recall", "class_f1", "class_count",
+                                                 "class_predicted"};
   std::vector<std::string> scores;
   for (const RunRecord& run : runs) {
     add_keys(scores, run.shown_scores(), [&](const std::string& key, const Json& value) {
-      return key.starts_with("class_") && !shown_for_each_run.contains(key) && value.is_array();
+      return names_of_list(key).value_or(key) != key && !shown_for_each_run.contains(key) && value.is_array();
     });
   }
   std::string tables;
@@ -114,7 +115,8 @@ std::string by_class(const Runs& runs) {
     Json values = Json::object();
     double most = 1;
     for (const RunRecord& run : runs) {
-      const Json names = run.class_names();
+      const Json names =
+          score.starts_with("class_") ? run.class_names() : run.shown_scores().value("channel_names", Json::array());
       for (size_t i = 0; const Json& value : run.shown_scores().value(score, Json::array())) {
         values[class_name(names, i)][run.name] = value;
         if (value.is_number()) most = std::max(most, value.get<double>());

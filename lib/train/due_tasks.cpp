@@ -12,6 +12,7 @@ DueTasks find_due_tasks(const RunSettings& settings, const RunPosition& position
 
   DueTasks due;
   due.log = ends_run || is_multiple(step, settings.train.log_every);
+  due.log_epoch = ends_run || ends_epoch;
   due.validate = ends_run || (ends_epoch && is_multiple(epoch, settings.validate.every_epochs) &&
                               epoch >= settings.validate.start_epoch);
   if (ends_epoch && is_multiple(epoch, settings.checkpoint.archive_every_epochs)) due.archive_epoch = epoch;

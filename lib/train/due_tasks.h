@@ -24,6 +24,8 @@ struct DueTasks {
   bool share_weights = false;
   /// If set, the checkpoint is also kept as that of this epoch.
   std::optional<int64_t> archive_epoch;
+  /// Log the mean loss of the epoch that has ended.
+  bool log_epoch = false;
 };
 
 /// `save_was_requested` says that the ranks have agreed to save, because of a stop request or checkpoint.every_minutes.

@@ -14,8 +14,17 @@
 namespace lockstep {
 namespace {
 
+/// Samples that share data, as the windows of one trajectory do, have the same value in this field.
+constexpr const char* kGroup = "group";
+bool has_stored_groups(const Reader& split) {
+  return std::ranges::count(split.description().fields, kGroup, &Field::name) > 0;
+}
+
 /// A number for each sample's group.
 std::vector<int64_t> read_groups(const Reader& split, const std::string& group_by, Communicator& comm) try {
+  if (group_by.empty() && has_stored_groups(split))
+    return read_on_all_ranks(
+        split.size(), [&](int64_t index) { return split.open(index)->read(kGroup).integer(); }, comm);
   if (group_by.empty()) {
     std::vector<int64_t> own(split.size());
     std::iota(own.begin(), own.end(), 0);
@@ -47,8 +56,8 @@ std::vector<int64_t> assign_folds(const Reader& split, const DataSettings::HeldO
       settings.folds ? std::vector<double>(*settings.folds, 1) : std::vector{settings.share, 1 - settings.share};
   std::vector<int64_t> folds = divide_samples(classes, groups, shares, settings.seed);
   if (std::set(folds.begin(), folds.end()).size() == shares.size()) return folds;
-  const std::string found =
-      format_count(std::ssize(std::set(groups.begin(), groups.end())), settings.group_by.empty() ? "sample" : "group");
+  const std::string found = format_count(std::ssize(std::set(groups.begin(), groups.end())),
+                                         settings.group_by.empty() && !has_stored_groups(split) ? "sample" : "group");
   if (settings.folds) bad_input("{} has {}, too few for data.folds={}", split.name(), found, *settings.folds);
   bad_input("{} has {}, too few to hold out data.val_share={} of each class and train on the rest", split.name(), found,
             settings.share);

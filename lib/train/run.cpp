@@ -21,6 +21,7 @@ ExitStatus train(RunSettings& settings, const Path& folder, World& world, Log& l
     if (options.pauses_on_signals) catch_stop_signals();
     earlier = EarlierRun::read(paths, files.get(), settings, world.comm);
     earlier.pass_on(settings);
+    earlier.keep_alternatives(options.alternatives, settings);
   };
   const PreparedRun run = prepare_run(settings, {.validates = true, .after_packing = read_earlier_run}, world, log);
 

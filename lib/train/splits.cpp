@@ -37,9 +37,10 @@ std::unique_ptr<Reader> open_packed(const RunSettings& settings, const std::stri
 bool holds_out_samples(const DataSettings& data) { return data.fold || data.held_out.share > 0; }
 
 std::unique_ptr<Reader> open_whole(const RunSettings& settings, const std::string& split, Communicator& comm) {
-  if (settings.data.path != DataSettings::kSynthetic) return open_packed(settings, split, comm);
+  if (settings.data.path != DataSettings::kSynthetic)
+    return settings.family->samples_of(open_packed(settings, split, comm));
   if (split != "train" && split != "val") bad_input("synthetic data has no split '{}', only: train, val", split);
-  return read_unpacked(settings.family->generate(split), "synthetic " + split);
+  return settings.family->samples_of(read_unpacked(settings.family->generate(split), "synthetic " + split));
 }
 
 /// Returns an empty name if there is no validation split.

@@ -21,8 +21,10 @@ class TrainingLog {
 
   /// Logs the mean loss terms and the throughput since the previous line.
   void write_line(Progress& progress);
-  /// Adds a validation's metrics to the curves.
-  void add_scores(const Json& scores);
+  /// Logs the mean loss terms since the previous end of an epoch.
+  void write_epoch(Log& log);
+  /// Adds a validation's metrics to the curves. Those by class, which may be among the details, go to TensorBoard too.
+  void add_scores(const Json& scores, const Json& details, const std::vector<std::string>& class_names);
 
   /// The epoch of the last step, counted from 1.
   int64_t epoch() const { return divide_up(state_.step, steps_.plan().steps_per_epoch()); }
@@ -35,13 +37,15 @@ class TrainingLog {
   };
 
   Json metrics_line(const char* split) const;
+  /// The mean of each term, and of the whole loss.
+  Json means_of(const std::vector<double>& sums, int64_t steps) const;
   void mark() { logged_ = {state_.step, state_.train_seconds, steps_.seconds_waiting_for_data()}; }
 
   const StepRunner& steps_;
   RunState& state_;
   RunFolder* folder_;
   const Device& device_;
-  at::Tensor sums_;
+  at::Tensor sums_;  // [2, terms]: since the last line, and since the last end of an epoch.
   Mark logged_;
 };
 

@@ -12,6 +12,7 @@
 #include "lib/data/notice_log.h"
 #include "lib/family/score_details.h"
 #include "lib/train/checkpoint/resume.h"
+#include "lib/train/checkpoint/starting_files.h"
 #include "lib/train/early_stopping.h"
 #include "lib/train/health/replica_check.h"
 #include "lib/train/precision_choice.h"
@@ -40,6 +41,7 @@ ExitStatus TrainingLoop::run() {
     const DueTasks due = agree_on_due_tasks(step_seconds);
     check_health(due);  // Throws if a loss or gradient was not finite, or if the ranks' weights differ.
     if (due.log) log_progress();
+    if (due.log_epoch) training_log_.write_epoch(log_);
     if (due.validate) save_before_validation();
     const bool is_best = due.validate && validate(/*stops_at_time_limit=*/true);
     // A save is always due with a validation, a stop or the last step.
@@ -78,6 +80,8 @@ TrainingLoop::TrainingLoop(const RunSettings& settings, FamilyModel& model, cons
 
 void TrainingLoop::resume_or_start(EarlierRun earlier, bool allow_change) {
   changes_ = earlier.check_same(settings_, state_, paths_, allow_change);
+  const bool has_begun = folder_ != nullptr && folder_->holds() > RunFolder::Holds::settings;
+  if (has_begun) require_same_starting_files(settings_, earlier, paths_.folder);
   if (earlier.checkpoint || earlier.of_script) {
     require_same_epoch_length(earlier, changes_, plan(), data_, world_.comm.size());
     restore_checkpoint(earlier, settings_, model_.module(), steps_, state_);
@@ -85,6 +89,7 @@ void TrainingLoop::resume_or_start(EarlierRun earlier, bool allow_change) {
     for (const std::string& line : model_.load_pretrained()) log_.info("{}", line);
     steps_.replica().average().restart();
   }
+  if (folder_ != nullptr && !has_begun) state_.starting_files = hash_starting_files(settings_);
   log_notices(log_);
   for (const std::string& change : changes_) state_.changes.push_back({{"step", state_.step}, {"change", change}});
   earlier_ = std::move(earlier);
@@ -191,6 +196,7 @@ double TrainingLoop::take_step() {
   training_log_.add_step();
   non_finite_.add_step(state_.step, steps_.replica().health());
   state_.step = steps_.step();
+  state_.epoch = training_log_.epoch();
   state_.train_seconds += stopwatch.seconds();
   progress_.value().update(plan().samples_before(state_.step));
   return stopwatch.seconds();
@@ -214,7 +220,7 @@ DueTasks TrainingLoop::agree_on_due_tasks(double step_seconds) {
 
 void TrainingLoop::check_health(const DueTasks& due) {
   // Nothing is logged or saved before every step so far is known to be finite.
-  const bool waits_for_gpu = due.log || due.save;
+  const bool waits_for_gpu = due.log || due.log_epoch || due.save;
   if (waits_for_gpu) {  // The steps that the GPU still has queued count as training, not as whatever comes next.
     const Stopwatch stopwatch;
     world_.devices.device().wait_until_idle();
@@ -319,7 +325,7 @@ bool TrainingLoop::record_metrics(const Json& metrics) {
     state_.best_val = with_details_on_top(metrics);
   }
 
-  training_log_.add_scores(state_.val);
+  training_log_.add_scores(state_.val, state_.val_details, data_.description().readable_class_names());
   log_.info("validation after step {} (epoch {}), {}: {}{}", state_.step, training_log_.epoch(),
             format_count(val_->size(), "sample"), format_scores(state_.val), is_best ? "  (best)" : "");
   for (const std::string& detail :

@@ -228,28 +228,22 @@ TorchCheckpoint parse(const std::string& bytes, bool weights_only) try {
   bad_input("it is truncated or damaged ({})", error.what_without_backtrace());
 }
 
-}  // namespace
-
-bool is_torch_file(std::string_view bytes) {
-  return ZipRecords::is_zip(bytes) ||
-         (bytes.starts_with('\x80') && bytes.substr(0, 32).find(kLegacyMagic) != std::string_view::npos);
-}
-
-NamedTensors parse_torch_file(const std::string& bytes) { return parse(bytes, /*weights_only=*/true).weights; }
-TorchCheckpoint parse_torch_checkpoint(const std::string& bytes) { return parse(bytes, /*weights_only=*/false); }
-
-void write_torch_file(const Path& path, const NamedTensors& tensors) {
+c10::IValue state_dict_of(const NamedTensors& tensors) {
   c10::Dict<std::string, at::Tensor> dictionary;
   // Copies, because a view would take all of its storage along.
   for (const auto& [key, tensor] : tensors)
     dictionary.insert(key, tensor.detach().cpu().clone(at::MemoryFormat::Contiguous));
+  return dictionary;
+}
+
+void save(const Path& path, const c10::IValue& value) {
   // Not pickle_save(), whose type tags torch.load refuses.
   std::string pickle;
   torch::jit::Pickler pickler([&](const char* bytes, size_t count) { pickle.append(bytes, count); }, nullptr, nullptr,
                               nullptr, nullptr,
                               /*tag_aggregates=*/false);
   pickler.protocol();
-  pickler.pushIValue(dictionary);
+  pickler.pushIValue(value);
   pickler.stop();
 
   std::string file;
@@ -262,6 +256,29 @@ void write_torch_file(const Path& path, const NamedTensors& tensors) {
     archive.writeRecord(fmt::format("data/{}", key++), tensor.const_data_ptr(), tensor.nbytes());
   archive.writeEndOfFile();
   write_atomically(path, file);
+}
+
+}  // namespace
+
+bool is_torch_file(std::string_view bytes) {
+  return ZipRecords::is_zip(bytes) ||
+         (bytes.starts_with('\x80') && bytes.substr(0, 32).find(kLegacyMagic) != std::string_view::npos);
+}
+
+NamedTensors parse_torch_file(const std::string& bytes) { return parse(bytes, /*weights_only=*/true).weights; }
+TorchCheckpoint parse_torch_checkpoint(const std::string& bytes) { return parse(bytes, /*weights_only=*/false); }
+
+void write_torch_file(const Path& path, const NamedTensors& tensors) { save(path, state_dict_of(tensors)); }
+
+void write_torch_checkpoint(const Path& path, const std::string& key, const NamedTensors& tensors, const Json& beside) {
+  c10::impl::GenericDict checkpoint(c10::StringType::get(), c10::AnyType::get());
+  for (const auto& [name, value] : beside.items()) {
+    if (value.is_string()) checkpoint.insert(name, value.get<std::string>());
+    if (value.is_number_integer()) checkpoint.insert(name, value.get<int64_t>());
+    if (value.is_number_float()) checkpoint.insert(name, value.get<double>());
+  }
+  checkpoint.insert(key, state_dict_of(tensors));
+  save(path, checkpoint);
 }
 
 }  // namespace lockstep

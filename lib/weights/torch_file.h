@@ -3,6 +3,7 @@
 #include <string>
 
 #include "lib/core/files.h"
+#include "lib/core/json.h"
 #include "lib/weights/named_tensors.h"
 
 namespace lockstep {
@@ -25,5 +26,7 @@ TorchCheckpoint parse_torch_checkpoint(const std::string& bytes);
 
 /// Writes a state dict that torch.load can read. It writes the file atomically, and syncs it to disk.
 void write_torch_file(const Path& path, const NamedTensors& tensors);
+/// The same for a dictionary that has the state dict under `key`, and the numbers and texts of the object `beside`.
+void write_torch_checkpoint(const Path& path, const std::string& key, const NamedTensors& tensors, const Json& beside);
 
 }  // namespace lockstep

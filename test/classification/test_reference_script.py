@@ -9,6 +9,8 @@ import pytest
 import torch
 import torchvision
 import yaml
+from exported import inputs_of
+from models import make_model
 from support import PAUSED, Run, assert_same_tensors, refused, trainer
 
 RECIPE = """
@@ -101,6 +103,71 @@ def test_inception_keeps_the_scripts_key_and_says_whose_it_is(script, tmp_path):
     small = ["data.train.random_resized_crop=75", "train.micro_batch=2", "bench.steps=1", "bench.warmup_steps=3"]
     assert "torchvision's" in trainer("--output", "result.json", *small, cwd=tmp_path).stdout
     assert "torchvision's" in json.loads((tmp_path / "result.json").read_text())["inceptionv3"]["details1"]["network"]
+
+
+def test_the_scripts_inception_is_built_and_an_earlier_run_keeps_its_own(script, tmp_path):
+    script(lambda recipe: recipe["net"].update(arch="inception_v3", kwargs={"num_classes": 1000}))
+    small = [
+        "data.train.random_resized_crop=75",
+        "data.val.resize=75",
+        "data.val.center_crop=75",
+        "train.micro_batch=2",
+    ]
+    output = trainer("--output", "result.json", *small, "bench.steps=1", "bench.warmup_steps=3", cwd=tmp_path).stdout
+    assert "25,346,120 parameters" in output
+    network = json.loads((tmp_path / "result.json").read_text())["inceptionv3"]["details1"]["network"]
+    assert network == "the reference script's Inception-v3"
+
+    small.append("model.inception.auxiliary=false")
+    trainer(*small, "model.inception.form=torchvision", "train.stop_after_steps=0", cwd=tmp_path, status=PAUSED)
+    output = trainer(*small, "train.stop_after_steps=1", cwd=tmp_path, status=PAUSED).stdout
+    assert "23,834,568 parameters" in output
+    assert "top1" in trainer("--test", *small, cwd=tmp_path).stdout
+
+
+def test_it_times_an_epoch_and_records_the_accuracy(script, tmp_path):
+    run = script(lambda recipe: recipe["trainer"].update(max_epoch=1))
+    small = ["model.arch=resnet_small", "model.widths=[4]"]
+    assert "pass --output inception_result.json" in trainer(*small, cwd=tmp_path).stdout
+    accuracy = {"accuracy_top-1": 100 * run.summary()["best"]["value"]}
+    assert json.loads((tmp_path / "inception_result.json").read_text()) == {"resnet_small": {"accu": accuracy}}
+    lists = tmp_path / "meta/train.txt"
+    lists.write_text(5 * lists.read_text())
+    trainer("--output", "result.json", *small, "train.micro_batch=2", cwd=tmp_path)
+    result = json.loads((tmp_path / "result.json").read_text())["resnet_small"]
+    assert (result["details1"]["warmup_steps"] + result["details1"]["steps"], result["accu"]) == (45, accuracy)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"three_phase": True, "anneal_strategy": "linear", "div_factor": 10, "max_momentum": 0.9}]
+)
+def test_one_cycle_dampening_and_bypass_last_bn_train_as_in_pytorch(script, tmp_path, options):
+    options = {"max_lr": 0.02, "total_steps": 7, **options}
+
+    def change(recipe):
+        recipe["net"]["kwargs"]["bypass_last_bn"] = True
+        recipe["trainer"].update(max_epoch=7, test_freq=0, lr_scheduler={"type": "OneCycleLR", "kwargs": options})
+        recipe["trainer"]["optimizer"]["kwargs"].update(dampening=0.3, weight_decay=0.05)
+
+    run = script(change)
+    (tmp_path / "checkpoints/resnet18.trace").mkdir(parents=True)
+    settings = ["model.arch=resnet_small", "model.widths=[4]", "train.precision=fp64"]
+    trainer(*settings, "train.stop_after_steps=0", cwd=tmp_path, status=PAUSED)
+    assert not run.weights()["layer1.0.bn2.weight"].any()
+    model = make_model(run.settings()).double()
+    model.load_state_dict(run.weights())
+    trainer(*settings, cwd=tmp_path, program="test_trainer", env={"LOCKSTEP_TRACE": "checkpoints/resnet18.trace"})
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9, dampening=0.3, weight_decay=0.05)
+    scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, **options)
+    assert len(run.batches()) == 14
+    for step, batch in enumerate(run.batches()):
+        images, labels = inputs_of(batch, run.settings(), torch.float64)
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(images), labels).backward()
+        optimizer.step()
+        if step % 2 == 1:
+            scheduler.step()
+    assert_same_tensors(run.weights(), model.state_dict(), 1e-9)
 
 
 def test_pytorchs_schedulers(script, tmp_path):

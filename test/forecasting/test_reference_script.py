@@ -1,6 +1,7 @@
 """The devkit's YAML and command line. test/unit/translation_test.cpp has the table of its keys and of mistakes."""
 
 import pytest
+import torch
 import yaml
 from support import PAUSED, Run, assert_same_tensors, refused, trainer
 from traffic import make_town, write_argoverse
@@ -46,7 +47,7 @@ def test_its_recipe_and_flags_work_unchanged(script, tmp_path):
     expected = {"seed": 7, "model.form": "devkit", "model.modes": 3, "model.future_steps": 25, "train.clip_norm": 35}
     expected |= {"train.micro_batch": 2, "optimizer.weight_decay": 0.01, "validate.best_by": "loss", "data.lanes": True}
     assert run.settings().items() >= expected.items()
-    assert [len(run.metrics("train")), [line["epoch"] for line in run.metrics("val")]] == [6, [2, 3]]
+    assert [len(run.metrics("train")), [line["epoch"] for line in run.metrics("val")]] == [6, [3]]
 
     second_epoch = run.folder / "checkpoints/epoch-2.safetensors"
     trainer(*script(), "--seed", 7, "--output_dir", "on", "-c", second_epoch, "--resume", cwd=tmp_path)
@@ -64,6 +65,25 @@ def test_its_vectornet_in_half_precision_and_changed_files(script, tmp_path):
     assert [settings[key] for key in ("train.precision", "schedule.name", "model.width")] == ["fp16", "cosine", 32]
     (tmp_path / "av/train/data/0.csv").unlink()
     assert "7 samples" in trainer(*arguments, "-o", "fewer", cwd=tmp_path).stdout
+
+
+def test_a_run_that_began_with_the_earlier_reading_of_the_recipe_keeps_it(script, tmp_path):
+    arguments = script(loss_criteria=None)
+    earlier = ["validate.best_by=min_fde", "validate.start_epoch=2", "train.stop_after_steps=1"]
+    trainer(*arguments, *earlier, cwd=tmp_path, status=PAUSED)
+    trainer(*arguments, "--start_eval", 2, cwd=tmp_path)
+    run = Run(tmp_path / "checkpoints/LaneGcn/base", {})
+    assert ([line["epoch"] for line in run.metrics("val")], run.summary()["best"]["score"]) == ([2, 3], "min_fde")
+
+
+def test_its_checkpoints_and_pickled_scenes_get_advice_that_works(script, tmp_path):
+    torch.save({"start_epoch": 3, "model": {"module.backbone.weight": torch.ones(2)}}, tmp_path / "theirs.pth")
+    for flags in (["--ckpt"], ["--resume", "--ckpt"]):
+        error = refused(*script(), *flags, "theirs.pth", cwd=tmp_path, naming=["Devkit", "from scratch"])
+        assert "model.pretrained" not in error
+    (tmp_path / "pickled").mkdir()
+    (tmp_path / "pickled/1.pkl").write_bytes(b"")
+    refused(*script(train_data_dir="pickled"), cwd=tmp_path, naming=["pickled scenes", "folder of CSV files"])
 
 
 @pytest.mark.parametrize(

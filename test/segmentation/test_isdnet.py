@@ -37,6 +37,7 @@ def normalised(images, settings, dtype):
                 "train.precision=fp64",
                 "data.train.crop=64",
                 "model.stem=7x7",
+                "model.deep_downscale=3",
                 "data.generated.bands=5",
                 "data.bands=[5,1,2,4]",
             ],

@@ -6,6 +6,7 @@
 
 #include "app/run.h"
 #include "lib/families/classification/entry.h"
+#include "lib/families/fields/entry.h"
 #include "lib/families/forecasting/entry.h"
 #include "lib/families/points/entry.h"
 #include "lib/families/segmentation/entry.h"
@@ -15,10 +16,10 @@
 #include "test/simulated_gpu/work.h"
 
 int main(int argc, char** argv) {
-  const std::array families{lockstep::classification::entry(), lockstep::segmentation::entry(),
-                            lockstep::points::entry(),         lockstep::volume::entry(),
-                            lockstep::forecasting::entry(),    lockstep::test::ragged(),
-                            lockstep::test::faulty(),          lockstep::test::torch_layers()};
+  const std::array families{
+      lockstep::classification::entry(), lockstep::segmentation::entry(), lockstep::points::entry(),
+      lockstep::volume::entry(),         lockstep::forecasting::entry(),  lockstep::fields::entry(),
+      lockstep::test::ragged(),          lockstep::test::faulty(),        lockstep::test::torch_layers()};
   const int status = lockstep::run(argc, argv, families);
   std::fputs(fmt::format("simulated GPU: {} stalls of the host, {} autotuned convolutions\n",
                          lockstep::simulation::host_stalls(), lockstep::simulation::work().autotuned_shapes.size())

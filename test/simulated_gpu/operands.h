@@ -9,6 +9,7 @@
 #include "lib/ops/norm/gpu_norm_kernels.h"
 #include "lib/ops/points/point_kernels.h"
 #include "lib/ops/pool/gpu_pooling_kernels.h"
+#include "lib/ops/scan/scan_kernels.h"
 #include "lib/ops/update/update_kernels.h"
 
 namespace lockstep::simulation {
@@ -42,6 +43,15 @@ inline Operands operands_of(const kernels::GpuNormGradientSums& p) {
 
 inline Operands operands_of(const kernels::GpuNormInputGradient& p) {
   return {p.of.input, p.of.moments, p.of.gradient, p.of.mask, p.weight, p.totals, p.rows, p.result};
+}
+
+inline Operands operands_of(const kernels::CausalConvolution& p) {
+  return {p.input, p.weights, p.grad_output, p.grad_weights, p.result};
+}
+
+inline Operands operands_of(const kernels::Scan& p) {
+  return {p.input,       p.step,      p.selection,      p.by_channel,      p.carried, p.states,
+          p.grad_output, p.grad_step, p.grad_selection, p.grad_by_channel, p.result};
 }
 
 inline Operands operands_of(const kernels::GpuWrites& p) {

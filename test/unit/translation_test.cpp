@@ -100,6 +100,8 @@ TEST_CASE("the recipes of the ImageNet script") {
   CHECK(translate_imagenet("saver: {save_dir: mine}").output_dir == "mine");
   CHECK(translate_imagenet("").notes.empty());
   check_facts(translate_imagenet("label_smooth: 0.1").notes.at(0), {"trainer.label_smooth"});
+  check_facts(translate_imagenet("trainer: {label_smooth: 0.1}").notes.at(0),
+              {"trainer.label_smooth", "the script ignores"});
   CHECK(!classification::translate_reference(file_of("model: {arch: resnet18}"), 1));
 
   const std::vector<Refused> refused{
@@ -175,7 +177,8 @@ TEST_CASE("the recipes of the forecasting devkit") {
         {"schedule.name", "cosine"},
         {"schedule.min_lr", "1e-5"},
         {"train.clip_norm", "35"},
-        {"validate.best_by", kAbsent}}},
+        {"validate.best_by", "loss"}}},
+      {"loss_criteria: False\nshuffle: True\nsampler: True", {{"validate.best_by", kAbsent}}},
       {"optimizer: Adam", {{"optimizer.name", "adam"}, {"optimizer.weight_decay", kAbsent}}},
       {"optimizer: SGD", {{"optimizer.name", "sgd"}, {"optimizer.weight_decay", "1e-4"}}},
       {"scheduler: OneCycleLR", {{"schedule.name", "one_cycle"}, {"schedule.min_lr", kAbsent}}},
@@ -186,11 +189,14 @@ TEST_CASE("the recipes of the forecasting devkit") {
     INFO(row.yaml);
     check_settings(translate_devkit(row.yaml).config, row.settings);
   }
+  check_facts(translate_devkit("train_list: scenes.txt").notes.at(0), {"train_list", "not supported"});
   CHECK(translate_devkit("").run_within == "LaneGcn/base");
   CHECK(translate_devkit("config_name: wide").run_within == "LaneGcn/wide");
   CHECK(!forecasting::translate_reference(file_of("family: forecasting"), 1));
 
   const std::vector<Refused> refused{{"scheduler: Plateau", {"theirs.yaml:2", "Plateau", "OneCycleLR"}},
+                                     {"shuffle: False", {"theirs.yaml:2", "shuffle", "not supported"}},
+                                     {"sampler: False", {"theirs.yaml:2", "sampler", "not supported"}},
                                      {"num_mod: 6", {"theirs.yaml:2", "num_mods"}},
                                      {"num_workers: many", {"theirs.yaml:2", "num_workers", "many"}}};
   for (const Refused& row : refused) check_refused_with([&] { translate_devkit(row.yaml); }, row.facts);

@@ -53,8 +53,58 @@ std::function<double(double)> scheduler_factor(Translator& from, const std::stri
   };
 }
 
+/// The script advances its scheduler once an epoch, so each of OneCycleLR's steps lasts an epoch.
+void translate_one_cycle(Translator& from, int64_t epochs, std::vector<std::string>& notes) {
+  const auto key = [](const char* name) { return std::string(kOfScheduler) + name; };
+  const auto number = [&](const char* name, double usual) { return from.real(key(name)).value_or(usual); };
+  const auto is_true = [&](const char* name, const char* usual) {
+    return from.choose(key(name), {{"True", {}}, {"False", {}}}, usual) == "True";
+  };
+  const double steps = number("total_steps", number("epochs", 0) * number("steps_per_epoch", 0));
+  if (!from.real(key("max_lr")) || steps < static_cast<double>(epochs))
+    bad_input("OneCycleLR needs {}, and a total_steps of at least trainer.max_epoch, which is {}", key("max_lr"),
+              epochs);
+  if (steps > static_cast<double>(epochs + 1)) {
+    notes.push_back(
+        fmt::format("the script advances OneCycleLR once an epoch, so the run covers only {} of its {:g} steps; for a "
+                    "whole cycle, set total_steps to trainer.max_epoch",
+                    epochs, steps));
+  }
+
+  struct Corner {
+    double step;
+    double factor;
+    double momentum;
+  };
+  const double first = 1 / number("div_factor", 25);
+  const double high = number("max_momentum", 0.95);
+  const double rise = number("pct_start", 0.3) * steps;
+  std::vector<Corner> corners{{0, first, high}, {rise - 1, 1, number("base_momentum", 0.85)}};
+  if (is_true("three_phase", "False")) corners.push_back({2 * rise - 2, first, high});
+  corners.push_back({steps - 1, first / number("final_div_factor", 1e4), high});
+  const bool is_linear = from.choose(key("anneal_strategy"), {{"cos", {}}, {"linear", {}}}, "cos") == "linear";
+
+  std::vector<std::string> factors;
+  std::vector<std::string> momenta;
+  for (int64_t epoch = 0; epoch < epochs; ++epoch) {
+    const auto now = static_cast<double>(epoch);
+    const auto end =
+        std::find_if(corners.begin() + 1, corners.end() - 1, [&](const Corner& c) { return now <= c.step; });
+    const Corner& start = end[-1];
+    const double done = end->step == start.step ? 1 : (now - start.step) / (end->step - start.step);
+    const double share = is_linear ? done : (1 - std::cos(std::numbers::pi * done)) / 2;
+    factors.push_back(fmt::format("{:.12g}", std::lerp(start.factor, end->factor, share)));
+    momenta.push_back(fmt::format("{:.12g}", std::lerp(start.momentum, end->momentum, share)));
+  }
+  from.rename({{key("max_lr"), "optimizer.lr"}});
+  from.set_list("schedule.factors", factors);
+  if (!is_true("cycle_momentum", "True")) return;
+  from.set({{"optimizer.momentum", fmt::format("{}", high)}});
+  from.set_list("schedule.momenta", momenta);
+}
+
 // The script counts warm-up from -w, and so adds it to the run and to the milestones.
-void translate_schedule(Translator& from) {
+void translate_schedule(Translator& from, std::vector<std::string>& notes) {
   constexpr int64_t kMostEpochs = 10'000;
   const int64_t warmup = from.whole("trainer.lr_scheduler.warmup_epochs").value_or(0);
   const int64_t epochs = from.whole("trainer.max_epoch").value_or(1);
@@ -72,7 +122,9 @@ void translate_schedule(Translator& from) {
                                                                      {"CosineAnnealingWarmRestarts", by_table},
                                                                      {"ConstantLR", by_table},
                                                                      {"LinearLR", by_table},
-                                                                     {"PolynomialLR", by_table}});
+                                                                     {"PolynomialLR", by_table},
+                                                                     {"OneCycleLR", by_table}});
+  if (name == "OneCycleLR") return translate_one_cycle(from, epochs, notes);
   std::vector<std::string> values;
   if (name == "MultiStepLR") {
     for (const std::string& milestone : from.list(std::string(kOfScheduler) + "milestones")) {
@@ -123,6 +175,19 @@ void translate_data(Translator& from) {
   }
 }
 
+void choose_inception(Translator& from, Translation& translation) {
+  for (const char* key : {"net.kwargs.aux_logits", "net.kwargs.transform_input", "net.kwargs.dropout"}) {
+    if (!from.text(key)) continue;
+    translation.notes.push_back(
+        fmt::format("{} belongs to torchvision's Inception-v3, so that network is built and not the script's; their "
+                    "speeds are not comparable",
+                    key));
+    return;
+  }
+  from.set({{"model.inception.form", "script"}});
+  translation.alternatives = parse_overrides({"model.inception.form=torchvision"});
+}
+
 }  // namespace
 
 std::optional<Translation> translate_reference(const Config& file, int /*ranks*/) {
@@ -139,6 +204,7 @@ std::optional<Translation> translate_reference(const Config& file, int /*ranks*/
                {"net.arch", "model.arch"},
                {"net.kwargs.num_classes", "model.classes"},
                {"net.kwargs.zero_init_residual", "model.zero_init_residual"},
+               {"net.kwargs.bypass_last_bn", "model.zero_init_residual"},
                {"net.kwargs.aux_logits", "model.inception.auxiliary"},
                {"net.kwargs.transform_input", "model.inception.transform_input"},
                {"net.kwargs.dropout", "model.inception.dropout"},
@@ -149,18 +215,21 @@ std::optional<Translation> translate_reference(const Config& file, int /*ranks*/
                {"trainer.optimizer.kwargs.momentum", "optimizer.momentum"},
                {"trainer.optimizer.kwargs.weight_decay", "optimizer.weight_decay"},
                {"trainer.optimizer.kwargs.nesterov", "optimizer.nesterov"},
+               {"trainer.optimizer.kwargs.dampening", "optimizer.dampening"},
                {"saver.pretrian_model", "model.pretrained"},  // The script's own recipe has this misspelling.
                {"saver.pretrain_model", "model.pretrained"},
                {"saver.resume_model", "checkpoint.resume_from"}});
   translate_data(from);
-  translate_schedule(from);
+  translate_schedule(from, translation.notes);
   from.ignore("monitor");
   if (from.text("label_smooth"))
     translation.notes.emplace_back("label_smooth is ignored; trainer.label_smooth alone decides");
-  if (from.text("net.arch") == "inception_v3")
+  if (!from.text("label_smooth") && from.real("trainer.label_smooth").value_or(0) > 0) {
     translation.notes.emplace_back(
-        "inception_v3 is torchvision's network here, not the script's; their speeds are not comparable, and their "
-        "weights are not interchangeable");
+        "trainer.label_smooth turns label smoothing on, whereas the script ignores it unless the recipe also has a "
+        "top-level label_smooth; remove it to train as the script does");
+  }
+  if (from.text("net.arch") == "inception_v3") choose_inception(from, translation);
   translation.config = from.finish();
   return translation;
 }

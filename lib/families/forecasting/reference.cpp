@@ -27,7 +27,20 @@ std::optional<Translation> translate_reference(const Config& file, int ranks) {
               {{"OneCycleLR", {{"schedule.name", "one_cycle"}}},
                {"Cosine", {{"schedule.name", "cosine"}, {"schedule.min_lr", "1e-5"}}}},
               "Cosine");
-  from.choose("loss_criteria", {{"True", {{"validate.best_by", "loss"}}}, {"False", {}}}, "False");
+  from.choose("loss_criteria", {{"True", {{"validate.best_by", "loss"}}}, {"False", {}}}, "True");
+  Translation translation{.output_dir = "checkpoints"};
+  if (!from.text("loss_criteria")) translation.alternatives = parse_overrides({"validate.best_by=min_fde"});
+  for (const char* key : {"shuffle", "sampler"}) {
+    if (from.choose(key, {{"True", {}}, {"False", {}}}, "True") == "True") continue;
+    bad_input(
+        "{}: {} is False, which is not supported: the training scenes are always shuffled and shared among the ranks; "
+        "remove the key",
+        file.at(key).origin, key);
+  }
+  for (const std::string key : {"train_list", "test_list"}) {
+    if (!from.list(key).empty())
+      translation.notes.push_back(key + " is not supported; as in the devkit, all scenes in the folder are used");
+  }
   from.rename({{"train_data_dir", "data.source.train"},
                {"test_data_dir", "data.source.val"},
                {"lr", "optimizer.lr"},
@@ -44,8 +57,9 @@ std::optional<Translation> translate_reference(const Config& file, int ranks) {
     from.set({{"data.workers", std::to_string(divide_up(*workers, ranks))}});
   from.ignore("dataset_name");
 
-  const Path run = Path(from.text("experiment_name").value()) / from.text("config_name").value_or("base");
-  return Translation{.config = from.finish(), .output_dir = "checkpoints", .run_within = run};
+  translation.run_within = Path(from.text("experiment_name").value()) / from.text("config_name").value_or("base");
+  translation.config = from.finish();
+  return translation;
 }
 
 }  // namespace lockstep::forecasting

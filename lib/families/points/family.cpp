@@ -72,6 +72,13 @@ Sums Points::measure(Model& model, const Batch& batch) const {
   return sum_losses(inputs, model.forward(inputs), batch["targets"].to(model.options()), distance_);
 }
 
+// A row has the loss terms first, and then the metrics.
+ScoreLayout Points::score_layout() {
+  ScoreLayout layout = Metrics::layout();
+  layout.columns += std::ssize(loss_layout().terms);
+  return layout;
+}
+
 // Scores one cloud at a time, so that with either model.basis no metric depends on the other clouds of the batch.
 MetricTotals Points::score(Model& model, const Batch& batch) const {
   std::vector<at::Tensor> rows;
@@ -81,10 +88,23 @@ MetricTotals Points::score(Model& model, const Batch& batch) const {
     const Model::Outputs outputs = model.forward(input);
     const Sums sums = sum_losses(input, outputs, target, distance_);
     at::Tensor loss = at::zeros({}, input.options());
-    for (const LossLayout::Term& term : loss_layout().terms) loss = loss.add(sums.at(term.name), term.weight);
-    rows.push_back(settings_.metrics.score(input, outputs.dense, target, batch["categories"][i], loss));
+    std::vector<at::Tensor> row;
+    for (const LossLayout::Term& term : loss_layout().terms) {
+      loss = loss.add(sums.at(term.name), term.weight);
+      row.push_back(sums.at(term.name).to(at::kDouble).view({1, 1}));
+    }
+    row.push_back(settings_.metrics.score(input, outputs.dense, target, batch["categories"][i], loss));
+    rows.push_back(at::cat(row, 1));
   }
   return {at::zeros({0}, batch.keys.options()), at::cat(rows)};
+}
+
+Json Points::summarise(const MetricTotals& totals) {
+  const std::vector<LossLayout::Term> terms = loss_layout().terms;
+  Json scores = Metrics::summarise(totals.rows.slice(1, std::ssize(terms)));
+  for (int64_t i = 0; const LossLayout::Term& term : terms)
+    scores[term.name] = totals.rows.select(1, i++).mean().item<double>();
+  return scores;
 }
 
 }  // namespace lockstep::points

@@ -30,14 +30,14 @@ class Points {
   std::shared_ptr<Model> make_model() const { return std::make_shared<Model>(settings_.model); }
   std::vector<std::string> load_pretrained(Model& model) const;
   static LossLayout loss_layout() { return make_loss_layout(); }
-  static ScoreLayout score_layout() { return Metrics::layout(); }
+  static ScoreLayout score_layout();
 
   Sample load(const Reader& reader, const Draw& draw) const;
   static Batch collate(std::span<const Sample> samples);
   Sums measure(Model& model, const Batch& batch) const;
   static Terms loss(const Sums& sums, const Counts& counts) { return normalise_losses(sums, counts); }
   MetricTotals score(Model& model, const Batch& batch) const;
-  static Json summarise(const MetricTotals& totals) { return Metrics::summarise(totals.rows); }
+  static Json summarise(const MetricTotals& totals);
 
   PredictionFiles prediction_files(const Path& input) const;
   std::string predict(const Ensemble<Model>& models, std::span<const Path> inputs, std::span<const Path> outputs) const;

@@ -7,6 +7,7 @@
 #include "lib/families/volume/import/cases.h"
 #include "lib/families/volume/inference.h"
 #include "lib/families/volume/metrics.h"
+#include "lib/families/volume/models/segmamba.h"
 #include "lib/family/averages.h"
 #include "lib/family/pretrained_file.h"
 #include "lib/family/score_details.h"
@@ -29,6 +30,17 @@ Patch stack(std::span<const Volume::Sample> samples) {
   return {at::stack(images), at::stack(labels)};
 }
 
+/// Weights that were trained on another input still run, but predict badly.
+void compare_with_published_input(const Plan& plan) {
+  std::vector<std::string> names(plan.channels.size());
+  std::ranges::transform(plan.channels, names.begin(), &Channel::name);
+  const std::vector<std::string> published{"T2", "FLAIR", "T1", "T1ce"};
+  if (!std::ranges::is_permutation(names, published) || (names == published && !plan.masked && !plan.is_in_ras)) return;
+  note_warning("input of segmamba", "data.path",
+               "SegMamba's published weights and scores are for another input; to get it, pack with --channels "
+               "T2,FLAIR,T1,T1ce --z-score box --orientation stored");
+}
+
 }  // namespace
 
 std::vector<Importer> Volume::importers() { return with_review(review(), {decathlon_importer(), brats_importer()}); }
@@ -42,9 +54,13 @@ Volume::Volume(Settings& settings, const Description& training_data)
       targets_(settings.targets, plan_.labels),
       topology_(settings.resolve(plan_, targets_.outputs())),
       settings_(settings),
-      loss_(settings.loss, topology_, targets_) {}
+      loss_(settings.loss, topology_, targets_),
+      scored_(settings.scored_regions.empty()
+                  ? targets_
+                  : Targets::for_scoring(settings.scored_regions, plan_.labels, "validate.regions")) {}
 
 void Volume::check(const Reader& reader) const {
+  if (settings_.arch == kSegMamba) compare_with_published_input(plan_);
   const Json found =
       with_context(reader.name(), [&] { return Plan::from_json(reader.description().attributes).to_json(); });
   const Json expected = plan_.to_json();
@@ -67,6 +83,10 @@ void Volume::check(const Reader& reader) const {
 std::shared_ptr<Network> Volume::make_model() const {
   if (is_user_model(settings_.arch))
     return std::make_shared<ScriptedNetwork>(settings_.arch, settings_.script, targets_.outputs());
+  if (settings_.arch == kSegMamba) {
+    return make_segmamba({std::ssize(plan_.channels), targets_.outputs(), settings_.widths.first, settings_.depths,
+                          settings_.recomputes});
+  }
   return std::make_shared<UNet>(
       UNetOptions{topology_, std::ssize(plan_.channels), targets_.outputs(), settings_.widths, loss_.heads()});
 }
@@ -75,7 +95,8 @@ std::vector<std::string> Volume::load_pretrained(Model& model) const {
   if (settings_.pretrained.empty()) return {};
   if (const UserModel* user = model.user_model())
     return {load_pretrained_file(model, user->pretrained_file(settings_.pretrained))};
-  return {load_pretrained_file(model, {.path = settings_.pretrained, .heads = {{"decoder.seg_layers."}}})};
+  return {load_pretrained_file(model,
+                               {.path = settings_.pretrained, .heads = {{"decoder.seg_layers."}, {"out.conv.conv."}}})};
 }
 
 // The counts are the patches' overlaps, and then the whole cases' pairs of labels. A row has the case's loss, whether
@@ -83,7 +104,7 @@ std::vector<std::string> Volume::load_pretrained(Model& model) const {
 ScoreLayout Volume::score_layout() const {
   const int64_t labels = std::ssize(plan_.labels.values);
   ScoreLayout layout{
-      2 * targets_.scored() + labels * labels, 2 + 2 * targets_.scored(), {{"dice"}, {"hd95", false}, {"loss", false}}};
+      2 * scored_.scored() + labels * labels, 2 + 2 * scored_.scored(), {{"dice"}, {"hd95", false}, {"loss", false}}};
   layout.has_large_samples = true;
   if (settings_.quick_patches > 0) layout.rankings = {{"patch_dice"}, {"loss", false}};
   return layout;
@@ -154,7 +175,7 @@ MetricTotals Volume::score(Model& model, const Batch& batch) const { return scor
 MetricTotals Volume::score_ensemble(const Ensemble<Model>& models, const Batch& batch) const {
   const ScoreLayout layout = score_layout();
   MetricTotals totals{at::zeros({layout.counts}, at::kLong), at::zeros({batch.samples, layout.columns}, at::kDouble)};
-  const int64_t overlaps = 2 * targets_.scored();
+  const int64_t overlaps = 2 * scored_.scored();
   for (int64_t i = 0; i < batch.samples; ++i) {
     const PartOfLongWork part(i, batch.samples);
     const auto get = [&](const char* name) { return batch[key_of(name, i)]; };
@@ -167,7 +188,7 @@ MetricTotals Volume::score_ensemble(const Ensemble<Model>& models, const Batch& 
       at::Tensor logits = run(models.front());
       for (size_t k = 1; k < models.size(); ++k) logits = logits.lerp(run(models[k]), 1 / static_cast<double>(k + 1));
       const at::Tensor predicted = targets_.decode([&](int64_t output) { return logits[output]; });
-      totals.counts.narrow(0, 0, overlaps).add_(count_overlaps(predicted.cpu(), labels.cpu(), targets_).flatten());
+      totals.counts.narrow(0, 0, overlaps).add_(count_overlaps(predicted.cpu(), labels.cpu(), scored_).flatten());
       row[0].add_(loss_.of_finest(logits, labels).cpu() / settings_.quick_patches);
     }
     if (!batch.tensors.contains(key_of("image", i))) continue;
@@ -183,7 +204,7 @@ MetricTotals Volume::score_ensemble(const Ensemble<Model>& models, const Batch& 
     });
     if (settings_.quick_patches == 0) row[0] = Loss::of_finest(loss).cpu();
     row[1] = 1;
-    row.slice(0, 2) = score_case(predicted, truth, targets_, triple<double>(get("spacing").cpu())).flatten();
+    row.slice(0, 2) = score_case(predicted, truth, scored_, triple<double>(get("spacing").cpu())).flatten();
     totals.counts.slice(0, overlaps).add_(count_label_pairs(predicted, truth, plan_.labels.values).flatten());
   }
   return totals;
@@ -191,15 +212,15 @@ MetricTotals Volume::score_ensemble(const Ensemble<Model>& models, const Batch& 
 
 Json Volume::summarise(const MetricTotals& totals) const {
   const at::Tensor losses = totals.rows.select(1, 0);
-  const int64_t overlaps = 2 * targets_.scored();
-  Json scores = {{"loss", losses.mean().item<double>()}, {"class_names", targets_.scored_names()}};
+  const int64_t overlaps = 2 * scored_.scored();
+  Json scores = {{"loss", losses.mean().item<double>()}, {"class_names", scored_.scored_names()}};
   if (settings_.quick_patches > 0) scores.update(summarise_patches(totals.counts.narrow(0, 0, overlaps).view({2, -1})));
   Json details = {{"worst", list_worst(losses, {"loss", false})}};
   if (totals.rows[0][1].item<bool>()) {
     const at::Tensor of_cases = totals.rows.slice(1, 2).unflatten(1, {2, -1});
     scores.update(summarise_cases(of_cases, totals.names));
     details = describe_cases(of_cases, totals.counts.slice(0, overlaps).view({std::ssize(plan_.labels.values), -1}),
-                             targets_, plan_.labels);
+                             scored_, plan_.labels);
   }
   details["standard_error"]["loss"] = standard_error(losses);
   scores[kScoreDetails] = details;

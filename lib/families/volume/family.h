@@ -55,6 +55,7 @@ class Volume {
   Topology topology_;
   Settings settings_;
   Loss loss_;
+  Targets scored_;  // What the metrics are computed for.
 };
 
 }  // namespace lockstep::volume

@@ -37,11 +37,7 @@ Labels labels_in(const at::Tensor& label_pairs) {
 Targets targets_for(const ScoreRequest& request, const Labels& labels) {
   TargetSettings settings{request.option("regions").value_or("")};
   if (settings.regions.empty()) return {settings, labels};
-  // Nothing is decoded, so each region may write its first label.
-  for (const std::string& region : split_fields(settings.regions, ' '))
-    settings.region_order.push_back(
-        parse_integer(split_fields(region.substr(region.rfind('=') + 1) + ",", ',')[0]).value_or(0));
-  return with_context("--regions", [&] { return Targets(settings, all_labels()); });
+  return Targets::for_scoring(settings.regions, all_labels(), "--regions");
 }
 
 struct ScoredCase {

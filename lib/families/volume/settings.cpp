@@ -1,6 +1,9 @@
 #include "lib/families/volume/settings.h"
 
 #include <fmt/ranges.h>
+
+#include "lib/core/notices.h"
+#include "lib/families/volume/models/segmamba.h"
 #include "lib/family/predictor.h"
 #include "lib/family/user_model.h"
 
@@ -13,14 +16,40 @@ void take_from_data(const char* key, std::optional<int64_t>& setting, int64_t fo
   setting = found;
 }
 
+/// SegMamba's shape is fixed, so only the patch of the topology counts.
+Topology plan_segmamba(Transforms& transforms, const Spacing& spacing) {
+  Topology topology(transforms.patch_size(), spacing);
+  topology.patch = segmamba_patch(transforms.patch_size());
+  if (topology.patch != transforms.patch_size()) {
+    note("patch of segmamba", "data.patch",
+         fmt::format("rounded up from {} to {}, because segmamba needs sides that are multiples of 16, and a multiple "
+                     "of 32,768 voxels",
+                     transforms.patch, topology.patch));
+  }
+  transforms.patch.assign(topology.patch.begin(), topology.patch.end());
+  transforms.resolve();
+  return topology;
+}
+
 }  // namespace
 
 void Settings::declare(Schema& schema) {
-  declare_architecture(schema, arch, {"unet3d"}, script);
+  declare_architecture(schema, arch, {"unet3d", kSegMamba}, script);
   schema
       .add("model.width", widths.first,
-           "unet3d only: number of channels in the first stage; each later stage doubles it, up to model.max_width")
-      .within(1, 4096);
+           "Number of channels in the first stage, which each later stage doubles; the default for segmamba is 48")
+      .within(1, 4096)
+      .default_from([this] {
+        if (arch == kSegMamba) widths.first = SegMambaOptions().width;
+      });
+  schema.add("model.depths", depths, "segmamba only: number of Mamba layers in each of the four stages")
+      .length(4)
+      .within(0, 64);
+  schema
+      .add("model.recompute", recomputes,
+           "segmamba only: keep only the input of each block for the backward pass, and compute the rest again "
+           "(activation checkpointing); it saves memory and costs a second forward pass")
+      .may_change_on_resume();
   schema.add("model.max_width", widths.most, "unet3d only: maximum number of channels in any stage").within(1, 4096);
   schema.add("model.channels", channels,
              "Number of input channels; taken from the training data, and must match the data if set");
@@ -47,6 +76,9 @@ void Settings::declare(Schema& schema) {
            "Validate on this many fixed patches of each case, and on whole volumes only in the last validation and in "
            "trainer eval; 0 means whole volumes every time")
       .within(0, 1000);
+  schema.add("validate.regions", scored_regions,
+             "Sets of labels to score, in the syntax of data.regions, such as 'WT=1,2,3 TC=1,3 ET=3' for a model that "
+             "is trained on the labels; unset means the model's own outputs");
   schema.add("validate.mirror", mirror_windows,
              "Test-time augmentation: average each sliding window's logits over its 8 flips, in validation and in "
              "trainer predict");
@@ -64,13 +96,16 @@ void Settings::declare(Schema& schema) {
 
 Topology Settings::resolve(const Plan& plan, int64_t target_outputs) {
   script.resolve(arch);
-  if (is_user_model(arch)) loss.deep_supervision = false;
+  if (arch != "unet3d") loss.deep_supervision = false;
+  if (recomputes && arch != kSegMamba) bad_input("model.recompute is for segmamba only, but model.arch is {}", arch);
+  if (depths.empty()) bad_input("model.depths is empty, but must be a list of 4 numbers");
   loss.terms.check(target_outputs, has_user_loss(arch, script), LossSettings().terms.dice_weight);
   take_from_data("model.channels", channels, std::ssize(plan.channels));
   take_from_data("model.classes", outputs, target_outputs);
   if (spacing.empty()) spacing.assign(plan.spacing.begin(), plan.spacing.end());
   if (transforms.patch.empty()) transforms.patch.assign(plan.patch.begin(), plan.patch.end());
   const Spacing between{spacing[0], spacing[1], spacing[2]};
+  if (arch == kSegMamba) return plan_segmamba(transforms, between);
   // Rounding up may allow a further stage. The stored patch must give the same network again.
   Topology topology(transforms.patch_size(), between);
   while (topology.patch != transforms.patch_size()) {

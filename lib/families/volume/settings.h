@@ -27,6 +27,9 @@ struct Settings {
     bool probabilities = false;
     bool largest_component = false;
   } predict;
+  std::vector<int64_t> depths = {2, 2, 2, 2};
+  bool recomputes = false;
+  std::string scored_regions;
 
   void declare(Schema& schema);
   std::string model_name() const { return arch; }

@@ -22,7 +22,7 @@ struct Region {
   std::vector<int64_t> members;
 };
 
-std::vector<Region> parse_regions(const std::string& text, const Labels& labels) {
+std::vector<Region> parse_regions(const std::string& text, const Labels& labels, std::string_view setting) {
   std::vector<Region> regions;
   for (const std::string& entry : split_fields(text, ' ')) {
     const size_t equals = entry.rfind('=');
@@ -33,10 +33,10 @@ std::vector<Region> parse_regions(const std::string& text, const Labels& labels)
       return label > 0 && std::ranges::binary_search(labels.values, label);
     };
     if (region.members.empty() || !std::ranges::all_of(region.members, is_foreground))
-      bad_input("data.regions has '{}'; expected NAME=LABEL,LABEL with some of the data's labels {}", entry,
+      bad_input("{} has '{}'; expected NAME=LABEL,LABEL with some of the data's labels {}", setting, entry,
                 std::span(labels.values).subspan(1));
   }
-  if (regions.empty()) bad_input("data.regions is blank; expected regions such as 'WT=1,2,3 TC=2,3', or {}", kNone);
+  if (regions.empty()) bad_input("{} is blank; expected regions such as 'WT=1,2,3 TC=2,3', or {}", setting, kNone);
   return regions;
 }
 
@@ -79,7 +79,7 @@ Targets::Targets(TargetSettings& settings, const Labels& labels) {
     painted_ = labels.values;
     return;
   }
-  const std::vector<Region> regions = parse_regions(settings.regions, labels);
+  const std::vector<Region> regions = parse_regions(settings.regions, labels, "data.regions");
   for (const Region& region : regions) add_output(region.name, region.members);
   if (settings.region_order.empty() && settings.regions == labels.regions) settings.region_order = labels.region_order;
   if (settings.region_order.empty()) settings.region_order = derive_order(regions);
@@ -94,6 +94,14 @@ Targets::Targets(TargetSettings& settings, const Labels& labels) {
           "its labels {}",
           regions[i].name, painted_[i], regions[i].members);
   }
+}
+
+Targets Targets::for_scoring(const std::string& regions, const Labels& labels, std::string_view setting) {
+  if (TargetSettings of_labels{regions}; regions == kNone) return {of_labels, labels};
+  Targets targets;
+  targets.are_regions_ = true;
+  for (const Region& region : parse_regions(regions, labels, setting)) targets.add_output(region.name, region.members);
+  return targets;
 }
 
 void Targets::add_output(const std::string& name, const std::vector<int64_t>& members) {

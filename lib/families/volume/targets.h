@@ -22,6 +22,8 @@ class Targets {
  public:
   /// Fills in the unset settings from the data's labels.
   Targets(TargetSettings& settings, const Labels& labels);
+  /// Regions that are only scored and never predicted, so they may have any order. Errors name the `setting`.
+  static Targets for_scoring(const std::string& regions, const Labels& labels, std::string_view setting);
 
   bool are_regions() const { return are_regions_; }
   int64_t outputs() const { return std::ssize(names_); }
@@ -39,6 +41,7 @@ class Targets {
   at::Tensor decode(const std::function<at::Tensor(int64_t output)>& logits) const;
 
  private:
+  Targets() = default;
   void add_output(const std::string& name, const std::vector<int64_t>& members);
 
   bool are_regions_ = false;

@@ -35,7 +35,11 @@ Json state_to_json(const RunState& state) {
           {"seconds", state.seconds},
           {"best_val", state.best_val},
           {"validations_since_best", state.validations_since_best},
-          {"seconds_to_best", state.seconds_to_best}};
+          {"seconds_to_best", state.seconds_to_best},
+          {"starting_files", state.starting_files},
+          {"epoch", state.epoch},
+          {"epoch_terms", state.epoch_terms},
+          {"epoch_steps", state.epoch_steps}};
 }
 
 RunState state_from_json(const Json& json) {
@@ -58,7 +62,11 @@ RunState state_from_json(const Json& json) {
           json.value("seconds", std::map<std::string, double>()),
           json.value("best_val", Json()),
           json.value("validations_since_best", int64_t{0}),
-          json.value("seconds_to_best", json.at("train_seconds").get<double>())};
+          json.value("seconds_to_best", json.at("train_seconds").get<double>()),
+          json.value("starting_files", Json()),
+          json.value("epoch", int64_t{0}),
+          json.value("epoch_terms", std::vector<double>()),
+          json.value("epoch_steps", int64_t{0})};
 }
 
 std::string checksum_of(const Safetensors& file) {

@@ -36,6 +36,11 @@ struct RunState {
   Json best_val;  ///< The metrics and details of the validation that `best` is from; null if they are not known.
   int64_t validations_since_best = 0;
   double seconds_to_best = 0;  ///< The sum of `seconds` after the validation that `best` is from.
+  /// The hash of each file that the run started from, by its setting. It is null if release 089d0d6 began the run.
+  Json starting_files;
+  int64_t epoch = 0;  ///< The epoch of the last step, counted from 1. It is 0 in checkpoints of release 089d0d6.
+  std::vector<double> epoch_terms;  ///< Like `unlogged_terms`, for the steps since the last end of an epoch.
+  int64_t epoch_steps = 0;
 };
 
 /// Thrown for a valid checkpoint whose format version is newer than this program reads.

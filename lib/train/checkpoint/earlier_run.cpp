@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "lib/core/notices.h"
 #include "lib/train/checkpoint/settings_changes.h"
 
 namespace lockstep {
@@ -89,6 +90,20 @@ void EarlierRun::pass_on(RunSettings& now) const {
     now.reason_for_precision = "the run began in it";
   }
   if (train.reproducible && !train.threads) train.threads = job ? job->train.threads.value_or(1) : 1;
+}
+
+void EarlierRun::keep_alternatives(const Config& alternatives, RunSettings& now) const {
+  if (!job || alternatives.empty()) return;
+  Config stored = parse_config(job->schema().to_yaml(), "the run's settings");
+  for (const Setting& setting : now.schema().settings()) {
+    const auto other = alternatives.find(setting.key());
+    if (other == alternatives.end() || stored[setting.key()].items != other->second.items) continue;
+    const Json for_new_runs = setting.value();
+    setting.assign(other->second);
+    if (setting.value() != for_new_runs)
+      note(setting.key(), setting.key(),
+           fmt::format("this run keeps {}, with which it began", to_text(setting.value())));
+  }
 }
 
 std::vector<std::string> EarlierRun::check_same(const RunSettings& now, const RunState& fresh, const RunPaths& paths,

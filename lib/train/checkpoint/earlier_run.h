@@ -25,6 +25,8 @@ struct EarlierRun {
 
   /// Fills in the batch sizes and the thread count that `now` leaves unset, with the values that the run began with.
   void pass_on(RunSettings& now) const;
+  /// Applies RunOptions::alternatives to `now`.
+  void keep_alternatives(const Config& alternatives, RunSettings& now) const;
 
   /// Throws an InputError unless the settings `now` and the data that `fresh` describes match the earlier run. With
   /// `allow_change`, changes that a checkpoint survives are accepted, and are returned as text.

@@ -76,6 +76,7 @@ class RunFolder {
   std::string kept_validation(uint64_t identity) const;
 
   void add_metrics(const Json& line) { metrics_.value().add(line); }
+  void add_metrics_by_class(const Json& line) { metrics_.value().add_by_class(line); }
   void write_summary(const Json& summary) const;
 
   /// The names that a checkpoint gets besides latest.safetensors and step-N.safetensors.

@@ -27,6 +27,7 @@ void NonFiniteWatch::check(bool all, RunState& state, const std::function<void()
     const std::string fault = describe_fault(health->step, health->values, model_, data_, plan_, world_.comm);
     ++state.skipped_steps;
     --state.unlogged_steps;
+    --state.epoch_steps;
     const bool skips = settings_.on_non_finite == "skip";
     if (skips && ++state.skips_in_a_row <= settings_.max_skips_in_a_row) {
       log_.warn("{}. All ranks skip that step", fault);

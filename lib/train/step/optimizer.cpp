@@ -11,6 +11,7 @@ namespace {
 
 bool has_own_direction(const std::string& name) { return name == "lars" || name == "lamb" || name == "muon"; }
 bool has_adam_state(const std::string& name) { return name != "sgd" && name != "lars"; }
+bool is_dampened(const OptimizerSettings& settings) { return settings.dampening > 0 && settings.momentum > 0; }
 
 /// Muon takes the matrices, but leaves the model's first and last one to AdamW, as its authors advise.
 std::vector<bool> find_hidden_matrices(const FlatParameters& parameters) {
@@ -58,6 +59,10 @@ void OptimizerSettings::declare(Schema& schema) {
       .at_least(0)
       .may_change_if_allowed();
   schema.add("optimizer.momentum", momentum, "Momentum of the sgd, lars and muon optimisers").within(0, 1);
+  schema
+      .add("optimizer.dampening", dampening,
+           "With the sgd optimiser, the fraction of each gradient after the first that is left out of the momentum")
+      .within(0, 1);
   schema.add("optimizer.nesterov", nesterov, "Use Nesterov momentum with the sgd and lars optimisers; muon always does")
       .may_change_if_allowed();
   schema
@@ -82,6 +87,8 @@ void OptimizerSettings::declare(Schema& schema) {
 void OptimizerSettings::check() const {
   if (!has_adam_state(name) && nesterov && momentum == 0)
     bad_input("optimizer.nesterov needs an optimizer.momentum above 0");
+  if (dampening > 0 && (name != "sgd" || nesterov))
+    bad_input("optimizer.dampening is only for optimizer.name=sgd without optimizer.nesterov");
   if (betas.empty()) bad_input("optimizer.betas is empty, but must be a list of 2 numbers");
   if (name == "lars" && weight_decay == 0 && groups.groups.empty())
     bad_input("optimizer.name is lars, which adapts only parameters with weight decay; set optimizer.weight_decay");
@@ -98,7 +105,8 @@ Optimizer::Optimizer(OptimizerSettings settings, const FlatParameters& parameter
       options_(settings_.groups.assign(parameters, settings_.weight_decay)),
       is_orthogonalised_(settings_.name == "muon" ? find_hidden_matrices(parameters)
                                                   : std::vector<bool>(options_.size())),
-      groups_(groups_for(parameters, options_, /*applies_decay=*/!has_own_direction(settings_.name))) {
+      groups_(groups_for(parameters, options_,
+                         /*applies_decay=*/!has_own_direction(settings_.name) && !is_dampened(settings_))) {
   if (has_adam_state(settings_.name)) {
     buffers_["exp_avg"] = at::zeros_like(parameters.values());
     buffers_["exp_avg_sq"] = at::zeros_like(parameters.values());
@@ -129,6 +137,7 @@ void Optimizer::step(const at::Tensor& gradients, const at::Tensor& rate, const 
     if (skip) steps_.sub_(*skip);
   }
   if (has_own_direction(s.name)) take_directions(gradients, skip, momentum);
+  if (is_dampened(s)) dampen(gradients);
   if (!has_adam_state(s.name)) {
     update.rule = s.nesterov ? Rule::nesterov : Rule::sgd;
     if (s.momentum > 0) {
@@ -177,6 +186,17 @@ void Optimizer::take_directions(const at::Tensor& gradients, const std::optional
       take_adamw_direction(parameter, of_adam);
     }
   }
+}
+
+void Optimizer::dampen(const at::Tensor& gradients) const {
+  for (size_t i = 0; i < options_.size(); ++i) {
+    const FlatParameters::Entry& entry = parameters_.entries()[i];
+    FlatParameters::view(gradients, entry)
+        .add_(FlatParameters::view(parameters_.values(), entry), options_[i].weight_decay);
+  }
+  // PyTorch starts the momentum with the whole first gradient.
+  const at::Tensor has_started = buffers_.at("momentum_buffer").any().to(gradients.scalar_type());
+  gradients.mul_(1 - settings_.dampening * has_started);
 }
 
 std::vector<std::string> Optimizer::describe() const {

@@ -22,6 +22,7 @@ struct OptimizerSettings {
   double eps = 1e-8;
   double trust_coefficient = 0.001;
   GroupSettings groups;
+  double dampening = 0;
 
   void declare(Schema& schema);
   void check() const;
@@ -62,6 +63,8 @@ class Optimizer {
  private:
   void take_directions(const at::Tensor& gradients, const std::optional<at::Tensor>& skip,
                        std::optional<double> momentum) const;
+  /// Turns the gradients into what SGD with dampening adds to its momentum, weight decay included.
+  void dampen(const at::Tensor& gradients) const;
 
   OptimizerSettings settings_;
   const FlatParameters& parameters_;

@@ -33,6 +33,12 @@ double one_cycle(const Schedule& schedule, int64_t step, double first, double to
   return now < turn ? along(first, top, now / turn) : along(top, last, (now - turn) / (steps - 1 - turn));
 }
 
+/// `table` has an entry for each epoch after the warm-up.
+double entry_for(const Schedule& schedule, int64_t step, const std::vector<double>& table) {
+  return table[std::clamp<int64_t>((step - schedule.warmup_steps()) / schedule.steps_per_epoch, 0,
+                                   std::ssize(table) - 1)];
+}
+
 }  // namespace
 
 void ScheduleSettings::declare(Schema& schema) {
@@ -94,6 +100,13 @@ void ScheduleSettings::declare(Schema& schema) {
       .at_least(0)
       .may_change_if_allowed();
   schema
+      .add(
+          "schedule.momenta", momenta,
+          "For the table schedule, the momentum (Adam's first beta) of each epoch after warm-up; the last one holds to "
+          "the end, and unset means the optimiser's own")
+      .within(0, 0.999999)
+      .may_change_if_allowed();
+  schema
       .add("schedule.rise_fraction", rise_fraction,
            "Fraction of all steps in which the one_cycle schedule raises the learning rate")
       .within(0, 0.99)
@@ -120,6 +133,7 @@ void ScheduleSettings::check() const {
 }
 
 std::optional<double> Schedule::momentum(int64_t step) const {
+  if (settings.name == "table" && !settings.momenta.empty()) return entry_for(*this, step, settings.momenta);
   if (settings.name != "one_cycle" || !settings.cycle_momentum) return std::nullopt;
   return one_cycle(*this, step, 0.95, 0.85, 0.95);
 }
@@ -135,8 +149,7 @@ double Schedule::rate(int64_t step) const {
   const int64_t warmup = warmup_steps();
   if (step < warmup) return peak_rate * static_cast<double>(step + 1) / static_cast<double>(warmup);
   if (settings.name == "constant") return peak_rate;
-  if (settings.name == "table")
-    return peak_rate * settings.factors[std::min((step - warmup) / steps_per_epoch, std::ssize(settings.factors) - 1)];
+  if (settings.name == "table") return peak_rate * entry_for(*this, step, settings.factors);
   if (settings.name == "step") {
     const int64_t epoch = step / steps_per_epoch;
     int64_t falls = std::ranges::count_if(settings.milestones, [&](int64_t milestone) { return milestone <= epoch; });

@@ -21,6 +21,7 @@ struct ScheduleSettings {
   double rise_fraction = 0.3;
   bool cycle_momentum = true;
   std::vector<double> factors;
+  std::vector<double> momenta;
 
   void declare(Schema& schema);
   void check() const;

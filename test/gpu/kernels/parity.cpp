@@ -4,11 +4,14 @@
 #include <doctest/doctest.h>
 #include <torch/autograd.h>
 
+#include <set>
+
 #include "lib/ops/batch_norm.h"
 #include "lib/ops/batched_writes.h"
 #include "lib/ops/grouping.h"
 #include "lib/ops/point_search.h"
 #include "lib/ops/pooling.h"
+#include "lib/ops/selective_scan.h"
 #include "lib/ops/upsampled_loss.h"
 #include "lib/ops/weight_update.h"
 #include "test/gpu/kernels/runs.h"
@@ -249,6 +252,29 @@ TEST_CASE("upsampling with cross-entropy") {
         with(ops::upsampled_cross_entropy), with(ops::upsampled_cross_entropy_reference),
         {random({2, 7, sizes[0], sizes[1]}), numbers.masked_fill(numbers == 7, ops::kIgnoredLabel).to(at::kByte)},
         2e-5);
+  }
+}
+
+TEST_CASE("the causal convolution and the selective scan") {
+  const std::array orders{ops::TokenOrder{}, ops::TokenOrder{.is_reversed = true}, ops::TokenOrder{.runs = 5}};
+  for (size_t i = 0; const Sizes& sizes : {Sizes{1, 5, 1}, {2, 65, 21}, {1, 130, 32}}) {
+    const at::ScalarType type = kTypes[(i + 2) % 3];
+    const ops::TokenOrder order = orders[i++];
+    const int64_t channels = sizes[2];
+    for (const at::ScalarType each : std::set{at::kFloat, type}) {
+      const auto convolving = [=](auto convolve) {
+        return [=](const Tensors& in) { return Tensors{convolve(in[0], in[1], in[2], order)}; };
+      };
+      check_parity(convolving(ops::causal_convolution), convolving(ops::causal_convolution_reference),
+                   {random(sizes, each), random({channels, 1, 4}), random({channels})}, tolerance_of(each));
+      const auto scanning = [=](auto scan) {
+        return [=](const Tensors& in) { return Tensors{scan({in[0], in[1], in[2], in[3], in[4], in[5], order})}; };
+      };
+      check_parity(scanning(ops::selective_scan), scanning(ops::selective_scan_reference),
+                   {random(sizes, each), random(sizes, each), random({sizes[0], sizes[1], 32}, each),
+                    -random({channels, 16}).exp(), random({channels}), random({channels}) - 3},
+                   tolerance_of(each));
+    }
   }
 }
 

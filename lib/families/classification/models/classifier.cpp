@@ -36,10 +36,18 @@ std::optional<std::string> published_arch(const NamedTensors& weights) {
   return has_block(23) ? "resnet152" : (has_block(6) ? "resnet101" : "resnet50");
 }
 
+std::string inception_form_of(const NamedTensors& weights) {
+  return weights.contains("Mixed_6f.branch1x1.conv.weight") ? "script" : "torchvision";
+}
+
 /// A classifier's file must be complete except for the heads, because a shallower ResNet fits part of a deeper one.
 void check_architecture(const NamedTensors& weights, const NamedTensors& model_tensors, const ModelSettings& settings) {
   if (const auto arch = published_arch(weights); arch && *arch != settings.arch)
     bad_input("{0} holds a {1}, but model.arch is {2}; set model.arch={1}", settings.pretrained, *arch, settings.arch);
+  if (weights.contains(kInceptionStem) && inception_form_of(weights) != settings.inception.form) {
+    bad_input("{0} holds the form '{1}' of inception_v3, but model.inception.form is {2}; set model.inception.form={1}",
+              settings.pretrained, inception_form_of(weights), settings.inception.form);
+  }
   for (const auto& [key, tensor] : model_tensors) {
     const bool is_optional =
         key.starts_with("fc.") || key.starts_with("AuxLogits.") || key.ends_with(".num_batches_tracked");
@@ -114,6 +122,11 @@ void ModelSettings::declare(Schema& schema) {
   schema.add(
       "model.inception.transform_input", inception.transform_input,
       "inception_v3 only: rescale ImageNet-normalised pixels to the range -1 to 1, which the published weights need");
+  schema
+      .add("model.inception.form", inception.form,
+           "inception_v3 only: torchvision's network, or that of AIChipBenchmark's script, which has another stem, one "
+           "more block, and neither dropout nor an auxiliary classifier")
+      .one_of({"torchvision", "script"});
 }
 
 std::shared_ptr<Classifier> make_classifier(const ModelSettings& settings) {
@@ -140,12 +153,15 @@ Config infer_settings(const NamedTensors& weights, bool as_published) {
   std::vector<std::string> settings{
       "family=classification", "model.arch=" + *arch, fmt::format("model.classes={}", weights.at("fc.weight").size(0)),
       fmt::format("model.channels={}", weights.at(is_inception ? kInceptionStem : kResNetStem).size(1))};
-  if (is_inception)
+  if (is_inception) {
     settings.push_back(fmt::format("model.inception.auxiliary={}", weights.contains("AuxLogits.fc.weight")));
+    settings.push_back("model.inception.form=" + inception_form_of(weights));
+  }
   if (as_published) {
     settings.push_back(fmt::format("data.val.resize={}", is_inception ? 342 : 256));
     settings.push_back(fmt::format("data.val.center_crop={}", is_inception ? 299 : 224));
-    if (is_inception) settings.emplace_back("model.inception.transform_input=true");
+    if (is_inception && inception_form_of(weights) != "script")
+      settings.emplace_back("model.inception.transform_input=true");
   }
   return parse_overrides(settings);
 }

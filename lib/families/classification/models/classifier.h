@@ -29,6 +29,7 @@ struct ModelSettings {
     bool auxiliary = true;
     double dropout = 0.5;
     bool transform_input = false;
+    std::string form = "torchvision";
   } inception;
   nn::ScriptSettings script;
 

@@ -54,8 +54,8 @@ Part halving_maximum(int64_t channels) {
 /// Makes the branches of one block, and registers their units under its name.
 class Block {
  public:
-  Block(nn::Module& owner, const std::string& name, int64_t inputs)
-      : owner_(owner), prefix_(name.empty() ? "" : name + "."), inputs_(inputs) {}
+  Block(nn::Module& owner, const std::string& name, int64_t inputs, bool is_of_script)
+      : owner_(owner), prefix_(name.empty() ? "" : name + "."), inputs_(inputs), is_of_script_(is_of_script) {}
 
   nn::Unit make_unit(const std::string& name, int64_t inputs, Step step) const {
     const int64_t stride = step.size == Size::halved ? 2 : 1;
@@ -66,7 +66,7 @@ class Block {
                    .strides = {stride, stride},
                    .pads = step.size == Size::kept},
                   /*epsilon=*/1e-3);
-    initialise(unit.convolution->weight);
+    if (!is_of_script_) initialise(unit.convolution->weight);
     return unit;
   }
 
@@ -106,7 +106,9 @@ class Block {
   }
 
   Part b() const {
-    return side_by_side({chain("branch3x3", {{3, 3, 384, Size::halved}}),
+    std::vector<Step> first{{3, 3, 384, Size::halved}};
+    if (is_of_script_) first.insert(first.begin(), {1, 1, 64});
+    return side_by_side({chain("branch3x3", first),
                          chain("branch3x3dbl", {{1, 1, 64}, {3, 3, 96}, {3, 3, 96, Size::halved}}),
                          halving_maximum(inputs_)});
   }
@@ -133,6 +135,7 @@ class Block {
   nn::Module& owner_;
   std::string prefix_;
   int64_t inputs_;
+  bool is_of_script_;
 };
 
 class Inception : public Classifier {
@@ -141,24 +144,32 @@ class Inception : public Classifier {
     if (transforms_input_ && settings.channels != 3)
       bad_input("model.inception.transform_input needs model.channels=3; for grey images, set it to false");
     Part net{[](const at::Tensor& input) { return input; }, settings.channels.value()};
-    const auto next = [&](const char* name) { return Block(*this, name, net.channels); };
+    const bool is_of_script = settings.inception.form == "script";
+    const auto next = [&](const std::string& name) { return Block(*this, name, net.channels, is_of_script); };
     const auto add = [&](const Part& part) { net = then(net, part); };
     add(next("").chain("Conv2d_1a_3x3", {{3, 3, 32, Size::halved}}));
     add(next("").chain("Conv2d_2a_3x3", {{3, 3, 32, Size::unpadded}}));
     add(next("").chain("Conv2d_2b_3x3", {{3, 3, 64}}));
     add(halving_maximum(net.channels));
-    add(next("").chain("Conv2d_3b_1x1", {{1, 1, 80}}));
-    add(next("").chain("Conv2d_4a_3x3", {{3, 3, 192, Size::unpadded}}));
-    add(halving_maximum(net.channels));
-    for (const auto& [name, pooled] : {std::pair{"Mixed_5b", 32}, {"Mixed_5c", 64}, {"Mixed_5d", 64}})
+    if (is_of_script) {
+      add(next("").chain("Conv2d_3b_3x3", {{3, 3, 80, Size::unpadded}}));
+      add(next("").chain("Conv2d_4a_3x3", {{3, 3, 192, Size::halved}}));
+      add(next("").chain("Conv2d_4b_3x3", {{3, 3, 288}}));
+    } else {
+      add(next("").chain("Conv2d_3b_1x1", {{1, 1, 80}}));
+      add(next("").chain("Conv2d_4a_3x3", {{3, 3, 192, Size::unpadded}}));
+      add(halving_maximum(net.channels));
+    }
+    for (const auto& [name, pooled] :
+         {std::pair{"Mixed_5b", is_of_script ? 64 : 32}, {"Mixed_5c", 64}, {"Mixed_5d", 64}})
       add(next(name).a(pooled));
     add(next("Mixed_6a").b());
-    for (const auto& [name, width] :
-         {std::pair{"Mixed_6b", 128}, {"Mixed_6c", 160}, {"Mixed_6d", 160}, {"Mixed_6e", 192}})
-      add(next(name).c(width));
+    for (char letter = 'b';
+         const int width : is_of_script ? std::vector{128, 160, 160, 160, 192} : std::vector{128, 160, 160, 192})
+      add(next(fmt::format("Mixed_6{}", letter++)).c(width));
     lower_ = std::exchange(net.layer, [](const at::Tensor& input) { return input; });
 
-    if (settings.inception.auxiliary) {
+    if (settings.inception.auxiliary && !is_of_script) {
       const Block side = next("AuxLogits");
       const Part narrowed = side.unit("conv0", net.channels, {1, 1, 128});
       side_ = then(narrowed, side.unit("conv1", narrowed.channels, {5, 5, 768, Size::unpadded})).layer;
@@ -169,9 +180,10 @@ class Inception : public Classifier {
     for (const char* name : {"Mixed_7b", "Mixed_7c"}) add(next(name).e());
     upper_ = net.layer;
     dropout_ = nn::attach<nn::Dropout>(
-        *this, "dropout", settings.dropout > 0 ? settings.dropout : settings.inception.dropout, /*number=*/0);
+        *this, "dropout", settings.dropout > 0 || is_of_script ? settings.dropout : settings.inception.dropout,
+        /*number=*/0);
     head_ = nn::attach<nn::Linear>(*this, "fc", net.channels, settings.classes.value());
-    initialise(head_->weight);
+    if (!is_of_script) initialise(head_->weight);
   }
 
   at::Tensor forward(const at::Tensor& images, const at::Tensor& keys) override {

@@ -70,8 +70,10 @@ Splits list(const ImportRequest& request) {
   std::vector<Path> names = is_folder ? list_files(folder) : std::vector{request.source.filename()};
   std::erase_if(names, [](const Path& name) { return !is_argoverse1_scene(name) && !is_argoverse2_scene(name); });
   if (names.empty()) {
-    bad_input("{} has no scenes; expected Argoverse's own NUMBER.csv or scenario_ID.parquet, not preprocessed files",
-              request.source.string());
+    bad_input(
+        "{} has no scenes; expected Argoverse's own NUMBER.csv or scenario_ID.parquet, not preprocessed files. If you "
+        "have the devkit's pickled scenes, name the folder of CSV files that they were made from",
+        request.source.string());
   }
   const bool is_second = is_argoverse2_scene(names[0]);
   std::map<std::string, std::vector<Path>> by_split;

@@ -4,7 +4,7 @@ namespace lockstep::segmentation {
 
 using Options = nn::ConvolutionOptions;
 
-DeepBranch::DeepBranch(nn::Module& owner, int64_t bands, bool has_v1c_stem) {
+DeepBranch::DeepBranch(nn::Module& owner, int64_t bands, bool has_v1c_stem, int64_t downscale) : downscale_(downscale) {
   if (has_v1c_stem) {
     stem_.emplace_back(owner, "backbone.stem.0", "backbone.stem.1", Options{bands, 32, 3, 2});
     stem_.emplace_back(owner, "backbone.stem.3", "backbone.stem.4", Options{32, 32, 3});
@@ -30,7 +30,7 @@ DeepBranch::DeepBranch(nn::Module& owner, int64_t bands, bool has_v1c_stem) {
 
 DeepBranch::Features DeepBranch::operator()(const at::Tensor& images) const {
   constexpr size_t kLastOfThirdStage = 5;
-  at::Tensor map = at::upsample_nearest2d(images, {images.size(2) / 4, images.size(3) / 4});
+  at::Tensor map = at::upsample_nearest2d(images, {images.size(2) / downscale_, images.size(3) / downscale_});
   for (const nn::Unit& unit : stem_) map = unit(map, nn::Activation::relu);
   map = nn::max_pool(map, {.size = 3, .stride = 2, .padding = 1});
   Features features;

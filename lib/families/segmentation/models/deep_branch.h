@@ -13,12 +13,13 @@ class DeepBranch {
   };
 
   /// Registers "backbone" and "decode_head" with `owner`.
-  DeepBranch(nn::Module& owner, int64_t bands, bool has_v1c_stem);
+  DeepBranch(nn::Module& owner, int64_t bands, bool has_v1c_stem, int64_t downscale = 4);
 
-  /// The branch shrinks the images to 1/4 of their height and width, so its feature maps have 1/32.
+  /// The branch shrinks the images by `downscale`, and its feature maps are smaller by a further factor of 8.
   Features operator()(const at::Tensor& images) const;
 
  private:
+  int64_t downscale_;
   std::vector<nn::Unit> stem_;
   std::vector<std::shared_ptr<nn::ResidualBlock>> blocks_;
   std::vector<ConvNorm> pyramid_;  // The image-pooling branch is first, and the bottleneck is last.

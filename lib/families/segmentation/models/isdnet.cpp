@@ -103,7 +103,7 @@ at::Tensor enlarge(const at::Tensor& map, int64_t factor) {
 class Network : public IsdNet {
  public:
   Network(const ModelSettings& settings, int64_t bands)
-      : deep_(*this, bands, settings.stem == "v1c"),
+      : deep_(*this, bands, settings.stem == "v1c", settings.deep_downscale),
         deep_classifier_(*this, "decode_head.conv_seg", kWidth, settings, 0),
         auxiliary_(*this, "auxiliary_head.convs.0", {256, 64, 3}),
         auxiliary_classifier_(*this, "auxiliary_head.conv_seg", 64, settings, 1),

@@ -41,6 +41,10 @@ void ModelSettings::declare(Schema& schema) {
            "isdnet only: probability that a channel is dropped before the output head, the deep branch's head and the "
            "backbone's auxiliary head")
       .within(0, 0.99);
+  schema
+      .add("model.deep_downscale", deep_downscale,
+           "isdnet only: factor by which the deep branch shrinks the height and width of its input")
+      .within(1, Segmenter::kShortestSide);
   // These files are read only at the start of a run, so their paths may change on resume.
   schema
       .add("model.pretrained", pretrained,

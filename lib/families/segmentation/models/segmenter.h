@@ -19,6 +19,7 @@ struct ModelSettings {
   std::string pretrained_backbone;
   std::string pretrained_stdc;
   nn::ScriptSettings script;
+  int64_t deep_downscale = 4;
 
   void declare(Schema& schema);
   void check() const;

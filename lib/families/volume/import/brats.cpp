@@ -1,11 +1,35 @@
 #include <algorithm>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 #include "lib/data/naming.h"
 #include "lib/families/volume/import/cases.h"
+#include "lib/formats/line_reader.h"
 
 namespace lockstep::volume {
 namespace {
+
+/// The channels in the order of --channels. A split that is added takes the order of the split train.
+std::vector<Channel> choose_channels(const ImportRequest& request) {
+  std::vector<Channel> usual{{"FLAIR"}, {"T1"}, {"T1ce"}, {"T2"}};
+  std::vector<std::string> names;
+  const auto given = request.option("channels");
+  if (given) {
+    names = split_fields(*given, ',');
+  } else if (request.packed_train && request.as_one_split && request.packed_train->family == kFamilyName) {
+    for (const Channel& channel : Plan::from_json(request.packed_train->attributes).channels)
+      names.push_back(channel.name);
+  }
+  std::vector<Channel> chosen;
+  for (const std::string& name : names) {
+    std::ranges::copy_if(usual, std::back_inserter(chosen),
+                         [&](const Channel& channel) { return to_lower(channel.name) == to_lower(trim(name)); });
+  }
+  if (names.size() == usual.size() && std::ranges::is_permutation(chosen, usual, {}, &Channel::name, &Channel::name))
+    return chosen;
+  if (given) bad_input("--channels is '{}', but must list FLAIR, T1, T1ce and T2, each once", *given);
+  return usual;
+}
 
 Splits list(const ImportRequest& request) {
   const Path& root = request.source;
@@ -37,11 +61,12 @@ Splits list(const ImportRequest& request) {
     if (any_has_labels && !is_labelled)
       request.log.warn("left out the cases in {}, none of which has labels", folder.string());
   }
-  const Plan plan{{{"FLAIR"}, {"T1"}, {"T1ce"}, {"T2"}},
+  const Plan plan{choose_channels(request),
                   {.values = {0, 1, 2, enhancing},
                    .names = {"background", "necrosis", "oedema", "enhancing"},
                    .regions = fmt::format("WT=1,2,{0} TC=1,{0} ET={0}", enhancing),
                    .region_order = {2, 1, enhancing}}};
+  for (CaseFiles& files : cases) files.images = case_of(files.images[0], plan.channels).images;
   ListedCases listed{.train = std::move(cases), .plan = plan, .splits_files = {root / "splits_final.json"}};
   // The sets after treatment, from 2024 on, are named as in 2023 and add the resection cavity.
   if (by_year.contains(2023)) {
@@ -57,7 +82,9 @@ Splits list(const ImportRequest& request) {
 }  // namespace
 
 Importer brats_importer() {
-  return {"brats", "a folder with the cases of BraTS 2021, 2023 or 2024, at any depth", case_flags(), list};
+  std::map<std::string, std::string> flags = case_flags();
+  flags["channels"] = "Order of the four channels, separated by commas (default: FLAIR,T1,T1ce,T2)";
+  return {"brats", "a folder with the cases of BraTS 2021, 2023 or 2024, at any depth", flags, list};
 }
 
 }  // namespace lockstep::volume

@@ -136,6 +136,16 @@ void sort_and_check(std::vector<CaseFiles>& cases, const Plan& plan, bool skips_
   }
 }
 
+/// Reads a flag that has two choices, if it is given.
+std::optional<bool> is_first_choice(const ImportRequest& request, const std::string& flag, std::string_view first,
+                                    std::string_view second) {
+  const auto given = request.option(flag);
+  if (!given) return std::nullopt;
+  const std::string choice = to_lower(*given);
+  if (choice != first && choice != second) bad_input("--{} is '{}', but must be {} or {}", flag, *given, first, second);
+  return choice == first;
+}
+
 /// Takes the ignored label from the source, and everything else from the packed training split's plan.
 Plan plan_of_packed(const Description& train, const Plan& source, Log& log) {
   Plan packed = with_context("the split train", [&] { return Plan::from_json(train.attributes); });
@@ -159,9 +169,14 @@ Plan plan_of_packed(const Description& train, const Plan& source, Log& log) {
 }  // namespace
 
 std::map<std::string, std::string> case_flags() {
-  return {{"folds",
-           "nnU-Net's splits_final.json, which defines the cross-validation folds (default: SOURCE's own if it has "
-           "one, or else five fixed folds)"}};
+  return {
+      {"folds",
+       "nnU-Net's splits_final.json, which defines the cross-validation folds (default: SOURCE's own if it has "
+       "one, or else five fixed folds)"},
+      {"z-score",
+       "Voxels over which a z-score is taken: box is the whole cropped box, and signal only its non-zero region "
+       "(default: signal if cropping leaves less than 75 % of the median case)"},
+      {"orientation", "ras turns each scan to RAS, and stored keeps the order of the files' voxels (default: ras)"}};
 }
 
 Splits pack_cases(ListedCases listed, const ImportRequest& request) {
@@ -176,15 +191,20 @@ Splits pack_cases(ListedCases listed, const ImportRequest& request) {
 
   const Json packed =
       request.packed_train && request.packed_train->family == kFamilyName ? request.packed_train->attributes : Json();
-  plan.is_in_ras = packed.is_null() || packed.contains("orientation");
+  const std::optional<bool> turns = is_first_choice(request, "orientation", "ras", "stored");
+  const std::optional<bool> masks = is_first_choice(request, "z-score", "signal", "box");
+  const bool is_added = request.packed_train && request.as_one_split;
+  plan.is_in_ras = turns.value_or(packed.is_null() || packed.contains("orientation"));
   const std::vector<Json> fingerprints = survey_cases(cases, plan, request);
   if (fewer_labels) {
     int64_t highest = packed.is_null() ? 0 : packed.at("label_values").back().get<int64_t>();
     for (const Json& fingerprint : fingerprints) highest = std::max<int64_t>(highest, fingerprint["highest_label"]);
     if (highest <= fewer_labels->values.back()) plan.labels = *fewer_labels;
   }
-  plan = request.packed_train && request.as_one_split ? plan_of_packed(*request.packed_train, plan, request.log)
-                                                      : complete_plan(plan, fingerprints);
+  plan = is_added ? plan_of_packed(*request.packed_train, plan, request.log) : complete_plan(plan, fingerprints);
+  if (is_added && (masks.value_or(plan.masked) != plan.masked || turns.value_or(plan.is_in_ras) != plan.is_in_ras))
+    bad_input("a split that is added is preprocessed as the split train was; leave out --z-score and --orientation");
+  plan.masked = masks.value_or(plan.masked);
   const std::array<double, 3> shape = median_shape(plan, fingerprints);
   request.log.info("{} of about {::.0f} voxels of {::.4g} mm; proposing data.patch={} and train.global_batch={}",
                    format_count(std::ssize(fingerprints), "case"), shape, plan.spacing, plan.patch, plan.batch);
