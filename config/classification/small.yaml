@@ -15,7 +15,7 @@ data:
   val: {resize: 64, center_crop: 64}
 loss: {label_smoothing: 0.1}
 train:
-  epochs: 34
+  epochs: 48
   global_batch: 128
   micro_batch: 64
   log_every: 33

@@ -3,7 +3,7 @@
 #   trainer eval --ckpt runs/operator --split val32
 family: fields
 seed: 1
-model: {arch: fno, width: 32, layers: 4}
+model: {arch: fno, width: 32, layers: 4, modes: [6]}
 data: {path: data/darcy, coordinates: true}
 loss: {name: relative_l2}
 train:

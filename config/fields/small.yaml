@@ -11,6 +11,6 @@ train:
   micro_batch: 8
   clip_norm: 1
   log_every: 250
-optimizer: {name: adamw, lr: 0.003, weight_decay: 0.1}
+optimizer: {name: adamw, lr: 0.003, weight_decay: 0.5}
 schedule: {name: cosine_with_warmup, warmup_fraction: 0.05}
 validate: {every_epochs: 10}

@@ -8,14 +8,14 @@ data:
   path: data/camvid
   ignore: [11]
   train: {crop: 192, scale: [0.8, 1.4], rare_class_crops: 0.5, flip: true}
-loss: {class_balance: 0.3, dice_weight: 2}
+loss: {class_balance: 0.6, dice_weight: 3}
 train:
-  steps: 780
+  steps: 1000
   global_batch: 8
   micro_batch: 4
   sync_batch_norm: true
   drop_last: true
   log_every: 26
-optimizer: {name: adamw, lr: 0.002, weight_decay: 0.05, decay_norms_and_biases: false}
+optimizer: {name: muon, lr: 0.004, weight_decay: 0.1, decay_norms_and_biases: false}
 schedule: {name: polynomial, power: 0.9, warmup_steps: 20}
-validate: {every_epochs: 20}
+validate: {every_epochs: 25}

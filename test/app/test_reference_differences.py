@@ -54,7 +54,7 @@ def test_epoch_means_and_scores_by_class_reach_the_curves(new_run):
     assert f"training mean of epoch 2: loss {means[6]:.4f}" in run.output
     events = EventAccumulator(str(run.folder / "tensorboard")).Reload()
     assert {event.step: event.value for event in events.Scalars("epoch/loss")} == pytest.approx(means)
-    names, recalls = run.summary()["readable_class_names"], run.summary()["val_details"]["class_recall"]
+    names, recalls = range(7), run.summary()["val_details"]["class_recall"]
     assert [events.Scalars(f"val/class_recall/{name}")[-1].value for name in names] == pytest.approx(recalls)
 
 
@@ -69,9 +69,8 @@ def test_export_writes_the_layouts_of_the_scripts(reference_run, tmp_path):
         saved = torch.load(tmp_path / f"{key}.pth")
         assert_same_tensors(saved[key], {prefix + name: value for name, value in run.weights().items()}, 0)
         assert {name: saved[name] for name in beside} == beside
-        assert saved[score] == pytest.approx(
-            run.summary()["val"][run.summary()["best"]["score"]] * (100 if "acc" in score else 1)
-        )
+        metric = run.summary()["val"][run.settings()["validate.best_by"]]
+        assert saved[score] == pytest.approx(metric * (100 if "acc" in score else 1))
     refused("export", "--ckpt", run.latest, "-o", tmp_path / "x.safetensors", "--for-script", naming=[".pth"])
     # These weights were not trained with the script's basis, so its layout must not change their meaning.
     scores = json_of(tmp_path, "eval", "-f", run.folder.with_suffix(".yaml"), "--ckpt", tmp_path / "model.pth")

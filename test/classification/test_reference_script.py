@@ -156,7 +156,8 @@ def test_one_cycle_dampening_and_bypass_last_bn_train_as_in_pytorch(script, tmp_
     assert not run.weights()["layer1.0.bn2.weight"].any()
     model = make_model(run.settings()).double()
     model.load_state_dict(run.weights())
-    trainer(*settings, cwd=tmp_path, program="test_trainer", env={"LOCKSTEP_TRACE": "checkpoints/resnet18.trace"})
+    translated = ["-f", run.folder / "config.yaml", "-o", run.folder]  # The test program takes only our own recipes.
+    trainer(*translated, cwd=tmp_path, program="test_trainer", env={"LOCKSTEP_TRACE": "checkpoints/resnet18.trace"})
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9, dampening=0.3, weight_decay=0.05)
     scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, **options)
     assert len(run.batches()) == 14

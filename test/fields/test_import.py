@@ -7,7 +7,7 @@ import netCDF4
 import numpy as np
 import pytest
 from field_files import drifting, write_hdf5, write_weather
-from shard_files import read_split
+from shard_files import read_records
 from support import json_of, manifest, refused, trainer
 
 RANDOM = np.random.default_rng(0)
@@ -21,7 +21,7 @@ def pack(source, *flags, split="train", **options):
     """Returns the split's frames by field, its attributes, and the log."""
     data = source.parent / "data"
     output = trainer("pack", "fields", source, "-o", data, *flags, **options).stdout
-    records = read_split(data / split)
+    records = read_records(data / split)
     fields = {key: np.stack([record[key] for record in records]) for key in records[0] if key != "name"}
     return fields, manifest(data / split)["attributes"], output
 
@@ -163,7 +163,7 @@ def test_pdebenchs_series_need_only_their_names(tmp_path, make):
     fields, _, _ = pack(source, "--inputs", names, "--next-step", "--val-first", 0.1)
     np.testing.assert_array_equal(fields["inputs"], expected[1:].reshape(-1, *expected.shape[2:]))
     assert fields["step"].tolist() == list(range(expected.shape[1])) * 9
-    assert len(read_split(tmp_path / "data/val")) == expected.shape[1]
+    assert len(read_records(tmp_path / "data/val")) == expected.shape[1]
 
 
 def test_pdebenchs_darcy_flow(tmp_path):
@@ -203,7 +203,7 @@ def test_a_finer_grid_becomes_a_split_of_its_own(tmp_path):
     for name, side in (("train", 4), ("val", 4), ("val8", 8)):
         write_hdf5(tmp_path / f"set/{name}.h5", {"x": values(3, side, side), "y": values(3, side, side)})
     fields, _, output = pack(tmp_path / "set", "--inputs", "x", "--targets", "y", split="val8")
-    assert (fields["inputs"].shape, len(read_split(tmp_path / "data/val"))) == ((3, 1, 8, 8), 3)
+    assert (fields["inputs"].shape, len(read_records(tmp_path / "data/val"))) == ((3, 1, 8, 8), 3)
     assert "becomes the split val8" in output
 
 

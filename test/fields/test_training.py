@@ -157,7 +157,7 @@ def test_a_crop_reads_only_the_chunks_that_it_meets(new_run, tmp_path):
     """A damaged chunk fails its checksum when it is read."""
     data = pack_pairs(tmp_path, torch.randn(1, 1, 640, 640), torch.randn(1, 1, 640, 640))
     (shard,) = manifest(tmp_path / "data/train")["shards"]
-    flip_bit(tmp_path / "data/train" / shard["file"], shard["offsets"]["data"][4])
+    flip_bit(tmp_path / "data/train" / shard["file"], shard["data_offsets"][4])
     settings = [data, "train.global_batch=1", "train.micro_batch=1"]
     new_run("cropped", RECIPE).train(*settings, "data.train.crop=[16,16]")
     refused(*new_run("whole", RECIPE).arguments(*settings), naming=["checksum"])

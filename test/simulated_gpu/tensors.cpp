@@ -21,6 +21,7 @@ Memory* memory_of(const at::Tensor& tensor) { return static_cast<Memory*>(tensor
 at::Tensor laid_out_like(const at::Tensor& pattern, c10::Storage storage, c10::DispatchKey key) {
   auto tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), c10::DispatchKeySet(key), pattern.dtype());
   tensor.unsafeGetTensorImpl()->set_sizes_and_strides(pattern.sizes(), pattern.strides(), pattern.storage_offset());
+  tensor._set_conj(pattern.is_conj());  // Matrix multiplications get a conjugate as a flag.
   return tensor;
 }
 

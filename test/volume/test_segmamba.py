@@ -87,7 +87,7 @@ def test_the_published_recipe_gets_its_input_and_scores_regions(tmp_path):
     flags = recipe.read_text().splitlines()[1].split()[7:]
     pack = ["pack", "brats", tmp_path / "brats", "-o"]
     trainer(*pack, tmp_path / "data", *flags)
-    first = next(case for case in read_split(tmp_path / "data/train") if case["name"].tobytes() == b"BraTS-0")
+    first = read_split(tmp_path / "data/train")["BraTS-0"]
     box = cases["BraTS-0"][0][[3, 0, 1, 2], 6:]
     np.testing.assert_allclose(first["image"], [(each - each.mean()) / each.std() for each in box], atol=1e-5)
     refused(*pack, tmp_path / "bad", "--channels", "T2,T1", naming=["--channels", "FLAIR"])

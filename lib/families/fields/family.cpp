@@ -159,7 +159,8 @@ Sums Fields::measure(Model& model, const Batch& batch) const {
   // The user's loss knows no mask, so a missing target takes the model's own prediction, which has no error.
   if (plan_.has_missing_targets) {
     const at::NoGradGuard no_gradients;
-    wanted = at::where(wanted.isnan(), model.forward(inputs, batch.keys).to(model.options()), wanted);
+    const at::Tensor predicted = model.user_model()->loss_of_masks(inputs, batch.keys, wanted.nan_to_num(0)).logits;
+    wanted = at::where(wanted.isnan(), predicted.to(model.options()), wanted);
   }
   return {{"loss", model.user_model()->loss_of_masks(inputs, batch.keys, wanted).sum}};
 }
