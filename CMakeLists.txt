@@ -47,7 +47,7 @@ lockstep_library(train TORCH DIRECTORY lib/train LAYERS family USES Boost::heade
 # FamilyModel::accumulate(), which only programs written against release 089d0d6 call, is defined in lib/train/compat.
 target_link_libraries(lockstep_family INTERFACE $<LINK_ONLY:lockstep_train>)
 lockstep_library(predict TORCH DIRECTORY lib/predict LAYERS train)
-lockstep_library(bench TORCH DIRECTORY lib/bench LAYERS train)
+lockstep_library(bench TORCH DIRECTORY lib/bench LAYERS train USES ${CMAKE_DL_LIBS})
 lockstep_library(classification TORCH DIRECTORY lib/families/classification LAYERS train imaging)
 lockstep_library(segmentation TORCH DIRECTORY lib/families/segmentation LAYERS train imaging)
 lockstep_library(points TORCH DIRECTORY lib/families/points LAYERS train imaging)
@@ -58,6 +58,8 @@ lockstep_library(app TORCH DIRECTORY app EXCLUDE main.cpp LAYERS bench predict f
 lockstep_add_version(lockstep_core)
 
 lockstep_program(trainer TORCH SOURCES app/main.cpp LAYERS app classification segmentation points volume forecasting fields)
+add_executable(lockstep-shield app/shield/main.cpp)
+add_dependencies(trainer lockstep-shield)
 lockstep_program(bench_chamfer TORCH SOURCES bench/chamfer.cpp LAYERS ops)
 find_path(LOCKSTEP_OMP_TOOLS_DIR omp-tools.h)
 if(LOCKSTEP_OMP_TOOLS_DIR)

@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include "app/acceptance.h"
 #include "app/compat/reference_modes.h"
 #include "app/configuration.h"
 #include "lib/bench/collectives.h"
@@ -37,9 +38,20 @@ ExitStatus run_bench(const Arguments& arguments, const Context& context) {
     words.erase(words.begin());
   }
   if (kind == "table") return show_table(words, arguments, context);
-  if (kind != "train" && kind != "data" && kind != "collectives")
-    bad_input("unknown benchmark '{}'; there are train, data and collectives, and table shows results", kind);
+  const bool repeats = kind == "suite" || kind == "target";
+  if (kind != "train" && kind != "data" && kind != "collectives" && !repeats)
+    bad_input("unknown benchmark '{}'; there are train, data, collectives, suite and target, and table shows results",
+              kind);
   if (arguments.has("plot")) bad_input("--plot belongs to trainer bench table");
+  for (const char* flag : {"baseline", "tolerance"}) {
+    if (arguments.has(flag) && kind != "suite") bad_input("--{} belongs to trainer bench suite", flag);
+  }
+  for (const char* flag : {"repeats", "dir"}) {
+    if (arguments.has(flag) && !repeats)
+      bad_input("--{} belongs to trainer bench suite and trainer bench target", flag);
+  }
+  if (repeats && arguments.has("trace")) bad_input("only trainer bench train can write a trace");
+  if (repeats) return (kind == "suite" ? run_suite : run_time_to_target)(arguments, words, context);
 
   if (const auto trace = arguments.get("trace")) words.push_back("bench.trace=" + *trace);
   const Configuration given(arguments, words, world.comm, context.families);
@@ -77,14 +89,23 @@ ExitStatus run_bench(const Arguments& arguments, const Context& context) {
 Command bench_command() {
   return {
       "bench",
-      "Measure the throughput of training, data loading or collectives, or tabulate scaling",
+      "Measure the throughput of training, data loading or collectives, or run the acceptance suite",
       "[train|data|collectives] [-f CONFIG] [--output FILE] [KEY=VALUE ...]\n       trainer bench table FILE [--plot "
-      "FILE.svg]",
+      "FILE.svg]\n       trainer bench suite [--repeats N] [--output FILE] [--baseline FILE --tolerance SHARE]"
+      "\n       trainer bench target -f CONFIG validate.target=SCORE [--repeats N] [--output FILE]",
       "Example: mpirun -np 2 trainer bench -f config/classification/resnet50.yaml data.path=synthetic bench.steps=10",
       {config_flag(),
        {"output", "FILE", "Add the result to this JSON file"},
        {"force", "", "Replace a result that was measured with other settings"},
        {"trace", "FILE", "Write a Chrome trace of all ranks' steps"},
+       {"repeats", "N",
+        "With `suite`, how often each figure is measured (default: 5); with `target`, the number of seeds (default: "
+        "3)"},
+       {"baseline", "FILE", "With `suite`, an earlier result; the exit status is 1 if a figure falls short of it"},
+       {"tolerance", "SHARE", "With --baseline, the share by which a figure may fall short (default: 0.1)"},
+       {"dir", "DIR",
+        "With `suite`, the folder whose storage is measured (default: the current folder); with `target`, the folder "
+        "of the runs"},
        {"plot", "FILE.svg", "With `table`, also draw the scaling efficiency into this SVG file"}},
       run_bench};
 }

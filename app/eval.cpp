@@ -44,7 +44,7 @@ Evaluation score_together(const TrainedModel& trained, const std::string& name, 
   return {trained.loops.size() == 1
               ? fmt::format("{} (step {}) on {}", trained.path.string(), trained.step, split->name())
               : fmt::format("the ensemble of {} checkpoints on {}", trained.loops.size(), split->name()),
-          summarise_split(model, totals, *split)};
+          summarise_split(model, totals, *split, context.world.comm)};
 }
 
 Evaluation score_each_fold(const TrainedModel& trained, const Context& context) {
@@ -55,13 +55,15 @@ Evaluation score_each_fold(const TrainedModel& trained, const Context& context) 
     trained.loops[i]->check(*split);
     const MetricTotals totals =
         score_split(*trained.loops[i], *split, *trained.job, context.world, context.log, {}).value();
+    if (!context.world.comm.is_root()) continue;
     for (int64_t index = 0; index < split->size(); ++index) names.push_back(name_of_sample(*split, index));
     all = {all ? all->counts + totals.counts : totals.counts, all ? at::cat({all->rows, totals.rows}) : totals.rows,
            names};
   }
   return {fmt::format("{} folds, each on the cases that it held out", trained.loops.size()),
-          summarise_samples(*trained.loops[0], all.value(), std::ssize(names),
-                            [&](int64_t index) { return names.at(index); })};
+          summarise_samples(
+              *trained.loops[0], all.value_or(MetricTotals()), std::ssize(names),
+              [&](int64_t index) { return names.at(index); }, context.world.comm)};
 }
 
 ExitStatus run_eval(const Arguments& arguments, const Context& context) {

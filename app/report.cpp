@@ -8,6 +8,7 @@
 #include "lib/formats/raster.h"
 #include "lib/report/page.h"
 #include "lib/report/ranking.h"
+#include "lib/report/suite_page.h"
 #include "lib/train/checkpoint/run_folder.h"
 #include "lib/train/splits.h"
 
@@ -69,17 +70,27 @@ ExitStatus run_report(const Arguments& arguments, const Context& context) {
   const auto [paths, assignments] = separate_paths_and_settings(arguments.words);
   std::vector<RunRecord> runs;
   std::vector<Scaling> scalings;
+  std::vector<SuiteResult> suites;
   for (const Path& path : paths) {
     if (is_directory(path)) {
       for (const Path& run : find_runs(path)) {
         if (std::ranges::none_of(runs, [&](const RunRecord& known) { return equivalent(run, known.name); }))
           runs.push_back(RunRecord::read(run));
       }
+    } else if (exists(path) && SuiteResult::is_in(parse_json_or_null(read_file(path)))) {
+      suites.push_back(SuiteResult::parse(read_json(path), path));
     } else {
       if (exists(path) && parse_json_or_null(read_file(path)).is_null())
         bad_input("{} is neither a run's folder nor a JSON file of results from trainer bench", path.string());
       std::ranges::move(Scaling::read(path), std::back_inserter(scalings));
     }
+  }
+  if (!suites.empty()) {
+    if (suites.size() < paths.size())
+      bad_input("a result of trainer bench suite gets a page of its own; report the other paths in a second command");
+    write_atomically(output, make_suite_page(suites));
+    context.log.info("wrote {}, the acceptance report", output.string());
+    return ExitStatus::finished;
   }
   if (runs.empty() && scalings.empty()) bad_input("trainer report needs a run folder or a file of benchmark results");
   for (RunRecord& run : runs) {

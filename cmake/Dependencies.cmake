@@ -15,6 +15,9 @@ endif()
 set(CUDAToolkit_rt_LIBRARY rt)
 set(CUDA_NVRTC_SHORTHASH unused)
 find_package(Torch 2.10 REQUIRED)
+if(TARGET caffe2::mkl) # It names folders such as /lib/win-x64, which would end up in the programs' search paths.
+  set_property(TARGET caffe2::mkl PROPERTY INTERFACE_LINK_DIRECTORIES "")
+endif()
 if(chosen_host_compiler)
   set(CMAKE_CUDA_HOST_COMPILER ${chosen_host_compiler}) # It has tried all the same.
 endif()

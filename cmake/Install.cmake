@@ -20,10 +20,17 @@ install(FILES ${PROJECT_BINARY_DIR}/LockstepConfig.cmake ${PROJECT_BINARY_DIR}/L
               cmake/Dependencies.cmake DESTINATION lib/cmake/Lockstep)
 
 # On another machine, the installed jobs/setup.sh makes `env` a link to the libraries.
-set_target_properties(trainer PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/../env/lib" INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS trainer DESTINATION bin)
+# The build has the same search path as the installation. Otherwise CMake would pad it with empty entries, each of which
+# stands for the working folder.
+function(_lockstep_search_in target folders)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "${folders};${CMAKE_BUILD_RPATH}" INSTALL_RPATH_USE_LINK_PATH ON
+                                             BUILD_WITH_INSTALL_RPATH ON)
+endfunction()
+_lockstep_search_in(trainer "$ORIGIN/../lib;$ORIGIN/../env/lib")
+_lockstep_search_in(lockstep-shield "$ORIGIN/../env/lib")
+install(TARGETS trainer lockstep-shield DESTINATION bin)
 if(TARGET lockstep_parquet)
-  set_target_properties(lockstep_parquet PROPERTIES INSTALL_RPATH "$ORIGIN/../env/lib" INSTALL_RPATH_USE_LINK_PATH ON)
+  _lockstep_search_in(lockstep_parquet "$ORIGIN/../env/lib")
   install(TARGETS lockstep_parquet DESTINATION lib)
 endif()
 

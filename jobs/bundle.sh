@@ -39,7 +39,7 @@ build_for_wheel() {
 build=$LOCKSTEP_BUILD_DIR-wheel
 programs=()
 if [ -n "$python" ]; then
-  programs=(trainer test_trainer gpu_kernel_tests)
+  programs=(trainer lockstep-shield test_trainer gpu_kernel_tests)
   build_for_wheel
 fi
 

@@ -1,8 +1,12 @@
 # shellcheck shell=bash
 # Creates the conda-forge environment. Needs env.sh and common.sh.
 
-MICROMAMBA_URL=${LOCKSTEP_MICROMAMBA_URL:-https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0/micromamba-linux-64}
-MICROMAMBA_SHA256=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3
+if [ "$(uname -m)" = aarch64 ]; then
+  platform=linux-aarch64 MICROMAMBA_SHA256=9f93b974adcb4d166996af969b6cd371287d1a3e52733704727884d9b74cb7a7
+else
+  platform=linux-64 MICROMAMBA_SHA256=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3
+fi
+MICROMAMBA_URL=${LOCKSTEP_MICROMAMBA_URL:-https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0/micromamba-$platform}
 
 # Prints the package manager to use, fetching micromamba if there is none.
 find_installer() {
@@ -65,8 +69,8 @@ create_environment() {
   local folder spec installer size=5 log=$LOCKSTEP_HOME/install.log
   folder=$(lockstep_environment "${1:-0}") spec=$folder.yml
   [ ! -e "$folder/.complete" ] || return 0
-  [ "$(uname -sm)" = "Linux x86_64" ] ||
-    die "the conda environment is for Linux on x86-64, not $(uname -sm); docs/building.md shows how to use plain CMake"
+  [[ $(uname -sm) =~ ^Linux\ (x86_64|aarch64)$ ]] ||
+    die "the conda environment is for Linux on x86-64 or aarch64, not $(uname -sm); docs/building.md shows how to use plain CMake"
   installer=$(find_installer) || exit 1
   lockstep_packages "${1:-0}" >"$spec"
   if [ "${1:-0}" != 0 ]; then

@@ -12,6 +12,9 @@ LOCKSTEP_BUILD_DIR=$(realpath -m "${LOCKSTEP_BUILD:-$LOCKSTEP_ROOT/build}")
 LOCKSTEP_CHOICES=$LOCKSTEP_BUILD_DIR
 if [ -e "$LOCKSTEP_ROOT/built-with" ]; then LOCKSTEP_CHOICES=$LOCKSTEP_ROOT; fi
 
+# MKL exists only for x86.
+lockstep_for_arm() { sed -e 's/_mkl\*/_generic*/' -e s/linux-64/linux-aarch64/; }
+
 # Prints environment.yml for the CUDA version given, or for CPUs if that is 0. LOCKSTEP_LEFT_OUT may name packages to
 # leave out, separated by |.
 lockstep_packages() {
@@ -20,7 +23,8 @@ lockstep_packages() {
   else
     sed -e "s/=cpu/=cuda${1/./}/" -e "s/# With CUDA: /- /" -e "s/CUDA_VERSION/$1/" -e '/# Python/,$d'
   fi <"$LOCKSTEP_ROOT/environment.yml" | grep -v -E "^ *(#|- (${LOCKSTEP_LEFT_OUT:-none})=)" |
-    if grep -qsx system "$LOCKSTEP_CHOICES/mpi-source"; then grep -v openmpi; else cat; fi
+    if grep -qsx system "$LOCKSTEP_CHOICES/mpi-source"; then grep -v openmpi; else cat; fi |
+    if [ "$(uname -m)" = aarch64 ]; then lockstep_for_arm; else cat; fi
 }
 
 # Prints the environment's folder. It is named after a hash of the package list, so that a changed list never alters the

@@ -6,21 +6,20 @@
 #   sbatch -N2 --ntasks-per-node=4 jobs/selftest.sbatch                                  on CPUs
 #   jobs/selftest.sbatch                                                                 here, without SLURM
 set -euo pipefail
-script=${BASH_SOURCE[0]}
-if [ ! -e "$(dirname "$script")/env.sh" ]; then
-  # SLURM runs a copy of this file. Its record of the command may have the arguments after the path.
-  script=$(scontrol show job "$SLURM_JOB_ID" | sed -n 's/^ *Command=\(.*\.sbatch\).*/\1/p')
-fi
-here=$(dirname "$script")
-. "$here/env.sh"
-. "$here/common.sh"
-have trainer || die "trainer is not built; run $here/setup.sh, with LOCKSTEP_CUDA=1 for GPUs"
+script=${BASH_SOURCE[0]} # SLURM runs a copy of this script, but its job record has the original path.
+for _ in 1 2 3 4 5; do # Retry, because the SLURM controller may be busy.
+  [ -e "${script%/*}/supervise.sh" ] || [ -z "${SLURM_JOB_ID:-}" ] ||
+    script=$(scontrol show job "$SLURM_JOB_ID" | sed -n '0,/^ *Command=/s/^ *Command=\(.*\.sbatch\).*/\1/p') || sleep 5
+done
+jobs=${script%/*}
+[ -e "$jobs/supervise.sh" ] || jobs=${LOCKSTEP_ROOT:?"source jobs/env.sh before you submit a copy of this script"}/jobs
+# shellcheck source=supervise.sh
+. "$jobs/supervise.sh"
 
-if [ -n "${SLURM_JOB_ID:-}" ]; then gpus=${SLURM_GPUS_ON_NODE:-0}; else gpus=$(count_gpus); fi
-if [ "$gpus" -gt 0 ]; then
-  ranks=(--map-by "ppr:$gpus:node:oversubscribe")
-  [[ " $* " == *" train.device=cpu "* ]] || set -- train.transport=nccl "$@" # Test NCCL even with one rank.
-else
-  ranks=(-np "${SLURM_NTASKS:-$((2 * ${SLURM_JOB_NUM_NODES:-1}))}" --oversubscribe)
+LOCKSTEP_RANKS_PER_NODE=${LOCKSTEP_RANKS_PER_NODE:-2}
+plan_ranks auto
+if [ "$(gpus_per_node)" -gt 0 ] && [[ " $* " != *" train.device=cpu "* ]]; then
+  set -- train.transport=nccl "$@" # Test NCCL even with one rank.
 fi
-exec mpirun "${ranks[@]}" --bind-to none trainer selftest -f "$LOCKSTEP_ROOT/config/selftest.yaml" "$@"
+choose_launcher "${ranks:?}"
+exec "${launcher[@]:?}" trainer selftest -f "$LOCKSTEP_ROOT/config/selftest.yaml" "$@"

@@ -42,7 +42,7 @@ else
   fi
   if [ "$cuda" != 0 ]; then
     options+=(-DLOCKSTEP_CUDA=ON -DCMAKE_CUDA_COMPILER="$LOCKSTEP_ENV/bin/nvcc"
-      -DCMAKE_CUDA_HOST_COMPILER="$LOCKSTEP_ENV/bin/x86_64-conda-linux-gnu-g++")
+      -DCMAKE_CUDA_HOST_COMPILER="$LOCKSTEP_ENV/bin/$(uname -m)-conda-linux-gnu-g++")
   fi
 fi
 

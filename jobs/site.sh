@@ -7,7 +7,9 @@
 # Load modules and configure the network here.
 # export NCCL_SOCKET_IFNAME=ib0
 
-: "${LOCKSTEP_LAUNCHER:=mpirun}" # Or srun, where `srun --mpi=list` shows pmix.
-: "${LOCKSTEP_RANKS_PER_NODE:=}" # For CPU jobs, unless sbatch is given a task count. Default: one per NUMA node.
-: "${LOCKSTEP_RETRIES:=3}"       # How many times a crashed job is restarted.
-: "${LOCKSTEP_STAGE:=}"          # A folder on each node's local disk, such as "$TMPDIR", to copy the data to.
+: "${LOCKSTEP_LAUNCHER:=mpirun}"   # Or srun, mpiexec, or the path of one of them.
+: "${LOCKSTEP_LAUNCHER_OPTIONS:=}" # More options for the launcher, separated by spaces.
+: "${LOCKSTEP_SRUN_MPI:=}"         # For srun --mpi, such as cray_shasta. Default: pmix with Open MPI, pmi2 with MPICH.
+: "${LOCKSTEP_RANKS_PER_NODE:=}"   # For CPU jobs, unless sbatch is given a task count. Default: one per NUMA node.
+: "${LOCKSTEP_RETRIES:=3}"         # How many times a crashed job is restarted.
+: "${LOCKSTEP_STAGE:=}"            # A folder on each node's local disk, such as "$TMPDIR", to copy the data to.

@@ -4,9 +4,10 @@
 
 MOST_CUTS=20
 
-script=$(realpath "${script:?}")
+[ -f "${script:-}" ] || script=$0 # SLURM's own copy, if the original is gone.
+script=$(realpath "$script")
 job_arguments=("$@")
-here=$(dirname "$script")
+here=$(dirname "${BASH_SOURCE[0]}")
 . "$here/env.sh"
 . "$here/common.sh"
 . "$here/launch.sh"
@@ -15,7 +16,7 @@ have trainer || die "trainer is not built; run $here/setup.sh, with LOCKSTEP_CUD
 # Prints one field of SLURM's record of this job. Paths may contain spaces, and are on lines of their own.
 job_field() {
   local value='[^ ]*'
-  [[ $1 != Std* && $1 != JobName ]] || value='.*'
+  [[ $1 != Std* && $1 != JobName && $1 != Comment && $1 != SubmitLine ]] || value='.*'
   scontrol show job "$job" 2>/dev/null | sed -n "s/^\(.* \)\{0,1\}$1=\($value\).*/\2/p" | sed 's/^(null)$//; q'
 }
 
@@ -24,7 +25,8 @@ resubmit() {
   local options=(--dependency="afterany:$job" --open-mode=append) pair value name card=
   for pair in job-name:JobName partition:Partition account:Account qos:QOS time:TimeLimit constraint:Features \
     reservation:Reservation mem:MinMemoryNode mem-per-cpu:MinMemoryCPU output:StdOut error:StdErr \
-    exclude:ExcNodeList nodelist:ReqNodeList; do
+    exclude:ExcNodeList nodelist:ReqNodeList mail-user:MailUser mail-type:MailType licenses:Licenses network:Network \
+    comment:Comment; do
     value=$(job_field "${pair#*:}") || true
     [ -z "$value" ] || options+=("--${pair%:*}=$value")
   done
@@ -33,6 +35,16 @@ resubmit() {
     name=${pair#*:}
     [ -z "${!name:-}" ] || options+=("--${pair%:*}=${!name}")
   done
+  case $(job_field OverSubscribe) in
+    NO) options+=(--exclusive) ;;
+    USER) options+=(--exclusive=user) ;;
+    MCS) options+=(--exclusive=mcs) ;;
+  esac
+  # The job's record has --hint=nomultithread as a limit on the threads of a core.
+  if [[ $(job_field ReqB:S:C:T) =~ :([1-9][0-9]*)$ ]]; then options+=(--threads-per-core="${BASH_REMATCH[1]}"); fi
+  # Only the command line has --signal, and SLURM keeps that only in its accounting, or from version 25.05 on.
+  value="$(job_field SubmitLine || true) $(sacct --jobs="$job" --allocations --noheader --parsable2 --format=SubmitLine 2>/dev/null || true)"
+  if [[ $value =~ \ --signal[=\ ]([^ ]+) ]]; then options+=(--signal="${BASH_REMATCH[1]}"); fi
   if [[ $(job_field TresPerNode) =~ gpu:([^:,=]*[a-zA-Z][^:,=]*) ]]; then card=${BASH_REMATCH[1]}:; fi
   if [[ $(job_field MemPerTres) =~ gpu[:=]([0-9]+) ]]; then options+=(--mem-per-gpu="${BASH_REMATCH[1]}"); fi
   [ "$(gpus_per_node)" = 0 ] || options+=(--gpus-per-node="$card$(gpus_per_node)")
@@ -65,15 +77,28 @@ start_again() {
   fi
 }
 
+# Prints how long the ranks may take to save once SLURM is ending the job. KILL follows TERM after KillWait seconds, and
+# this script needs time to restart the job before then.
+seconds_to_save() {
+  local limit
+  limit=$(scontrol show config 2>/dev/null | sed -n 's/^KillWait *= *\([0-9]*\).*/\1/p' || true)
+  limit=${limit:-30}
+  echo $((limit > 16 ? limit - 8 : limit / 2))
+}
+
 # Runs the command, and sets `outcome` to the status that the trainer recorded, if any.
 run_attempt() {
-  local folder process ticks_since_end=0 shield=()
+  local folder process ticks_since_end=0 patience=0 shield
   folder=$(mktemp -d)
+  [ -z "$job" ] || patience=$(seconds_to_save)
   # TERM makes mpirun, and its daemons on the other nodes, kill their ranks within a quarter of a second.
-  if env --block-signal=TERM true 2>/dev/null; then
-    shield=(env --block-signal=TERM "PRTE_MCA_prte_launch_agent=env --block-signal=TERM ${PRTE_MCA_prte_launch_agent:-prted}")
+  shield=$(command -v lockstep-shield) || die "lockstep-shield is not built; run $here/setup.sh"
+  if [[ $("$1" --version 2>&1 || true) =~ (Open\ MPI|OpenRTE)\)\ 4 ]]; then
+    local -x OMPI_MCA_orte_launch_agent="lockstep-shield ${OMPI_MCA_orte_launch_agent:-orted}"
+  else
+    local -x PRTE_MCA_prte_launch_agent="lockstep-shield ${PRTE_MCA_prte_launch_agent:-prted}"
   fi
-  LOCKSTEP_STATUS_FILE=$folder/outcome "${shield[@]}" "$@" </dev/null &
+  LOCKSTEP_STATUS_FILE=$folder/outcome "$shield" "$@" </dev/null &
   process=$!
   while kill -0 "$process" 2>/dev/null; do
     if [ "$signalled" = yes ]; then
@@ -82,8 +107,7 @@ run_attempt() {
     fi
     # A launcher may wait for ever for a host that is gone.
     if grep -qs failed "$folder/outcome" && [ $((++ticks_since_end)) = 25 ]; then kill -KILL "$process" || true; fi
-    # When SLURM ends the job, KILL follows TERM after 30 s, and this script needs time to restart the job before then.
-    if [ -n "$terminated_at" ] && [ $((SECONDS - terminated_at)) -ge 22 ]; then
+    if [ -n "$terminated_at" ] && [ $((SECONDS - terminated_at)) -ge "$patience" ]; then
       terminated_at=
       [ -z "$job" ] || [ "$(job_field JobState)" = RUNNING ] || kill -KILL "$process" || true
     fi

@@ -8,11 +8,13 @@
 set -euo pipefail
 script=${BASH_SOURCE[0]} # SLURM runs a copy of this script, but its job record has the original path.
 for _ in 1 2 3 4 5; do # Retry, because the SLURM controller may be busy.
-  [ -e "${script%/*}/supervise.sh" ] ||
+  [ -e "${script%/*}/supervise.sh" ] || [ -z "${SLURM_JOB_ID:-}" ] ||
     script=$(scontrol show job "$SLURM_JOB_ID" | sed -n '0,/^ *Command=/s/^ *Command=\(.*\.sbatch\).*/\1/p') || sleep 5
 done
+jobs=${script%/*}
+[ -e "$jobs/supervise.sh" ] || jobs=${LOCKSTEP_ROOT:?"source jobs/env.sh before you submit a copy of this script"}/jobs
 # shellcheck source=supervise.sh
-. "${script%/*}/supervise.sh"
+. "$jobs/supervise.sh"
 
 task=${SLURM_ARRAY_TASK_ID:?"submit this with sbatch, as an array"}
 run=

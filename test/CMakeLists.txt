@@ -2,6 +2,12 @@
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 lockstep_program(unit_tests TORCH SOURCES ${unit_sources} LAYERS bench classification segmentation points volume forecasting fields USES doctest::doctest hwy::hwy JPEG::JPEG)
 
+# The tests of the kernels alone, which are few enough to cross-compile and to run under an emulator.
+set(kernel_test_sources main bf16_test modern_layers_test ops_test photometric_test rows_test)
+list(TRANSFORM kernel_test_sources REPLACE "(.+)" "unit/\\1.cpp")
+lockstep_program(kernel_tests TORCH SOURCES ${kernel_test_sources} LAYERS nn imaging USES doctest::doctest hwy::hwy)
+set_target_properties(kernel_tests PROPERTIES EXCLUDE_FROM_ALL ON)
+
 lockstep_library(test_families TORCH DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/families EXCLUDE main.cpp LAYERS classification segmentation points volume forecasting fields)
 lockstep_program(test_trainer TORCH SOURCES families/main.cpp LAYERS app test_families)
 

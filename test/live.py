@@ -78,7 +78,7 @@ class Live:
         for process in descendants(self.process.pid):
             with suppress(OSError):
                 for entry in Path(f"/proc/{process}/environ").read_bytes().split(b"\0"):
-                    if entry.startswith(b"OMPI_COMM_WORLD_RANK="):
+                    if entry.startswith((b"OMPI_COMM_WORLD_RANK=", b"PMI_RANK=")):
                         found[int(entry.split(b"=")[1])] = process
         return found
 

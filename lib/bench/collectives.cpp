@@ -68,6 +68,10 @@ Json measure(const Trial& trial, int64_t most_rounds, World& world) {
 
 }  // namespace
 
+Json measure_collective(std::string_view kind, int64_t bytes, int64_t most_rounds, World& world) {
+  return measure(prepare(kind, bytes, world.devices.comm(), world.devices.device().id()), most_rounds, world);
+}
+
 Json bench_collectives(const BenchSettings& settings, World& world, Log& log) {
   Communicator& comm = world.devices.comm();
   if (comm.size() == 1) bad_input("trainer bench collectives needs at least two ranks, as in mpirun -np 2");
@@ -79,7 +83,7 @@ Json bench_collectives(const BenchSettings& settings, World& world, Log& log) {
              format_count(world.topology.hosts(), "host"));
     log.info("{:>12} {:>12} {:>13} {:>13} {:>7}", "size (B)", "time (us)", "algbw (GB/s)", "busbw (GB/s)", "wrong");
     for (int64_t bytes = settings.min_bytes; bytes <= settings.max_bytes; bytes *= 2) {
-      const Json row = measure(prepare(kind, bytes, comm, world.devices.device().id()), settings.steps, world);
+      const Json row = measure_collective(kind, bytes, settings.steps, world);
       const int64_t wrong = row["wrong_values"];
       log.info("{:12} {:12.1f} {:13.3f} {:13.3f} {:7}", row["bytes"].get<int64_t>(), 1e6 * row["seconds"].get<double>(),
                1e-9 * row["algorithm_bytes_per_second"].get<double>(), 1e-9 * row["bus_bytes_per_second"].get<double>(),

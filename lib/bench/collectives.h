@@ -10,4 +10,7 @@ namespace lockstep {
 /// are defined as in nccl-tests, and "wrong_values" counts incorrect elements. Collective.
 Json bench_collectives(const BenchSettings& settings, World& world, Log& log);
 
+/// One row of those results. It takes about half a second, or `most_rounds` collectives if that is less.
+Json measure_collective(std::string_view kind, int64_t bytes, int64_t most_rounds, World& world);
+
 }  // namespace lockstep

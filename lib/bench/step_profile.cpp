@@ -58,7 +58,7 @@ void write_trace(const Path& path, std::span<const timeline::Interval> intervals
                                  bytes > 0 ? fmt::format(R"(,"args":{{"bytes":{}}})", bytes) : ""));
   }
   const std::vector<std::string> by_rank =
-      gather_bytes(world.comm, fmt::format("{}", fmt::join(events, ",\n")), {"gathering the trace"});
+      gather_bytes_on_root(world.comm, fmt::format("{}", fmt::join(events, ",\n")), {"gathering the trace"});
   if (world.comm.is_root())
     write_atomically(path, fmt::format("{{\"traceEvents\": [\n{}\n]}}\n", fmt::join(by_rank, ",\n")));
 }

@@ -4,6 +4,7 @@
 #include <torch/version.h>
 #include <unistd.h>
 
+#include "lib/comm/all_reduce_method.h"
 #include "lib/core/text.h"
 #include "lib/core/version.h"
 
@@ -12,7 +13,8 @@ namespace {
 
 std::string cpu_name() {
   const std::string info = read_file("/proc/cpuinfo");
-  const size_t start = info.find(':', info.find("model name"));
+  // Arm processors have no name there, only a number.
+  const size_t start = info.find(':', std::min(info.find("model name"), info.find("CPU part")));
   return start == std::string::npos ? "unknown"
                                     : std::string(trim(info.substr(start + 1, info.find('\n', start) - start)));
 }
@@ -31,6 +33,7 @@ Json describe_system(const World& world) {
           {"memory_bytes", sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)},
           {"gpu", device.is_gpu() ? Json(device.card().name) : Json()},
           {"communicator", world.devices.comm().name()},
+          {"all_reduce", all_reduce_method(world.devices.comm())},
           {"lockstep", fmt::format("{} ({})", version(), commit())},
           {"libtorch", TORCH_VERSION},
           {"mpi", mpi_version()},

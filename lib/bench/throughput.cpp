@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/bench/all_ranks.h"
+#include "lib/bench/energy.h"
 #include "lib/bench/flop_count.h"
 #include "lib/bench/kernel_profile.h"
 #include "lib/bench/step_profile.h"
@@ -10,7 +11,10 @@
 #include "lib/core/process.h"
 #include "lib/core/pulse.h"
 #include "lib/core/text.h"
+#include "lib/family/model_state.h"
 #include "lib/report/progress.h"
+#include "lib/train/checkpoint/checkpoint.h"
+#include "lib/train/precision_choice.h"
 #include "lib/train/startup.h"
 #include "lib/train/step/step_runner.h"
 #include "lib/train/threads.h"
@@ -47,10 +51,12 @@ class Timing {
     const int64_t graphs_before = runner.captured_graphs();
     if (probes == 0) timeline::start_recording();
     mine["timing_start"] = unix_seconds();
+    energy_.emplace(world.topology.local_rank(world.comm.rank()) == 0, device().is_gpu() ? device().card().uuid : "");
     const Stopwatch timed;
     std::vector<double> steps = take_steps_until(end_);
     mine["seconds"] = timed.seconds();
     mine["timing_end"] = unix_seconds();
+    mine["energy"] = energy_->read();
     spent = runner.time_spent() - before;
     std::ranges::sort(steps);
     mine.update({{"median", steps[steps.size() / 2]},
@@ -104,6 +110,10 @@ class Timing {
         device().wait_until_idle();
         mine["first_end"] = unix_seconds();
       }
+      if (energy_ && since_energy_.seconds() > 10) {
+        energy_->update();
+        since_energy_.restart();
+      }
       progress_.update(runner_.plan().samples_before(std::min(runner_.step(), end_)));
     }
     device().wait_until_idle();
@@ -115,6 +125,8 @@ class Timing {
   World& world_;
   int64_t end_;
   Progress progress_;
+  std::optional<EnergyMeter> energy_;
+  Stopwatch since_energy_;
 };
 
 double flop_per_sample(FamilyModel& model, const Reader& data, const BatchPlan& plan, const Device& device) {
@@ -124,6 +136,17 @@ double flop_per_sample(FamilyModel& model, const Reader& data, const BatchPlan& 
   Batch batch = loader.next().value();
   for (at::Tensor* tensor : batch.all_tensors()) *tensor = tensor->to(device.id());
   return count_training_flop(model, batch);
+}
+
+/// Ranks of one kind must have the same weights.
+Json describe_weights(FamilyModel& model, const RunSettings& settings, const World& world) {
+  const NamedTensors weights = model_state(model.module());
+  return {{"weights_hash", weights_hash(weights)},
+          {"weights_are_finite",
+           std::ranges::all_of(weights,
+                               [](const auto& named) { return named.second.isfinite().all().template item<bool>(); })},
+          {"kind", fmt::format("{}, {}", rounding_hardware(settings, world.devices.device()),
+                               format_count(compute_threads(settings, world), "thread"))}};
 }
 
 /// What limits the throughput, as a key and as advice.
@@ -175,10 +198,11 @@ Json bench_training(RunSettings& job, const BenchSettings& given, World& world, 
 
   const BatchPlan plan = runner->plan();
   if (settings.whole_epoch) settings.steps = std::max(settings.steps, plan.steps_per_epoch() - settings.warmup_steps);
-  const Timing timing(*runner, settings, world, log);
+  Timing timing(*runner, settings, world, log);
   runner.reset();  // Synchronised batch norm must not communicate while the operations are counted.
   pulse::enter({"summing up"}, pulse::Pace::slow);
   if (!settings.trace.empty()) write_trace(settings.trace, timing.intervals, world);
+  timing.mine.update(describe_weights(*run.model, run.settings, world));
   const AllRanks ranks(timing.mine, world.comm);
   const double flop =
       AllRanks({{"flop", flop_per_sample(*run.model, *run.train_data, plan, device)}}, world.comm).largest("flop");
@@ -187,10 +211,13 @@ Json bench_training(RunSettings& job, const BenchSettings& given, World& world, 
 
   Json parts;
   Json by_rank = Json::array();
+  std::vector<Json> energies;
   for (const char* part : kParts) parts[part] = ranks.mean(part);
   for (const Json& rank : ranks.by_rank()) {
     Json& row = by_rank.emplace_back(Json{{"host", world.topology.placement(static_cast<int>(by_rank.size())).host}});
     for (const char* part : kParts) row[part] = rank[part];
+    for (const char* key : {"weights_hash", "weights_are_finite", "kind"}) row[key] = rank[key];
+    energies.push_back(rank["energy"]);
   }
   const auto busy = [](const Json& row) { return row["data"].get<double>() + row["compute"].get<double>(); };
   const auto slowest = std::max_element(by_rank.begin(), by_rank.end(),
@@ -238,6 +265,7 @@ Json bench_training(RunSettings& job, const BenchSettings& given, World& world, 
           {"timing_end_unix", ranks.largest("timing_end")},
           {"threads", compute_threads(run.settings, world)},
           {"system", describe_system(world)},
+          {"energy", energy_per_sample(energies, samples)},
           {"by_rank", by_rank},
           {"buckets", profile_buckets(timing.intervals)}};
 }

@@ -52,6 +52,36 @@ std::vector<std::string> gather_bytes(Communicator& comm, const std::string& min
   return by_rank;
 }
 
+std::vector<std::string> gather_bytes_on_root(Communicator& comm, std::string mine, Label label) {
+  std::vector<std::string> held{std::move(mine)};
+  const int rank = comm.rank();
+  for (int distance = 1; distance < comm.size(); distance *= 2) {
+    const bool sends = rank % (2 * distance) == distance;
+    const bool receives = rank % (2 * distance) == 0 && rank + distance < comm.size();
+    const auto pass = [&](const at::Tensor& values) {
+      comm.exchange(std::vector<Transfer>(sends ? 1 : 0, {rank - distance, values}),
+                    std::vector<Transfer>(receives ? 1 : 0, {rank + distance, values}), label)
+          .wait();
+    };
+    std::string packed;
+    if (sends) Json::to_cbor(std::exchange(held, {}), packed);
+    const at::Tensor length = at::full({1}, std::ssize(packed), at::kLong);
+    pass(length);
+    packed.resize(length.item<int64_t>());
+    pass(tensor_over(packed));
+    if (!receives) continue;
+    for (const Json& bytes : Json::from_cbor(packed)) held.push_back(bytes.get<std::string>());
+  }
+  return held;
+}
+
+Json broadcast_json(Communicator& comm, const Json& value, Label label) {
+  std::string bytes;
+  if (comm.is_root()) Json::to_cbor(value, bytes);
+  bytes = broadcast_bytes(comm, std::move(bytes), label);
+  return comm.is_root() ? value : Json::from_cbor(bytes);
+}
+
 std::vector<Json> gather_json(Communicator& comm, const Json& mine, Label label) {
   std::vector<Json> by_rank;
   by_rank.reserve(comm.size());

@@ -74,6 +74,9 @@ class Communicator {
   /// Shuts the communicator down. Collective. It must be the last call, and is skipped if the job has failed.
   /// Destructors never communicate.
   virtual void close() {}
+
+  /// Whether no lower rank runs on this host. A communicator that cannot tell returns true.
+  virtual bool is_first_on_host() const { return true; }
 };
 
 // The functions below are collective and blocking, and need a communicator for CPU tensors.
@@ -87,6 +90,13 @@ std::string broadcast_bytes(Communicator& comm, std::string bytes, Label label);
 
 /// Returns every rank's bytes, indexed by rank. Their lengths may differ.
 std::vector<std::string> gather_bytes(Communicator& comm, const std::string& mine, Label label);
+
+/// Like gather_bytes(), but only rank 0 gets the result, and the other ranks an empty list. The bytes travel up a
+/// binomial tree, so no rank has more than log2(size) peers.
+std::vector<std::string> gather_bytes_on_root(Communicator& comm, std::string mine, Label label);
+
+/// Returns rank 0's value on every rank, with any NaN or text that is not UTF-8 intact.
+Json broadcast_json(Communicator& comm, const Json& value, Label label);
 
 /// Returns every rank's value, indexed by rank.
 std::vector<Json> gather_json(Communicator& comm, const Json& mine, Label label);

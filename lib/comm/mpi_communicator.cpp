@@ -57,12 +57,17 @@ class MpiCommunicator : public Communicator {
   explicit MpiCommunicator(bool has_thread) : comm_(duplicate_world()), halving_sum_(comm_) {
     MPI_Comm_rank(comm_, &rank_);
     MPI_Comm_size(comm_, &size_);
+    MPI_Comm on_host = MPI_COMM_NULL;
+    check_mpi(MPI_Comm_split_type(comm_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &on_host), "start-up");
+    MPI_Comm_rank(on_host, &local_rank_);
+    MPI_Comm_free(&on_host);
     if (size_ > 1 && has_thread) worker_.emplace();
   }
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
   std::string name() const override { return "MPI"; }
+  bool is_first_on_host() const override { return local_rank_ == 0; }
 
   Pending all_reduce(const at::Tensor& values, Label label) override {
     check_tensor(values);
@@ -71,6 +76,7 @@ class MpiCommunicator : public Communicator {
         halving_sum_(bytes_in(values), type);
         return MPI_SUCCESS;
       }
+      if (values.nbytes() >= kLargeMessageBytes) wait_for_peers();
       return in_pieces(values, values.element_size(), [&](void* data, int count) {
         return MPI_Allreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, comm_);
       });
@@ -107,6 +113,14 @@ class MpiCommunicator : public Communicator {
   }
 
  private:
+  /// A blocking collective polls without a break. So that it takes no time from computing while the other ranks are
+  /// not ready for it, the wait for them comes first, at our own pace.
+  void wait_for_peers() const {
+    MPI_Request arrived = MPI_REQUEST_NULL;
+    check_mpi(MPI_Ibarrier(comm_, &arrived), "waiting for the other ranks");
+    wait_for_all({&arrived, 1}, "waiting for the other ranks");
+  }
+
   Pending submit(Label label, std::function<int()> call) {
     auto task = [label, call = std::move(call)] {
       const timeline::Scope scope(label.phase);
@@ -128,6 +142,7 @@ class MpiCommunicator : public Communicator {
   HalvingSum halving_sum_;
   int rank_ = 0;
   int size_ = 1;
+  int local_rank_ = 0;
   std::optional<Worker> worker_;
 };
 

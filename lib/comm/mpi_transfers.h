@@ -17,6 +17,12 @@ struct Message {
   std::span<std::byte> bytes;
 };
 
+/// From this size on, a collective takes long enough for its bandwidth to matter more than its latency.
+constexpr size_t kLargeMessageBytes = size_t{256} << 10;
+
+/// Blocks until the requests are complete, and polls at the pace of lib/comm/polling.h.
+void wait_for_all(std::span<MPI_Request> requests, std::string_view doing);
+
 /// Starts all sends and receives, and blocks until they are complete.
 void exchange_messages(MPI_Comm comm, const std::vector<Message>& sends, const std::vector<Message>& receives);
 
@@ -25,25 +31,23 @@ void exchange_messages(MPI_Comm comm, const std::vector<Message>& sends, const s
 /// ranks arrive at different times, and reuses its receive buffer.
 class HalvingSum {
  public:
-  /// Collective. The value of LOCKSTEP_ALL_REDUCE on rank 0 decides whether this algorithm is used at all.
   explicit HalvingSum(MPI_Comm comm);
 
   /// Throws an InputError if LOCKSTEP_ALL_REDUCE has an invalid value.
   static void check_choice();
 
+  /// Whether it is the chosen method, and the buffer is large.
   bool serves(size_t bytes) const;
   /// Sums `values` in place. Collective and blocking. The result is bitwise identical on every rank, because only one
   /// rank computes the final sum of each element.
   void operator()(std::span<std::byte> values, MPI_Datatype type);
 
  private:
-  /// Sums over the ranks whose numbers differ from this rank's by a multiple of `stride`.
-  void sum(std::span<std::byte> values, MPI_Datatype type, int stride);
+  void sum(std::span<std::byte> values, MPI_Datatype type);
 
   MPI_Comm comm_;
   int rank_ = 0;
   int size_ = 1;
-  int is_enabled_ = 0;
   std::vector<std::byte> received_;
 };
 

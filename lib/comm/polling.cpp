@@ -1,14 +1,12 @@
 #include "lib/comm/polling.h"
 
 #include <c10/util/ScopeExit.h>
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <thread>
 
 namespace lockstep::polling {
 namespace {
@@ -33,14 +31,12 @@ Waiters& waiters() {
   return *instance;
 }
 
-int yield_to_system() { return static_cast<int>(syscall(SYS_sched_yield)); }
-
 class Pace {
  public:
   void pause() {
     const Clock::time_point start = Clock::now();
     if (!shares_core_ || waiters().count > 0) {
-      yield_to_system();
+      std::this_thread::yield();
       rested_ = Clock::now();
       shares_core_ = rested_ - start > kLostSlice;
     } else if (start - resumed_ < kIdleLook || start - rested_ > kLongestRun) {
@@ -78,10 +74,9 @@ void await(const std::function<void()>& wait) {
   wait();
 }
 
-}  // namespace lockstep::polling
-
-extern "C" [[gnu::visibility("default")]] int sched_yield() noexcept {
-  if (lockstep::polling::pace == nullptr) return lockstep::polling::yield_to_system();
-  lockstep::polling::pace->pause();
-  return 0;
+void pause() {
+  if (pace == nullptr) return std::this_thread::yield();
+  pace->pause();
 }
+
+}  // namespace lockstep::polling

@@ -53,30 +53,30 @@ Placement Placement::parse(const std::string& text) {
   return {json[0], json[1], json[2], json[3], json[4]};
 }
 
-int Topology::hosts() const {
-  std::set<std::string> names;
-  for (const Placement& placement : ranks_) names.insert(placement.host);
-  return static_cast<int>(names.size());
+Topology::Topology(std::vector<Placement> by_rank) : ranks_(std::move(by_rank)) {
+  for (int rank = 0; rank < std::ssize(ranks_); ++rank) by_host_[ranks_[rank].host].push_back(rank);
 }
 
-std::vector<const Placement*> Topology::neighbours(int rank) const {
-  std::vector<const Placement*> on_host;
-  for (const Placement& placement : ranks_) {
-    if (placement.host == ranks_[rank].host) on_host.push_back(&placement);
-  }
-  return on_host;
-}
+int Topology::hosts() const { return static_cast<int>(by_host_.size()); }
 
 int Topology::local_rank(int rank) const {
-  const auto on_host = neighbours(rank);
-  return static_cast<int>(std::ranges::find(on_host, &ranks_[rank]) - on_host.begin());
+  const std::vector<int>& on_host = ranks_beside(rank);
+  return static_cast<int>(std::ranges::find(on_host, rank) - on_host.begin());
+}
+
+std::vector<int> Topology::first_ranks() const {
+  std::vector<int> firsts;
+  firsts.reserve(by_host_.size());
+  for (const auto& [host, ranks] : by_host_) firsts.push_back(ranks.front());
+  std::ranges::sort(firsts);
+  return firsts;
 }
 
 double Topology::core_share(int rank) const {
-  const auto on_host = neighbours(rank);
+  const std::vector<int>& on_host = ranks_beside(rank);
   std::map<int, int> users;
-  for (const Placement* placement : on_host) {
-    for (const int core : std::set(placement->cores.begin(), placement->cores.end())) ++users[core];
+  for (const int other : on_host) {
+    for (const int core : std::set(ranks_[other].cores.begin(), ranks_[other].cores.end())) ++users[core];
   }
   const Placement& own = ranks_[rank];
   double share = 1e-9;  // The small offset keeps three thirds from rounding down to zero cores.
@@ -103,7 +103,7 @@ std::vector<std::string> Topology::warnings() const {
   std::vector<std::string> lines;
   for (int rank = 0; rank < std::ssize(ranks_) && lines.empty(); ++rank) {
     const Placement& own = ranks_[rank];
-    const auto on_host = std::ssize(neighbours(rank));
+    const auto on_host = std::ssize(ranks_beside(rank));
     const bool has_one_core = std::ranges::count(own.cores, own.cores.front()) == std::ssize(own.cores);
     if (core_share(rank) < 1) {
       lines.push_back(fmt::format("rank {} on {} has only {:.2f} of a core, and all ranks wait for the slowest", rank,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -21,12 +22,16 @@ struct Placement {
 /// Where all ranks run.
 class Topology {
  public:
-  explicit Topology(std::vector<Placement> by_rank) : ranks_(std::move(by_rank)) {}
+  explicit Topology(std::vector<Placement> by_rank);
 
   const Placement& placement(int rank) const { return ranks_.at(rank); }
   int hosts() const;
   /// Returns the index of `rank` among the ranks on its host.
   int local_rank(int rank) const;
+  /// The ranks on the same host as `rank`, in order.
+  const std::vector<int>& ranks_beside(int rank) const { return by_host_.at(placement(rank).host); }
+  /// The lowest rank of each host, in order.
+  std::vector<int> first_ranks() const;
 
   /// Returns how many threads the rank can keep busy, at least 1. A physical core that is in the affinity masks of
   /// several ranks is divided equally among them.
@@ -38,10 +43,10 @@ class Topology {
   std::vector<std::string> warnings() const;
 
  private:
-  std::vector<const Placement*> neighbours(int rank) const;
   double core_share(int rank) const;
 
   std::vector<Placement> ranks_;
+  std::map<std::string, std::vector<int>> by_host_;
 };
 
 /// Formats sorted CPU numbers as "0-3,8".

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "lib/core/text.h"
@@ -22,6 +23,21 @@ std::string list_of(std::vector<std::string> findings) {
 }
 
 }  // namespace
+
+std::vector<int> deputies(int ranks) {
+  std::vector<int> chosen;
+  for (int rank = 1; rank < ranks - 1; rank *= 2) chosen.push_back(rank);
+  if (ranks > 1) chosen.push_back(ranks - 1);
+  return chosen;
+}
+
+std::vector<int> heartbeat_peers(int rank, int ranks, bool root_is_lost) {
+  std::vector<int> peers(rank == 0 ? ranks : 1);
+  std::iota(peers.begin(), peers.end(), 0);
+  if (root_is_lost) std::ranges::copy(deputies(ranks), std::back_inserter(peers));
+  std::erase(peers, rank);
+  return peers;
+}
 
 std::optional<std::string> find_hang(std::span<const RankReport> ranks, const Deadlines& deadlines) {
   const double slow_limit = std::max(deadlines.timeout_seconds, deadlines.slow_timeout_seconds);

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace lockstep {
 
@@ -39,6 +40,14 @@ struct RankReport {
 
 /// A silence of fewer seconds than this may only mean that the host is busy.
 constexpr double kShortestSilence = 3;
+
+/// The ranks that may judge in the place of rank 0: the powers of two and the last rank, so that they lie on many
+/// hosts.
+std::vector<int> deputies(int ranks);
+
+/// The ranks to which a rank sends its heartbeats. Only rank 0 sends to all, and only while it is lost do the deputies
+/// get any.
+std::vector<int> heartbeat_peers(int rank, int ranks, bool root_is_lost);
 
 /// Returns an error message if the job hangs. `ranks` is indexed by rank.
 std::optional<std::string> find_hang(std::span<const RankReport> ranks, const Deadlines& deadlines);

@@ -15,7 +15,8 @@ using namespace std::chrono_literals;
 
 constexpr auto kPollInterval = 50ms;
 constexpr double kBetweenBeats = 0.4;
-constexpr double kRollCallSeconds = 2;
+constexpr double kRollCallSeconds = 2;  // In which the deputies hear from all ranks that still respond.
+constexpr double kPatienceWithDeputies = 12;
 
 Heartbeat::Text text_of(const pulse::Activity& activity) {
   Heartbeat::Text text{};
@@ -30,6 +31,7 @@ class Watchdog::Watch {
   explicit Watch(Alarm& alarm) : alarm_(alarm) {
     MPI_Comm_rank(comm_, &rank_);
     MPI_Comm_size(comm_, &size_);
+    hears_all_ = rank_ == 0 || std::ranges::count(deputies(size_), rank_) > 0;
     reports_.resize(size_);
     outboxes_.resize(size_);
     sent_.resize(size_);
@@ -66,19 +68,16 @@ class Watchdog::Watch {
       // A job that was suspended as a whole has not hung, so a jump of the clock does not count.
       const double seconds = std::min(clock.seconds(), 0.5);
       clock.restart();
-      for (RankReport& report : reports_) report.silent_seconds += seconds;
-      since_called_ += seconds;
+      for (RankReport& report : std::span(reports_).first(hears_all_ ? size_ : 1)) report.silent_seconds += seconds;
       receive();
       const Heartbeat mine = take_pulse(seconds);
 
-      const bool root_is_lost = reports_[0].silent_seconds > kShortestSilence;
-      const bool calls_roll = root_is_lost && (mine.is_overdue(deadlines_) || since_called_ < kShortestSilence);
-      roll_call_seconds_ = calls_roll ? roll_call_seconds_ + seconds : 0;
       since_sent += seconds;
       if (since_sent < kBetweenBeats) continue;
       since_sent = 0;
-      for (int peer = 0; peer < (rank_ == 0 || calls_roll ? size_ : 1); ++peer) send(mine, peer);
-      if (!is_judge()) continue;
+      for (const int peer : heartbeat_peers(rank_, size_, reports_[0].silent_seconds > kShortestSilence))
+        send(mine, peer);
+      if (!is_judge(mine)) continue;
       if (const auto hang = find_hang(reports_, deadlines_)) alarm_.raise_here(ExitStatus::failed, *hang);
     }
   }
@@ -93,17 +92,21 @@ class Watchdog::Watch {
                                                   idle_seconds_, now.pace == pulse::Pace::slow, heard_of_signal});
   }
 
-  bool is_judge() const {
-    const auto is_silent = [](const RankReport& report) { return report.silent_seconds > kShortestSilence; };
-    return rank_ == 0 || (roll_call_seconds_ > kRollCallSeconds &&
-                          std::all_of(reports_.begin(), reports_.begin() + rank_, is_silent));
+  bool is_judge(const Heartbeat& mine) const {
+    if (rank_ == 0) return true;
+    if (reports_[0].silent_seconds < kShortestSilence + kRollCallSeconds) return false;
+    // If no deputy has ended the job by now, all of them are lost too.
+    if (!hears_all_) return mine.idle_seconds > deadlines_.timeout_seconds + kPatienceWithDeputies;
+    return std::ranges::all_of(deputies(size_), [&](int other) {
+      return other >= rank_ || reports_[other].silent_seconds > kShortestSilence;
+    });
   }
 
   // Never blocks. Errors are ignored, because the peer notices the missing heartbeats.
   void send(const Heartbeat& heartbeat, int peer) {
     Outbox& outbox = outboxes_[peer];
     int is_free = 0;
-    if (peer == rank_ || MPI_Test(&outbox.request, &is_free, MPI_STATUS_IGNORE) != MPI_SUCCESS || is_free == 0) return;
+    if (MPI_Test(&outbox.request, &is_free, MPI_STATUS_IGNORE) != MPI_SUCCESS || is_free == 0) return;
     outbox.heartbeat = heartbeat;
     if (MPI_Isend(&outbox.heartbeat, sizeof(Heartbeat), MPI_BYTE, peer, /*tag=*/0, comm_, &outbox.request) ==
         MPI_SUCCESS)
@@ -124,12 +127,11 @@ class Watchdog::Watch {
       ++received_;
       reports_[peer].silent_seconds = 0;
       // While rank 0 responds, the other ranks send only to rank 0, so their silence means nothing here.
-      for (int other = 1; peer == 0 && other < size_; ++other) {
+      for (int other = 1; peer == 0 && hears_all_ && other < size_; ++other) {
         reports_[other].last.reset();
         reports_[other].silent_seconds = 0;
       }
       if (heartbeat.is_signalled) heard_of_signal = true;
-      if (peer != 0 && heartbeat.is_overdue(deadlines_)) since_called_ = 0;
     }
   }
 
@@ -144,9 +146,8 @@ class Watchdog::Watch {
   int64_t received_ = 0;
   uint64_t beats_ = 0;
   double idle_seconds_ = 0;
-  double since_called_ = kShortestSilence;
-  double roll_call_seconds_ = 0;
-  std::jthread thread_;  // Declared last, so that the thread stops before the other members are destroyed.
+  bool hears_all_ = false;  // Whether this is rank 0 or a deputy.
+  std::jthread thread_;     // Declared last, so that the thread stops before the other members are destroyed.
 };
 
 Watchdog::Watchdog(Alarm& alarm) : watch_(std::make_unique<Watch>(alarm)) {}
@@ -154,6 +155,7 @@ Watchdog::~Watchdog() = default;
 
 void Watchdog::watch(const Deadlines& deadlines, const Topology& topology) { watch_->start(deadlines, topology); }
 bool Watchdog::has_heard_of_signal() const { return watch_->heard_of_signal; }
+void Watchdog::announce_stop() { watch_->heard_of_signal = true; }
 void Watchdog::close() { watch_->close(); }
 
 }  // namespace lockstep

@@ -9,8 +9,8 @@
 namespace lockstep {
 
 /// Ends a job that hangs, and names the rank at fault. A thread on each rank sends heartbeats to rank 0 over a separate
-/// communicator, and rank 0 decides whether the job hangs. If rank 0 goes silent while other ranks wait, they send
-/// heartbeats to each other, and the lowest rank that responds decides.
+/// communicator, and rank 0 decides whether the job hangs. If rank 0 goes silent, the others send their
+/// heartbeats to a few deputies, and the lowest deputy that responds decides.
 class Watchdog {
  public:
   /// Collective; MPI must be running. `alarm` must outlive it.
@@ -24,6 +24,9 @@ class Watchdog {
 
   /// Whether any rank has received a stop signal. The answer may be a second late, and so may differ between ranks.
   bool has_heard_of_signal() const;
+
+  /// Makes has_heard_of_signal() true on all ranks, for a request to stop that is no signal. Any thread may call it.
+  void announce_stop();
 
   /// Stops the watchdog. Collective. It must be the last call, and is skipped if the job has failed.
   void close();

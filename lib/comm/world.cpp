@@ -7,8 +7,9 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "lib/comm/all_reduce_method.h"
 #include "lib/comm/mpi_communicator.h"
-#include "lib/comm/mpi_transfers.h"
+#include "lib/comm/mpi_support.h"
 #include "lib/core/files.h"
 #include "lib/core/outcome.h"
 #include "lib/core/process.h"
@@ -37,8 +38,10 @@ void start_mpi() {
   // Over TCP, a large message would be sent in one piece, and the handshake reply that lets the peer start sending
   // would queue behind it. With fragments both directions run at once, which halves the time of an all-reduce.
   setenv("OMPI_MCA_btl_tcp_flags", "send,inplace", /*replace=*/0);
-  // The communication thread shares its cores with compute threads; waiting for a peer, it must let them run.
-  setenv("OMPI_MCA_mpi_yield_when_idle", "1", /*replace=*/0);
+  // The communication thread shares its cores with compute threads; waiting for a peer, it must let them run. Between
+  // hosts it paces itself instead, because the link would go idle for a time slice at each yield.
+  if (is_on_one_host() || environment_variable("SLURM_STEP_NUM_NODES") == "1")
+    setenv("OMPI_MCA_mpi_yield_when_idle", "1", /*replace=*/0);
   // MPI gets host memory only, and its CUDA support is not safe beside NCCL.
   setenv("OMPI_MCA_accelerator", "null", /*replace=*/0);
   // With buffer registration, a step replayed as a CUDA graph would use a network path that no eager step has used,
@@ -67,13 +70,20 @@ void refuse_separate_worlds(const Communicator& comm) {
   };
   constexpr const char* kOtherMpi =
       "use the mpirun of the MPI that the trainer was built with, as jobs/env.sh finds it";
-  // Under mpirun, SLURM's tasks are mpirun's daemons, so the first variable that is set decides.
+  // A launcher may itself have been started by one that comes later in the list, so the first that is found decides.
   for (const auto& [size, rank, advice] :
        {Launcher{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", kOtherMpi},
-        Launcher{"SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "use srun --mpi=pmix, or mpirun"},
+        Launcher{"MPI_LOCALNRANKS", "PMI_RANK", kOtherMpi},
+        Launcher{"WORLD_SIZE", "RANK", "start the trainer with mpirun or srun, not with torchrun"},
+        Launcher{"SLURM_STEP_NUM_TASKS", "SLURM_PROCID",
+                 "use srun --mpi=pmix, or for MPICH --mpi=pmi2 or --mpi=cray_shasta, or mpirun"},
         Launcher{"PMI_SIZE", "PMI_RANK", kOtherMpi}}) {
-    const auto tasks = parse_integer(environment_variable(size).value_or(""));
-    if (!tasks) continue;
+    auto tasks = parse_integer(environment_variable(size).value_or(""));
+    // MPICH's launcher is known by its count for this host, and has the job's size in PMI_SIZE.
+    if (tasks && size == std::string_view("MPI_LOCALNRANKS"))
+      tasks = parse_integer(environment_variable("PMI_SIZE").value_or(""));
+    // A job script may export WORLD_SIZE for other programs, but only a launcher sets RANK.
+    if (!tasks || (size == std::string_view("WORLD_SIZE") && !environment_variable(rank))) continue;
     if (*tasks == 1) return;
     if (environment_variable(rank).value_or("0") != "0") {
       // Give task 0 time to print the error: the launcher kills it as soon as another task exits.
@@ -103,12 +113,12 @@ ExitStatus run_guarded(const std::function<ExitStatus(World&)>& job) {
   if (comm->is_root()) forget_earlier_outcome();
   try {
     refuse_separate_worlds(*comm);
-    HalvingSum::check_choice();
     require_agreement(
         *comm,
         {{"the trainer's version", fmt::format("{} ({})", version(), commit())}, {"LibTorch's version", TORCH_VERSION}},
         "give every host the same build");
     World world{.comm = *comm, .alarm = alarm, .topology = gather_topology(*comm), .watchdog = &watchdog};
+    choose_all_reduce_method(world.topology.hosts());
     const ExitStatus status = job(world);
     pulse::enter({"shutting down"}, pulse::Pace::slow);
     // Launchers kill all ranks once one exits with a non-zero status, so no rank exits before all outputs are on disk.
@@ -152,7 +162,11 @@ std::string mpi_version() {
   int length = 0;
   MPI_Get_library_version(text.data(), &length);
   const std::string_view whole = text.data();
-  return std::string(whole.substr(0, whole.find_first_of(",\n")));
+  std::string version(whole.substr(0, whole.find_first_of(",\n")));
+  std::ranges::replace(version, '\t', ' ');  // MPICH aligns its version with tabs and spaces.
+  const auto repeated = std::ranges::unique(version, [](char one, char other) { return one == ' ' && other == ' '; });
+  version.erase(repeated.begin(), repeated.end());
+  return version;
 }
 
 int run_on_all_ranks(const std::function<ExitStatus(World&)>& job) {

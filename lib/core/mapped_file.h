@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "lib/core/files.h"
 
 namespace lockstep {
@@ -17,8 +19,25 @@ class MappedFile {
   std::string_view text() const { return {static_cast<const char*>(start_), size_}; }
 
  private:
-  void* start_ = nullptr;
+  const void* start_ = nullptr;
   size_t size_ = 0;
+  std::shared_ptr<const std::string> provided_;
+};
+
+/// While it exists, a MappedFile of `path` has these bytes and does not touch the file system. That lets one rank read
+/// a file for all, although the code that opens the file knows of no ranks.
+class ProvidedFile {
+ public:
+  ProvidedFile(Path path, std::string bytes);
+  ~ProvidedFile();
+  ProvidedFile(const ProvidedFile&) = delete;
+  ProvidedFile& operator=(const ProvidedFile&) = delete;
+
+  /// Returns null if no bytes are provided for that path.
+  static std::shared_ptr<const std::string> find(const Path& path);
+
+ private:
+  Path path_;
 };
 
 }  // namespace lockstep

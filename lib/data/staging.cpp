@@ -9,6 +9,7 @@
 #include "lib/core/parallel.h"
 #include "lib/core/pulse.h"
 #include "lib/core/text.h"
+#include "lib/data/shared_manifest.h"
 
 namespace lockstep {
 namespace {
@@ -70,12 +71,19 @@ std::optional<int64_t> fill(const Path& source, const Path& copy, const std::str
 }  // namespace
 
 Path stage_split(const Path& folder, const Path& disk, World& world, Log& log) {
+  return stage_split(folder, disk, world.topology.hosts(), world, log);
+}
+
+Path stage_split(const Path& folder, const Path& disk, int64_t hosts_at_once, World& world, Log& log) {
   const Stopwatch stopwatch;
-  const std::string manifest = read_manifest_text(folder.parent_path(), folder.filename());
+  const std::string manifest = read_manifest_together(folder.parent_path(), folder.filename(), world.comm);
   const Path copy = disk / fmt::format("lockstep-{}-{}", getuid(), to_hex(hash_text(manifest))) / folder.filename();
   const int rank = world.comm.rank();
   Json mine = 0;
-  if (world.topology.local_rank(rank) == 0) {
+  const std::vector<int> copiers = world.topology.first_ranks();
+  for (int64_t turn = 0; turn < std::ssize(copiers); ++turn) {
+    if (turn > 0 && turn % hosts_at_once == 0) barrier(world.comm, {"staging the data"});
+    if (copiers[turn] != rank) continue;
     const auto bytes =
         with_context("data.stage_to", [&] { return fill(folder, copy, manifest, std::max(2, world.cores())); });
     mine = bytes ? Json(*bytes) : Json();

@@ -10,4 +10,7 @@ namespace lockstep {
 /// without enough free space, it warns and returns `folder`. Collective.
 Path stage_split(const Path& folder, const Path& disk, World& world, Log& log);
 
+/// The same, but only so many hosts copy at a time, which spares the shared file system.
+Path stage_split(const Path& folder, const Path& disk, int64_t hosts_at_once, World& world, Log& log);
+
 }  // namespace lockstep

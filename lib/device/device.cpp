@@ -45,7 +45,11 @@ void Device::enter_on_this_thread() const { c10::impl::VirtualGuardImpl(id().typ
 
 std::string hardware_kind(const Device& device) {
   if (device.is_gpu()) return device.card().name;
+#if defined(__x86_64__)
   return (__builtin_cpu_is("intel") ? "Intel " : (__builtin_cpu_is("amd") ? "AMD " : "")) + at::get_cpu_capability();
+#else
+  return "Arm " + at::get_cpu_capability();
+#endif
 }
 
 }  // namespace lockstep

@@ -5,6 +5,8 @@
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 #include <torch/csrc/jit/serialization/import.h>
 
+#include <sstream>
+
 #include "lib/core/error.h"
 #include "lib/core/hash.h"
 #include "lib/core/mapped_file.h"
@@ -78,7 +80,8 @@ std::shared_ptr<Script> Script::attach(torch::nn::Module& owner, const std::stri
   const auto script = owner.register_module("(script)", std::make_shared<Script>());
   script->file_ = file;
   try {
-    script->module_ = std::make_shared<torch::jit::Module>(torch::jit::load(file, at::kCPU));
+    std::istringstream bytes{std::string(MappedFile(file).text())};
+    script->module_ = std::make_shared<torch::jit::Module>(torch::jit::load(bytes, at::kCPU));
   } catch (const std::exception& error) {
     const auto* const of_torch = dynamic_cast<const c10::Error*>(&error);
     bad_input(

@@ -55,6 +55,9 @@ void DataSettings::declare(Schema& schema) {
            "Folder on each host's local disk to which the data set is copied before training; if unset, it is read in "
            "place")
       .may_change_on_resume();
+  schema.add("data.stage_hosts", stage_hosts, "Number of hosts that copy the data to data.stage_to at the same time")
+      .at_least(1)
+      .may_change_on_resume();
   const auto add_source_setting = [&](const std::string& key, std::string& value, const char* meaning) {
     schema.add("data.source." + key, value, meaning).may_change_on_resume();
   };

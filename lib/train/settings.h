@@ -42,6 +42,8 @@ struct DataSettings {
     int64_t seed = 0;
   } held_out;
 
+  int64_t stage_hosts = 32;
+
   void declare(Schema& schema);
   void check() const;
 };

@@ -6,6 +6,7 @@
 #include "data_hdf5/shard_reader.h"
 #include "lib/core/pulse.h"
 #include "lib/data/pack_cache.h"
+#include "lib/data/shared_manifest.h"
 #include "lib/data/staging.h"
 #include "lib/train/held_out.h"
 
@@ -17,10 +18,9 @@ constexpr Label kOpening{"opening the data"};
 std::unique_ptr<Reader> open_packed(const RunSettings& settings, const std::string& split, Communicator& comm) {
   const auto staged = settings.data.staged.find(split);
   const Path folder = staged != settings.data.staged.end() ? Path(staged->second) : Path(settings.data.path) / split;
-  // Each rank reads the manifest itself, since a path may lead to a different copy on each host.
   const std::string text = with_context("data.path", [&] {
-    return staged != settings.data.staged.end() ? read_file(folder / kManifestName)
-                                                : read_manifest_text(settings.data.path, split);
+    return staged != settings.data.staged.end() ? read_manifest_together(folder.parent_path(), folder.filename(), comm)
+                                                : read_manifest_together(settings.data.path, split, comm);
   });
   auto reader = std::make_unique<ShardReader>(folder, Manifest::parse(text, (folder / kManifestName).string()));
   if (reader->description().family != settings.family_name) {
@@ -90,7 +90,7 @@ void stage_data(RunSettings& settings, Wanted wanted, World& world, Log& log) {
   const auto stage = [&](const std::string& split) {
     open_packed(settings, split, world.comm);
     if (!data.staged.contains(split))
-      data.staged[split] = stage_split(Path(data.path) / split, data.stage_to, world, log);
+      data.staged[split] = stage_split(Path(data.path) / split, data.stage_to, data.stage_hosts, world, log);
   };
   if (wanted != Wanted::validation || holds_out_samples(data)) stage(data.train_split);
   const std::string split = validation_split_name(settings, world.comm);

@@ -7,6 +7,7 @@
 #include "lib/ops/tuning.h"
 #include "lib/train/precision_choice.h"
 #include "lib/train/sample_classes.h"
+#include "lib/train/shared_files.h"
 #include "lib/train/step/batch_sizes.h"
 #include "lib/train/threads.h"
 
@@ -57,6 +58,7 @@ PreparedRun prepare_run(RunSettings& settings, const StartupOptions& options, Wo
       counts.push_back(static_cast<double>(samples.size()));
     return counts;
   });
+  const auto read_once = share_files(settings, "model.file", world.comm);
   run.model = build_model(settings, *settings.family, run.train_data->description(), world);
   resolve_batch_sizes(settings, options.simulated_ranks.value_or(world.comm.size()));
   if (options.validates) resolve_best_metric(settings, *run.model);

@@ -1,6 +1,8 @@
 #include "lib/train/training_loop.h"
 
 #include <fmt/ranges.h>
+#include "lib/comm/all_reduce_method.h"
+#include "lib/train/shared_files.h"
 
 #include <cmath>
 
@@ -85,10 +87,16 @@ void TrainingLoop::resume_or_start(EarlierRun earlier, bool allow_change) {
   if (earlier.checkpoint || earlier.of_script) {
     require_same_epoch_length(earlier, changes_, plan(), data_, world_.comm.size());
     restore_checkpoint(earlier, settings_, model_.module(), steps_, state_);
+    if (!state_.all_reduce.empty()) keep_all_reduce_method(state_.all_reduce);
+    if (!state_.all_reduce.empty() && state_.all_reduce != all_reduce_method())
+      log_.info("the all-reduce changes from {} to {}, which may round differently", state_.all_reduce,
+                all_reduce_method());
   } else {
+    const auto read_once = share_files(settings_, "model.pretrained", world_.comm);
     for (const std::string& line : model_.load_pretrained()) log_.info("{}", line);
     steps_.replica().average().restart();
   }
+  state_.all_reduce = all_reduce_method();
   if (folder_ != nullptr && !has_begun) state_.starting_files = hash_starting_files(settings_);
   log_notices(log_);
   for (const std::string& change : changes_) state_.changes.push_back({{"step", state_.step}, {"change", change}});
@@ -298,7 +306,7 @@ bool TrainingLoop::validate(bool stops_at_time_limit) {
     return score_split(model_, *val_, settings_, world_, log_, control);
   }();
   state_.seconds["validation"] += stopwatch.seconds();
-  const bool is_best = totals && record_metrics(summarise_split(model_, *totals, *val_));
+  const bool is_best = totals && record_metrics(summarise_split(model_, *totals, *val_, world_.comm));
   stop_ = stop_requests_.vote(state_.step - 1, 0, /*wants_to_save=*/false).stop;
   return is_best;
 }
@@ -359,6 +367,7 @@ Json TrainingLoop::summary(const char* status) const {
           {"total_steps", total_steps()},
           {"ranks", world_.comm.size()},
           {"device", device.is_gpu() ? device.card().name : "cpu"},
+          {"all_reduce", all_reduce_method(world_.devices.comm())},
           {"replayed_steps", steps_.replayed_steps()},
           {"peak_gpu_memory_bytes", device.peak_memory_bytes()},
           {"commit", commit()},

@@ -118,13 +118,20 @@ class Scorer {
   bool has_given_up_ = false;
 };
 
-/// The counts can be large, so they are summed by an all-reduce and not gathered.
-void add_from_all_ranks(ValidationProgress mine, ValidationProgress& all, Communicator& comm) {
+/// The counts can be large, so they are summed by an all-reduce. Only rank 0 gets the rows, and the other ranks only
+/// learn which of the split's `batches` are scored.
+void add_from_all_ranks(ValidationProgress mine, ValidationProgress& all, int64_t batches, Communicator& comm) {
   all.counts.resize(mine.counts.size());
   const at::Tensor counts = at::tensor(std::exchange(mine.counts, {}), at::kLong);
   if (counts.numel() > 0) comm.all_reduce(counts, kValidation).wait();
   for (size_t i = 0; i < all.counts.size(); ++i) all.counts[i] += counts.const_data_ptr<int64_t>()[i];
-  for (const std::string& part : gather_bytes(comm, mine.to_bytes(), kValidation)) all.add(part);
+  for (const std::string& part : gather_bytes_on_root(comm, mine.to_bytes(), kValidation)) all.add(part);
+  std::string is_scored(batches, 0);
+  for (const auto& [number, batch] : all.batches) is_scored[number] = 1;
+  is_scored = broadcast_bytes(comm, std::move(is_scored), kValidation);
+  for (int64_t number = 0; number < batches; ++number) {
+    if (is_scored[number] != 0) all.batches.try_emplace(number);
+  }
 }
 
 }  // namespace
@@ -139,7 +146,7 @@ Json validate(FamilyModel& model, const Reader& split, const RunSettings& settin
 std::optional<Json> validate_unless(const std::function<bool()>& gives_up, FamilyModel& model, const Reader& split,
                                     const RunSettings& settings, World& world, Log& log, bool interim) {
   const auto totals = score_split(model, split, settings, world, log, {.interim = interim, .gives_up = gives_up});
-  return totals ? std::optional(summarise_split(model, *totals, split)) : std::nullopt;
+  return totals ? std::optional(summarise_split(model, *totals, split, world.comm)) : std::nullopt;
 }
 
 std::optional<MetricTotals> score_split(FamilyModel& model, const Reader& split, const RunSettings& settings,
@@ -164,27 +171,31 @@ std::optional<MetricTotals> score_split(FamilyModel& model, const Reader& split,
       progress.update_partly(
           samples_in(static_cast<double>(all.batches.size()) + done * static_cast<double>(left.size())));
     };
-    add_from_all_ranks(scorer.score(std::span(left).subspan(mine.begin, mine.size()), show), all, world.comm);
+    add_from_all_ranks(scorer.score(std::span(left).subspan(mine.begin, mine.size()), show), all, scorer.batches(),
+                       world.comm);
     if (std::ssize(all.batches) == scorer.batches()) break;
     if (control.keep) control.keep(all);
     has_given_up = on_any_rank(world.comm, scorer.gives_up(), kValidation);
   }
   model.module().train(was_training);
-  return std::ssize(all.batches) == scorer.batches() ? std::optional(all.totals()) : std::nullopt;
+  if (std::ssize(all.batches) < scorer.batches()) return std::nullopt;
+  return world.comm.is_root() ? all.totals() : MetricTotals();
 }
 
-Json summarise_split(const FamilyModel& model, const MetricTotals& totals, const Reader& split) {
-  return summarise_samples(model, totals, split.size(), [&](int64_t index) { return name_of_sample(split, index); });
+Json summarise_split(const FamilyModel& model, const MetricTotals& totals, const Reader& split, Communicator& comm) {
+  return summarise_samples(
+      model, totals, split.size(), [&](int64_t index) { return name_of_sample(split, index); }, comm);
 }
 
 Json summarise_samples(const FamilyModel& model, const MetricTotals& totals, int64_t samples,
-                       const std::function<std::string(int64_t)>& name_of) {
+                       const std::function<std::string(int64_t)>& name_of, Communicator& comm) {
+  if (!comm.is_root()) return broadcast_json(comm, {}, kValidation);
   Json scores = {{"samples", samples}};
   scores.update(model.summarise(totals));
   if (const Json::json_pointer worst = Json::json_pointer() / kScoreDetails / "worst"; scores.contains(worst)) {
     for (Json& sample : scores[worst]) sample["name"] = name_of(sample.at("index"));
   }
-  return scores;
+  return broadcast_json(comm, scores, kValidation);
 }
 
 void try_validation(FamilyModel& model, const Reader& data, const RunSettings& settings, World& world) {

@@ -26,19 +26,21 @@ struct ValidationControl {
   /// What earlier attempts have scored. It must be the same on all ranks.
   ValidationProgress earlier;
   /// If set, all ranks call it with everything that is scored so far: when the validation is interrupted, and after
-  /// each `keep_every_seconds`.
+  /// each `keep_every_seconds`. Only rank 0 has the batches' rows.
   std::function<void(const ValidationProgress&)> keep;
   double keep_every_seconds = INFINITY;
 };
 
-/// Scores the batches that `control.earlier` lacks. If any rank gives up, all ranks return nothing. Collective.
+/// Scores the batches that `control.earlier` lacks. If any rank gives up, all ranks return nothing. Otherwise the
+/// totals are empty except on rank 0. Collective.
 std::optional<MetricTotals> score_split(FamilyModel& model, const Reader& split, const RunSettings& settings,
                                         World& world, Log& log, const ValidationControl& control);
 
 /// Returns "samples" and the family's metrics with their kScoreDetails, in which the worst samples get their names.
-Json summarise_split(const FamilyModel& model, const MetricTotals& totals, const Reader& split);
+/// Rank 0 computes them from its totals, for all ranks. Collective.
+Json summarise_split(const FamilyModel& model, const MetricTotals& totals, const Reader& split, Communicator& comm);
 Json summarise_samples(const FamilyModel& model, const MetricTotals& totals, int64_t samples,
-                       const std::function<std::string(int64_t index)>& name_of);
+                       const std::function<std::string(int64_t index)>& name_of, Communicator& comm);
 
 /// Loads the first batch of a validation, and throws the InputError that the transforms would. An exported model may
 /// take only certain sizes, so it also scores one sample, unless the family's samples are large. Not collective.

@@ -1,6 +1,7 @@
 #include "lib/weights/pretrained.h"
 
 #include <ATen/ATen.h>
+#include "lib/core/mapped_file.h"
 
 #include "lib/core/error.h"
 #include "lib/core/notices.h"
@@ -17,7 +18,10 @@ std::string count_with_example(const std::vector<std::string>& keys, const char*
 
 }  // namespace
 
-NamedTensors read_weights(const Path& path) { return parse_weights(read_file(path), path); }
+NamedTensors read_weights(const Path& path) {
+  const auto provided = ProvidedFile::find(path);
+  return parse_weights(provided ? *provided : read_file(path), path);
+}
 
 NamedTensors parse_weights(std::string bytes, const Path& path) {
   constexpr size_t kTarMagicAt = 257;

@@ -30,6 +30,8 @@ def slurm():
 
 
 def start(slurm, run, *settings, options=(), **env):
+    if env.get("LOCKSTEP_LAUNCHER", "mpirun") == "mpirun":
+        env["LOCKSTEP_LAUNCHER"] = shutil.which("mpirun")  # jobs/env.sh would find the environment's own MPI.
     script = ROOT / "jobs/train_cpu.sbatch"
     return slurm.submit(*TWO_RANKS, *options, script, *run.arguments(*settings), cwd=run.folder.parent, env=env)
 
@@ -56,7 +58,7 @@ def test_a_signalled_job_starts_again_and_ends_as_the_unbroken_run(
     wait_for_steps(run)
     slurm.run("scancel", "--batch", f"--signal={name}", job)
     slurm.wait_until_empty()
-    assert f": {launcher} " in log_of(run)
+    assert re.search(rf": \S*{launcher} ", log_of(run))
     assert "got SIGUSR1" in log_of(run)
     last = job if requeues else job + 1
     assert [slurm.field(last, key) for key in ("JobState", "Restarts", "TimeLimit")] == [
@@ -81,6 +83,20 @@ def test_a_job_on_two_nodes_saves_when_it_is_preempted(new_run, reference_run, l
     assert "2 ranks on 2 hosts" in log_of(run)
     assert re.findall("outcome is '(.*)'", log_of(run)) == ["paused", "finished"], log_of(run)
     assert_same_run(run, reference_run(recipe=LONG_STEPS, ranks=2))
+
+
+def test_a_copied_script_is_submitted_anew_with_its_options(slurm, new_run, tmp_path):
+    run, script = new_run(recipe=RECIPE), tmp_path / "my job.sh"
+    script.write_text((ROOT / "jobs/train_cpu.sbatch").read_text().replace("#SBATCH --exclusive\n", ""))
+    options = ["--no-requeue", "--exclusive", "--hint=nomultithread", "--mail-type=END", "--mail-user=me@localhost"]
+    job = slurm.submit(
+        *TWO_RANKS, *options, script, *run.arguments("train.steps=4", "train.stop_after_steps=2"), cwd=tmp_path
+    )
+    wait_for(lambda: "submitted anew" in log_of(run), lambda: log_of(run))
+    slurm.wait_until_empty()
+    keys = ("JobState", "OverSubscribe", "ReqB:S:C:T", "MailType", "MailUser")
+    assert [slurm.field(job + 1, key) for key in keys] == ["COMPLETED", "NO", "0:0:*:1", "END", "me@localhost"]
+    assert run.summary()["step"] == 4
 
 
 def test_crashes_are_retried_a_bounded_number_of_times(slurm, new_run):

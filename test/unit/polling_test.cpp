@@ -18,7 +18,7 @@ int64_t sleeps() {
 
 int64_t sleeps_in_yields(int64_t count) {
   const int64_t before = sleeps();
-  for (int64_t i = 0; i < count; ++i) sched_yield();
+  for (int64_t i = 0; i < count; ++i) polling::pause();
   return sleeps() - before;
 }
 

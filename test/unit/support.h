@@ -35,7 +35,8 @@ class ScratchFolder {
 inline void for_each_instruction_set(const std::function<void()>& action) {
   const int64_t supported = hwy::SupportedTargets();
   constexpr int64_t kPortable = HWY_EMU128 | HWY_SCALAR;
-  for (const int64_t target : {int64_t{HWY_AVX3}, int64_t{HWY_AVX2}, kPortable}) {
+  for (const int64_t target :
+       {int64_t{HWY_AVX3}, int64_t{HWY_AVX2}, HWY_ARCH_X86 ? kPortable : int64_t{HWY_STATIC_TARGET}}) {
     if ((supported & target) == 0) continue;
     CAPTURE(target);
     hwy::SetSupportedTargetsForTest(target | kPortable);

@@ -12,6 +12,7 @@ namespace lockstep::doctor {
 
 Json probe_compute(double seconds, int threads, World& world) {
   constexpr double kWindowSeconds = 0.1;
+  const at::NoTF32Guard in_float32;  // An earlier training run may have allowed TF32.
   const Device& device = world.devices.device();
   const int64_t side = device.is_gpu() ? 4096 : 384;
   const at::Tensor factor =

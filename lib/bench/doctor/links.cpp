@@ -23,6 +23,32 @@ int partner_in(const std::vector<int>& group, int rank, int round) {
   return other < size ? group[other] : -1;
 }
 
+struct Group {
+  std::vector<int> ranks;
+  bool crosses_hosts = false;
+  int rounds = kMostRounds;
+};
+
+/// The ranks of a host, and then groups of one rank from each host. A rank uses the network adapter that is nearest to
+/// it, so several ranks of a host, spread over it, take turns.
+std::vector<Group> plan_groups(const Topology& topology, int rank) {
+  constexpr size_t kMostAdapters = 8;
+  constexpr int kRoundsForOtherAdapters = 3;
+  std::vector<Group> groups{{topology.ranks_beside(rank)}};
+  const std::vector<int> firsts = topology.first_ranks();
+  size_t turns = 1;
+  for (const int first : firsts) turns = std::clamp(topology.ranks_beside(first).size(), turns, kMostAdapters);
+  for (size_t turn = 0; turn < turns; ++turn) {
+    Group& group =
+        groups.emplace_back(Group{{}, /*crosses_hosts=*/true, turn == 0 ? kMostRounds : kRoundsForOtherAdapters});
+    for (const int first : firsts) {
+      const std::vector<int>& on_host = topology.ranks_beside(first);
+      group.ranks.push_back(on_host[turn * on_host.size() / turns]);
+    }
+  }
+  return groups;
+}
+
 /// Measures the link to `partner`. Collective. Returns null on a rank without a partner.
 Json measure_round(int partner, bool crosses_hosts, World& world) {
   constexpr int64_t kMostBytes = 32 << 20;
@@ -76,16 +102,10 @@ Json measure_round(int partner, bool crosses_hosts, World& world) {
 
 Json probe_links(World& world) {
   const int rank = world.comm.rank();
-  std::vector<int> neighbours;
-  std::vector<int> leaders;
-  for (int other = 0; other < world.comm.size(); ++other) {
-    if (world.topology.placement(other).host == world.topology.placement(rank).host) neighbours.push_back(other);
-    if (world.topology.local_rank(other) == 0) leaders.push_back(other);
-  }
   Json links = Json::array();
-  for (const bool crosses_hosts : {false, true}) {
-    for (int round = 0; round < kMostRounds; ++round) {
-      const int partner = partner_in(crosses_hosts ? leaders : neighbours, rank, round);
+  for (const auto& [ranks, crosses_hosts, rounds] : plan_groups(world.topology, rank)) {
+    for (int round = 0; round < rounds; ++round) {
+      const int partner = partner_in(ranks, rank, round);
       if (!on_any_rank(world.comm, partner >= 0, kBench)) continue;
       const std::vector<Json> by_rank = gather_json(world.comm, measure_round(partner, crosses_hosts, world), kBench);
       for (Json link : by_rank) {

@@ -4,6 +4,7 @@
 #include "lib/bench/all_ranks.h"
 #include "lib/bench/doctor/probes.h"
 #include "lib/core/clock.h"
+#include "lib/core/hash.h"
 #include "lib/core/process.h"
 #include "lib/core/random.h"
 
@@ -44,8 +45,12 @@ Json rates_of_own_file(const Path& folder, Block& block) {
   }
   never_committed.file().sync();
   const double written = bytes / stopwatch.seconds();
-  return {{"read_bytes_per_second", read_rate({&never_committed.file().path(), 1}, block)},
-          {"write_bytes_per_second", written}};
+  const uint64_t hash = hash_bytes(block.bytes);
+  block.bytes.fill(0);
+  const double read = read_rate({&never_committed.file().path(), 1}, block);
+  return {{"read_bytes_per_second", read},
+          {"write_bytes_per_second", written},
+          {"is_right", hash_bytes(block.bytes) == hash}};
 }
 
 }  // namespace

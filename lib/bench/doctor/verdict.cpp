@@ -11,6 +11,7 @@ namespace {
 // Thresholds, as fractions of the typical value. Healthy machines vary by a fifth in compute speed, and by more on
 // links and disks.
 constexpr double kSlowCompute = 0.7;
+constexpr double kSlowHost = 0.75;  // The median of its ranks varies less than one rank does.
 constexpr double kSlowLink = 0.5;
 constexpr double kSlowStorage = 0.4;
 constexpr double kThrottled = 0.85;
@@ -64,6 +65,22 @@ class Judge {
     }
   }
 
+  void hosts() {
+    std::map<std::string, std::vector<double>> rates;
+    for (const Json& rank : report_["ranks"]) {
+      if (!rank.contains("is_outlier")) rates[rank["host"]].push_back(rank["flop_per_second"]);
+    }
+    for (Json& rank : report_["ranks"]) {
+      const auto host = rates.extract(rank["host"].get<std::string>());
+      const double share = host ? median(host.mapped()) / typical("flop_per_second") : 1;
+      if (share < kSlowHost) {
+        add(rank, "compute",
+            "the host {} computes at {:.0f}% of the typical speed; check its clock frequency and its cooling",
+            host.key(), 100 * share);
+      }
+    }
+  }
+
   void links() {
     // For each rank: its slow links, and all its links, to other hosts.
     std::map<int, std::pair<int, int>> slow_and_all;
@@ -108,6 +125,8 @@ class Judge {
 
   void storage() {
     for (Json& host : report_["storage"]) {
+      if (!host.value("is_right", true))
+        add(host, "storage", "{} reads other bytes from a file than it has written", name_of(host["rank"]));
       if (const double rate = host["read_bytes_per_second"]; rate < kSlowStorage * typical("read_bytes_per_second")) {
         add(host, "storage", "{} reads {}, where {} is typical", name_of(host["rank"]), format_bandwidth(rate),
             format_bandwidth(typical("read_bytes_per_second")));
@@ -170,6 +189,7 @@ std::string format_bandwidth(double bytes_per_second) {
 void judge(Json& report, const Json& baseline) {
   Judge judge(report);
   judge.compute();
+  judge.hosts();
   judge.links();
   judge.transport();
   judge.storage();

@@ -39,7 +39,8 @@ Json state_to_json(const RunState& state) {
           {"starting_files", state.starting_files},
           {"epoch", state.epoch},
           {"epoch_terms", state.epoch_terms},
-          {"epoch_steps", state.epoch_steps}};
+          {"epoch_steps", state.epoch_steps},
+          {"all_reduce", state.all_reduce}};
 }
 
 RunState state_from_json(const Json& json) {
@@ -66,7 +67,8 @@ RunState state_from_json(const Json& json) {
           json.value("starting_files", Json()),
           json.value("epoch", int64_t{0}),
           json.value("epoch_terms", std::vector<double>()),
-          json.value("epoch_steps", int64_t{0})};
+          json.value("epoch_steps", int64_t{0}),
+          json.value("all_reduce", "halving")};
 }
 
 std::string checksum_of(const Safetensors& file) {

@@ -41,6 +41,7 @@ struct RunState {
   int64_t epoch = 0;  ///< The epoch of the last step, counted from 1. It is 0 in checkpoints of release 089d0d6.
   std::vector<double> epoch_terms;  ///< Like `unlogged_terms`, for the steps since the last end of an epoch.
   int64_t epoch_steps = 0;
+  std::string all_reduce;  ///< The run's all_reduce_method(). It is empty until the run has one.
 };
 
 /// Thrown for a valid checkpoint whose format version is newer than this program reads.

@@ -3,6 +3,7 @@
 #include "lib/core/process.h"
 #include "lib/core/signals.h"
 #include "lib/core/text.h"
+#include "lib/core/worker.h"
 
 namespace lockstep {
 
@@ -24,12 +25,20 @@ StopRequests::StopRequests(const TrainSettings& settings, Path stop_file, World&
   }
 }
 
-void StopRequests::look(bool at_file, double next_seconds) {
-  constexpr double kSecondsBetweenLooks = 1;  // The file may be on a shared file system.
-  if (at_file && (!since_file_ || since_file_->seconds() > kSecondsBetweenLooks)) {
-    since_file_.emplace();
-    if (std::error_code ignored; exists(stop_file_, ignored)) mine_ = {stop_file_.string() + " is there", true};
+void StopRequests::watch_file(const std::stop_token& stop) {
+  for (std::error_code ignored; !has_seen_file_; has_seen_file_ = exists(stop_file_, ignored)) {
+    if (!sleep_unless_stopped(stop, std::chrono::seconds(1))) return;
   }
+  if (world_.watchdog != nullptr) world_.watchdog->announce_stop();
+}
+
+void StopRequests::look(double next_seconds) {
+  if (world_.comm.is_root() && !file_watch_.joinable()) {
+    // A file that is there from the start stops the run after its first step, however short that is.
+    if (std::error_code ignored; exists(stop_file_, ignored)) has_seen_file_ = true;
+    file_watch_ = std::jthread([this](const std::stop_token& stop) { watch_file(stop); });
+  }
+  if (has_seen_file_) mine_ = {stop_file_.string() + " is there", true};
   if (mine_) return;
   if (const auto signal = caught_stop_signal()) {
     mine_ = {fmt::format("rank {} on {} got {}", world_.comm.rank(), host_name(), *signal)};
@@ -39,13 +48,13 @@ void StopRequests::look(bool at_file, double next_seconds) {
 }
 
 bool StopRequests::is_coming(bool heeds_clock) {
-  look(/*at_file=*/true, heeds_clock ? 0 : -INFINITY);
+  look(heeds_clock ? 0 : -INFINITY);
   return mine_ || (world_.watchdog != nullptr && world_.watchdog->has_heard_of_signal());
 }
 
 StopRequests::Result StopRequests::vote(int64_t step, double next_seconds, bool wants_to_save) {
   const Label label{"the vote on pausing", step};
-  look(/*at_file=*/world_.comm.is_root(), next_seconds);
+  look(next_seconds);
   if (!on_any_rank(world_.comm, mine_ || wants_to_save, label)) return {};
   std::optional<Stop> agreed;
   for (const Json& wish :

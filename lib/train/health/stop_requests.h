@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <string>
+#include <thread>
 
 #include "lib/comm/world.h"
 #include "lib/core/clock.h"
@@ -34,15 +36,19 @@ class StopRequests {
   bool is_coming(bool heeds_clock);
 
  private:
-  void look(bool at_file, double next_seconds);
+  void look(double next_seconds);
+  /// Only rank 0 looks for the file, which may be on a shared file system. It needs a thread for that, because it may
+  /// be waiting in a collective while the other ranks go on validating.
+  void watch_file(const std::stop_token& stop);
 
   Path stop_file_;
   World& world_;
   Stopwatch clock_;
   std::optional<double> deadline_;  // In seconds of clock_.
   std::string deadline_reason_;
-  std::optional<Stopwatch> since_file_;
   std::optional<Stop> mine_;
+  std::atomic<bool> has_seen_file_ = false;
+  std::jthread file_watch_;  // Declared last, so that the thread stops before the other members are destroyed.
 };
 
 }  // namespace lockstep

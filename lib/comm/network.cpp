@@ -1,4 +1,4 @@
-#include "lib/bench/doctor/network.h"
+#include "lib/comm/network.h"
 
 #include <ifaddrs.h>
 #include <linux/ethtool.h>
@@ -13,7 +13,7 @@
 #include <filesystem>
 #include <fstream>
 
-namespace lockstep::doctor {
+namespace lockstep::network {
 namespace {
 
 std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder) {
@@ -89,4 +89,4 @@ bool has_rdma_device_open() {
   });
 }
 
-}  // namespace lockstep::doctor
+}  // namespace lockstep::network
