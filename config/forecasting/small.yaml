@@ -8,12 +8,12 @@ data:
   path: data/argoverse1
   actor_radius: 0
   train: {flip: true}
-loss: {modes: cross_entropy, mode_weight: 3, mode_temperature: 3, other_actors: false}
+loss: {modes: cross_entropy, mode_weight: 3, mode_temperature: 8, other_actors: false}
 train:
-  epochs: 30
+  epochs: 60
   global_batch: 64
   micro_batch: 32
   clip_norm: 35
   log_every: 30
-optimizer: {name: muon, lr: 0.015, weight_decay: 0.1}
+optimizer: {name: muon, lr: 0.015, weight_decay: 0.5}
 schedule: {name: one_cycle}

@@ -2,7 +2,7 @@
 #   trainer pack decathlon Task04_Hippocampus -o data/hippocampus
 family: volume
 seed: 1
-model: {arch: segmamba, width: 16}
+model: {arch: segmamba, width: 16, recompute: false}
 data:
   path: data/hippocampus
   fold: 0

@@ -23,7 +23,7 @@ SUFFIXES = {"FLAIR": "-t2f", "T1": "-t1n", "T1ce": "-t1c", "T2": "-t2w"}
 
 @pytest.mark.parametrize(
     ("settings", "tolerance"),
-    [(["train.precision=fp64"], 1e-10), (["model.width=16", "model.recompute=true", "train.steps=1"], 2e-5)],
+    [(["train.precision=fp64"], 1e-10), (["model.width=16", "model.recompute=false", "train.steps=1"], 2e-5)],
 )
 def test_steps_match_pytorch_which_loads_the_export(new_run, tmp_path, settings, tolerance):
     run = new_run(recipe=RECIPE).pause_at(0, *settings)
@@ -50,7 +50,7 @@ def test_one_hash_on_one_and_three_ranks_with_and_without_recomputation(new_run,
         "train.micro_batch=1",
         f"train.precision={precision}",
     ]
-    three = new_run("three", RECIPE).pause_at(1, *settings, ranks=3).train(*settings, "model.recompute=true", ranks=3)
+    three = new_run("three", RECIPE).pause_at(1, *settings, ranks=3).train(*settings, "model.recompute=false", ranks=3)
     assert_same_run(three, new_run("one", RECIPE).train(*settings))
 
 
@@ -63,7 +63,7 @@ def test_the_simulated_gpu_replays_the_step(new_run):
         "train.micro_batch=1",
         "train.global_batch=1",
     ]
-    settings += ["train.tf32=false", "model.recompute=true", "optimizer.lr=0.001"]
+    settings += ["train.tf32=false", "optimizer.lr=0.001"]
     run = new_run("gpu", RECIPE)
     assert "is not used" not in trainer(*run.arguments(*settings), program="simulated_trainer").stderr
     assert run.summary()["replayed_steps"] > 0
@@ -74,7 +74,6 @@ def test_defaults_and_patches_that_do_not_fit(new_run):
     run = new_run(recipe=RECIPE).pause_at(0, "model.width=", "model.depths=[0,0,0,0]", "data.patch=[20,20,20]")
     assert (run.settings()["model.width"], run.settings()["data.patch"]) == (48, [32, 32, 32])
     assert "rounded up from [20, 20, 20]" in run.output
-    refused(*new_run("unet", RECIPE).arguments("model.arch=unet3d", "model.recompute=true"), naming=["segmamba only"])
 
 
 def test_the_published_recipe_gets_its_input_and_scores_regions(tmp_path):

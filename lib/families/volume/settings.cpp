@@ -47,8 +47,8 @@ void Settings::declare(Schema& schema) {
       .within(0, 64);
   schema
       .add("model.recompute", recomputes,
-           "segmamba only: keep only the input of each block for the backward pass, and compute the rest again "
-           "(activation checkpointing); it saves memory and costs a second forward pass")
+           "segmamba only: compute the Mamba stages and the first encoder again in the backward pass (activation "
+           "checkpointing); it halves the memory of the activations, and a step takes slightly longer")
       .may_change_on_resume();
   schema.add("model.max_width", widths.most, "unet3d only: maximum number of channels in any stage").within(1, 4096);
   schema.add("model.channels", channels,
@@ -97,7 +97,6 @@ void Settings::declare(Schema& schema) {
 Topology Settings::resolve(const Plan& plan, int64_t target_outputs) {
   script.resolve(arch);
   if (arch != "unet3d") loss.deep_supervision = false;
-  if (recomputes && arch != kSegMamba) bad_input("model.recompute is for segmamba only, but model.arch is {}", arch);
   if (depths.empty()) bad_input("model.depths is empty, but must be a list of 4 numbers");
   loss.terms.check(target_outputs, has_user_loss(arch, script), LossSettings().terms.dice_weight);
   take_from_data("model.channels", channels, std::ssize(plan.channels));

@@ -28,7 +28,7 @@ struct Settings {
     bool largest_component = false;
   } predict;
   std::vector<int64_t> depths = {2, 2, 2, 2};
-  bool recomputes = false;
+  bool recomputes = true;
   std::string scored_regions;
 
   void declare(Schema& schema);

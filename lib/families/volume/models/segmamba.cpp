@@ -173,11 +173,12 @@ class SegMamba : public Network {
       for (const auto& layer : stage.layers) features = run(*layer, features);
       skips[s + 1] = run(*stage.tap, features);
     }
-    for (int level = 0; level <= kStages; ++level) skips[level] = run(*encoders_[level], skips[level]);
+    skips[0] = run(*encoders_[0], skips[0]);
+    for (int level = 1; level <= kStages; ++level) skips[level] = encoders_[level]->forward(skips[level]);
     features = skips[kStages];
     for (int level = kStages - 1; level >= 0; --level)
-      features = run(*decoders_[level], features, std::exchange(skips[level], {}));
-    return {with_outputs_first(head_->forward(run(*last_, features).movedim(1, -1)).to(options()))};
+      features = decoders_[level]->forward(features, std::exchange(skips[level], {}));
+    return {with_outputs_first(head_->forward(last_->forward(features).movedim(1, -1)).to(options()))};
   }
 
   at::TensorOptions options() const override { return head_->weight.options(); }
@@ -190,17 +191,11 @@ class SegMamba : public Network {
     std::shared_ptr<Tap> tap;
   };
 
-  template <class Block, class... Inputs>
-  at::Tensor run(const Block& block, const Inputs&... inputs) const {
-    if (!recomputes_) return block.forward(inputs...);
-    const nn::Segment segment = [&block](at::TensorList given) {
-      if constexpr (sizeof...(Inputs) == 1) {
-        return block.forward(given[0]);
-      } else {
-        return block.forward(given[0], given[1]);
-      }
-    };
-    return nn::recomputed(block, segment, {inputs...});
+  /// For the blocks that store much and compute little. Recomputing the others too does not lower the peak.
+  template <class Block>
+  at::Tensor run(const Block& block, const at::Tensor& input) const {
+    if (!recomputes_) return block.forward(input);
+    return nn::recomputed(block, [&block](at::TensorList given) { return block.forward(given[0]); }, {input});
   }
 
   bool recomputes_;
