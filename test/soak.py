@@ -101,7 +101,8 @@ def soak(folder, name, kills, seed):
     end = max(step_of(run), 0) + 4
     run.pause_at(end, ENDLESS, ranks=chance.randint(1, 4))
     assert_same_run(run, Run(folder / "unbroken", chosen).pause_at(end, ENDLESS, "checkpoint.every_steps=0"))
-    return f"{name}: {kills} kills met {dict(met)}; step {end} has the unbroken run's hash, {run.summary()['weights_hash']}"
+    weights = run.summary()["weights_hash"]
+    return f"{name}: {kills} kills met {dict(met)}; step {end} has the unbroken run's hash, {weights}"
 
 
 if __name__ == "__main__":

@@ -6,11 +6,11 @@ model: {arch: unet, widths: [32, 64, 128]}
 data: {path: data/darcy, coordinates: true}
 loss: {name: relative_l2}
 train:
-  epochs: 40
+  epochs: 16
   global_batch: 16
   micro_batch: 8
   clip_norm: 1
-  log_every: 250
-optimizer: {name: adamw, lr: 0.003, weight_decay: 0.5}
+  log_every: 200
+optimizer: {name: muon, lr: 0.005, weight_decay: 0.1}
 schedule: {name: cosine_with_warmup, warmup_fraction: 0.05}
-validate: {every_epochs: 10}
+validate: {every_epochs: 4}

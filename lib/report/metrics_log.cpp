@@ -81,6 +81,7 @@ std::vector<std::string> format_details(const Json& scores, const Json& attribut
     if (value.is_string()) lines.push_back(fmt::format("{}: {}", key, value.get<std::string>()));
     const std::string names_key = names_of_list(key).value_or("");
     if (!value.is_array() || key == names_key) continue;
+    if (key.starts_with("channel_") && value.size() == 1) continue;  // It would repeat the metric.
     const bool by_class = !names_key.empty();
     const Json names = scores.value(names_key, attributes.value(names_key, Json::array()));
     std::vector<std::string> parts;

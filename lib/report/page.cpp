@@ -76,8 +76,10 @@ std::string curves(const Runs& runs) {
   std::vector<std::string> names{"loss"};
   for (const RunRecord& run : runs) {
     for (const Json& line : run.metrics)
-      add_keys(names, line,
-               [](const std::string& key, const Json& value) { return value.is_number_float() && key != "lr"; });
+      add_keys(names, line, [](const std::string& key, const Json& value) {
+        return value.is_number_float() && key != "lr" &&
+               !key.starts_with("persistence_");  // That baseline is constant.
+      });
   }
   names.emplace_back("lr");
   std::string charts =

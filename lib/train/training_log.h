@@ -25,6 +25,7 @@ class TrainingLog {
   void write_epoch(Log& log);
   /// Adds a validation's metrics to the curves. Those by class, which may be among the details, go to TensorBoard too.
   void add_scores(const Json& scores, const Json& details, const std::vector<std::string>& class_names);
+  void add_scores(const Json& scores) { add_scores(scores, {}, {}); }
 
   /// The epoch of the last step, counted from 1.
   int64_t epoch() const { return divide_up(state_.step, steps_.plan().steps_per_epoch()); }

@@ -1,4 +1,4 @@
-"""The acceptance suite and the time to a target. Its verdicts are tested against edited baselines, not against the clock."""
+"""The acceptance suite and the time to a target. Verdicts are tested against edited baselines, not the clock."""
 
 import json
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from live import on_two_hosts, output_of
@@ -83,7 +84,7 @@ def test_the_program_searches_no_strange_folders_and_leaves_libc_alone():
         ["readelf", "--wide", "--dynamic", "--dyn-syms", shutil.which("trainer")], text=True
     )
     folders = re.search(r"Library r(?:un)?path: \[(.*)\]", listing)[1].split(":")
-    assert [folder for folder in folders if not folder.startswith("$ORIGIN/") and not os.path.isdir(folder)] == []
+    assert [folder for folder in folders if not folder.startswith("$ORIGIN/") and not Path(folder).is_dir()] == []
     assert all(" UND " in line for line in listing.splitlines() if "sched_yield" in line)
 
 

@@ -41,7 +41,8 @@ def test_a_step_never_makes_the_host_wait(new_run, graph):
         done = trainer(*new_run(f"run{steps}").arguments(*settings, f"train.steps={steps}", *more), **simulated())
         return int(re.search(r"(\d+) stalls", done.stderr)[1])
 
-    assert stalls(7) == stalls(20, "data.generated.val_samples=50") < stalls(8, "train.log_every=1")
+    longer = ["data.generated.samples=102", "data.generated.val_samples=50"]  # Both runs log three epochs' means.
+    assert stalls(7) == stalls(20, *longer) < stalls(8, "train.log_every=1")
 
 
 def test_a_graph_that_fills_the_card_makes_way_for_a_short_step(new_run):

@@ -1,11 +1,37 @@
 #include "lib/train/health/stop_requests.h"
 
+#include <atomic>
+
 #include "lib/core/process.h"
 #include "lib/core/signals.h"
 #include "lib/core/text.h"
 #include "lib/core/worker.h"
 
 namespace lockstep {
+
+/// Only rank 0 looks for the file, which may be on a shared file system. It needs a thread for that, because it may be
+/// waiting in a collective while the other ranks go on validating.
+class StopRequests::FileWatch {
+ public:
+  FileWatch(const Path& file, Watchdog* watchdog)
+      : is_seen_(is_there(file)), thread_([this, file, watchdog](const std::stop_token& stop) {
+          for (; !is_seen_; is_seen_ = is_there(file)) {
+            if (!sleep_unless_stopped(stop, std::chrono::seconds(1))) return;
+          }
+          if (watchdog != nullptr) watchdog->announce_stop();
+        }) {}
+
+  bool has_seen_file() const { return is_seen_; }
+
+ private:
+  static bool is_there(const Path& file) {
+    std::error_code ignored;
+    return exists(file, ignored);
+  }
+
+  std::atomic<bool> is_seen_;
+  std::jthread thread_;
+};
 
 StopRequests::StopRequests(const TrainSettings& settings, Path stop_file, World& world)
     : stop_file_(std::move(stop_file)), world_(world) {
@@ -25,20 +51,9 @@ StopRequests::StopRequests(const TrainSettings& settings, Path stop_file, World&
   }
 }
 
-void StopRequests::watch_file(const std::stop_token& stop) {
-  for (std::error_code ignored; !has_seen_file_; has_seen_file_ = exists(stop_file_, ignored)) {
-    if (!sleep_unless_stopped(stop, std::chrono::seconds(1))) return;
-  }
-  if (world_.watchdog != nullptr) world_.watchdog->announce_stop();
-}
-
 void StopRequests::look(double next_seconds) {
-  if (world_.comm.is_root() && !file_watch_.joinable()) {
-    // A file that is there from the start stops the run after its first step, however short that is.
-    if (std::error_code ignored; exists(stop_file_, ignored)) has_seen_file_ = true;
-    file_watch_ = std::jthread([this](const std::stop_token& stop) { watch_file(stop); });
-  }
-  if (has_seen_file_) mine_ = {stop_file_.string() + " is there", true};
+  if (world_.comm.is_root() && !file_watch_) file_watch_ = std::make_shared<FileWatch>(stop_file_, world_.watchdog);
+  if (file_watch_ && file_watch_->has_seen_file()) mine_ = {stop_file_.string() + " is there", true};
   if (mine_) return;
   if (const auto signal = caught_stop_signal()) {
     mine_ = {fmt::format("rank {} on {} got {}", world_.comm.rank(), host_name(), *signal)};

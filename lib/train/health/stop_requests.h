@@ -1,9 +1,8 @@
 #pragma once
 
-#include <atomic>
+#include <memory>
 #include <optional>
 #include <string>
-#include <thread>
 
 #include "lib/comm/world.h"
 #include "lib/core/clock.h"
@@ -36,10 +35,9 @@ class StopRequests {
   bool is_coming(bool heeds_clock);
 
  private:
+  class FileWatch;
+
   void look(double next_seconds);
-  /// Only rank 0 looks for the file, which may be on a shared file system. It needs a thread for that, because it may
-  /// be waiting in a collective while the other ranks go on validating.
-  void watch_file(const std::stop_token& stop);
 
   Path stop_file_;
   World& world_;
@@ -47,8 +45,7 @@ class StopRequests {
   std::optional<double> deadline_;  // In seconds of clock_.
   std::string deadline_reason_;
   std::optional<Stop> mine_;
-  std::atomic<bool> has_seen_file_ = false;
-  std::jthread file_watch_;  // Declared last, so that the thread stops before the other members are destroyed.
+  std::shared_ptr<FileWatch> file_watch_;  // On rank 0, from the first look on.
 };
 
 }  // namespace lockstep

@@ -8,6 +8,7 @@
 #include "lib/ops/gpu/gpu_support.h"
 #include "lib/ops/point_search.h"
 #include "lib/ops/pool/gpu_pooling_kernels.h"
+#include "lib/ops/selective_scan.h"
 #include "lib/ops/weight_update.h"
 #include "test/gpu/kernels/runs.h"
 #include "test/simulated_gpu/fibres.h"
@@ -38,6 +39,14 @@ Tensors run_kernels_with_barriers() {
                                  .learning_rate = random({})};
   ops::update_weights(update);
   results.insert(results.end(), {output, update.weights, ops::farthest_points(random({1, 700, 3}), 9)});
+
+  const Tensors of_scan{random({1, 70, 20}),     random({1, 70, 20}), random({1, 70, 32}),
+                        -random({20, 16}).exp(), random({20}),        random({20}) - 3};
+  for (const at::Tensor& each : of_scan) each.requires_grad_();
+  const at::Tensor scanned =
+      ops::selective_scan({of_scan[0], of_scan[1], of_scan[2], of_scan[3], of_scan[4], of_scan[5], {}});
+  std::ranges::copy(torch::autograd::grad({scanned}, of_scan, {random(scanned.sizes())}), std::back_inserter(results));
+  results.push_back(scanned);
   return results;
 }
 
