@@ -25,7 +25,7 @@ int64_t read_repeats(const Arguments& arguments, int64_t usual) {
 std::optional<Path> check_output(const Arguments& arguments, const std::function<bool(const Json&)>& is_of_this_kind,
                                  const Context& context) {
   if (!arguments.has("output") || !context.world.comm.is_root()) return std::nullopt;
-  const Path output = arguments.require("output");
+  Path output = arguments.require("output");
   check_json_output(output);
   if (!is_regular_file(output) || is_empty(output) || arguments.has("force")) return output;
   if (std::error_code absent; equivalent(output, arguments.get("baseline").value_or(""), absent))

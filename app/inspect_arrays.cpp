@@ -70,9 +70,9 @@ Json inspect_arrays(const Path& path, Log& log) {
                                      {"stored", variable.stored_type},
                                      {"units", variable.text("units")}};
     about.update(summarise_values(variable, kMostValues / static_cast<double>(listed)));
-    std::vector<std::string> axes;
+    std::vector<std::string> axes(variable.shape.size());
     for (size_t axis = 0; axis < variable.shape.size(); ++axis)
-      axes.push_back(std::string(trim(fmt::format("{} {}", variable.dimensions[axis], variable.shape[axis]))));
+      axes[axis] = trim(fmt::format("{} {}", variable.dimensions[axis], variable.shape[axis]));
     const std::string range = about["min"].is_null()
                                   ? "no valid value"
                                   : fmt::format("{:.7g} to {:.7g}, mean {:.7g}", about["min"].get<double>(),

@@ -73,7 +73,7 @@ class FourierLayer(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         axes = list(range(1, features.dim() - 1))
         spectrum = torch.fft.rfftn(features, dim=axes)
-        kept = (
+        kept: tuple[slice | Tensor, ...] = (
             slice(None),
             *(each.flatten() for each in torch.meshgrid(*map(torch.tensor, self.frequencies), indexing="ij")),
         )

@@ -40,7 +40,7 @@ class Scan(torch.autograd.Function):
         return output
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
         values, step, b, c, rates, starts = ctx.saved_tensors
         drive, of_rates, carried = step * values, torch.zeros_like(rates), torch.zeros_like(starts[0])
         of_drive, of_step, of_b, of_c = map(torch.empty_like, (values, step, b, c))
@@ -97,7 +97,7 @@ class Mamba(nn.Module):
         signal, gate = self.in_proj(tokens).chunk(2, 2)
         across = self.direction(signal.unflatten(1, (self.slices, -1)).transpose(1, 2).flatten(1, 2), "_s")
         total = self.direction(signal, "") + self.direction(signal.flip(1), "_b").flip(1)
-        total = total + across.unflatten(1, (-1, self.slices)).transpose(1, 2).flatten(1, 2)
+        total = total + torch.unflatten(across, 1, (-1, self.slices)).transpose(1, 2).flatten(1, 2)
         output: Tensor = self.out_proj(total * functional.silu(gate))
         return output
 

@@ -19,7 +19,7 @@ constexpr std::string_view kBareDimension = "This is a netCDF dimension but not 
 /// An array of numbers. The file must outlive it.
 class CfVariable {
  public:
-  CfVariable(const UserHdf5File& file, std::string name);
+  CfVariable(const UserHdf5File& file, std::string array);
 
   /// Reads physical values into `out`, which has room for the box. A missing cell is NaN.
   template <class Real>

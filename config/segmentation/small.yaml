@@ -8,9 +8,9 @@ data:
   path: data/camvid
   ignore: [11]
   train: {crop: 192, scale: [0.8, 1.4], rare_class_crops: 0.5, flip: true}
-loss: {class_balance: 0.6, dice_weight: 3}
+loss: {class_balance: 0.8, dice_weight: 3}
 train:
-  steps: 1000
+  steps: 600
   global_batch: 8
   micro_batch: 4
   sync_batch_norm: true
@@ -18,4 +18,4 @@ train:
   log_every: 26
 optimizer: {name: muon, lr: 0.004, weight_decay: 0.1, decay_norms_and_biases: false}
 schedule: {name: polynomial, power: 0.9, warmup_steps: 20}
-validate: {every_epochs: 25}
+validate: {every_epochs: 24}

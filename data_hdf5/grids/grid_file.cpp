@@ -211,9 +211,8 @@ GridFile::GridFile(const Path& path, const Choice& choice) : file(open_arrays(pa
   const size_t most = std::ranges::max_element(found, {}, &std::vector<std::string>::size) - found.begin();
   for (const std::string& array : found[most]) {
     const std::string group = found[most].size() > 1 ? array.substr(0, array.size() - choice.names[most].size()) : "";
-    std::vector<std::string> arrays;
-    for (size_t i = 0; i < found.size(); ++i)
-      arrays.push_back(found[i].size() > 1 ? group + choice.names[i] : found[i][0]);
+    std::vector<std::string> arrays(found.size());
+    for (size_t i = 0; i < found.size(); ++i) arrays[i] = found[i].size() > 1 ? group + choice.names[i] : found[i][0];
     blocks.emplace_back(*file, group, arrays, choice);
   }
 }

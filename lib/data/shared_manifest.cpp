@@ -10,7 +10,7 @@ std::string read_manifest_together(const Path& data, const std::string& split, C
   const bool has_other_folder = broadcast_bytes(comm, folder, kOpening) != folder;
   const bool reads = comm.is_first_on_host() || has_other_folder;
   const std::string own = reads ? read_manifest_text(data, split) : "";
-  const std::string of_root = broadcast_bytes(comm, own, kOpening);
+  std::string of_root = broadcast_bytes(comm, own, kOpening);
   if (!on_any_rank(comm, reads && own != of_root, kOpening)) return of_root;
   return reads ? own : read_manifest_text(data, split);
 }

@@ -66,7 +66,7 @@ SuiteResult SuiteResult::parse(const Json& json, const std::string& where) try {
   for (const char* key : {"ranks", "hosts"}) result.system.at(key).get<int64_t>();
   for (const auto& [name, entry] : json.at("figures").items()) {
     SuiteFigure& figure = result.figure(name, entry.at("unit"));
-    with_context(where + ": " + name, [&, &of_figure = entry] {
+    with_context(fmt::format("{}: {}", where, name), [&, &of_figure = entry] {
       figure.of_job = parse_measured(of_figure.at("job"));
       for (const auto& [node, measured] : of_figure.at("nodes").items())
         figure.by_node[node] = parse_measured(measured);
