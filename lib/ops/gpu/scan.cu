@@ -102,10 +102,11 @@ __global__ void walk_segments(Scan p) {
     if (kWalk == Walk::output) p.result[place] = output;
     steps += step;
   }
-  if (kWalk == Walk::output) return;
+  if (kWalk != Walk::output) {
 #pragma unroll
-  for (int n = 0; n < kScanStates; ++n) carried[n * p.channels] = states[n];
-  carried[kScanStates * p.channels] = steps;
+    for (int n = 0; n < kScanStates; ++n) carried[n * p.channels] = states[n];
+    carried[kScanStates * p.channels] = steps;
+  }
 }
 
 __global__ void chain_segments(Scan p) {
