@@ -48,7 +48,7 @@ void Settings::declare(Schema& schema) {
   schema
       .add("model.recompute", recomputes,
            "segmamba only: compute the Mamba stages and the first encoder again in the backward pass (activation "
-           "checkpointing); it halves the memory of the activations, and a step takes slightly longer")
+           "checkpointing); it saves 40 % of the memory of the activations, and a step takes slightly longer")
       .may_change_on_resume();
   schema.add("model.max_width", widths.most, "unet3d only: maximum number of channels in any stage").within(1, 4096);
   schema.add("model.channels", channels,

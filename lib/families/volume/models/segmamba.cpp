@@ -191,7 +191,7 @@ class SegMamba : public Network {
     std::shared_ptr<Tap> tap;
   };
 
-  /// For the blocks that store much and compute little. Recomputing the others too does not lower the peak.
+  /// For the blocks that store much and compute little.
   template <class Block>
   at::Tensor run(const Block& block, const at::Tensor& input) const {
     if (!recomputes_) return block.forward(input);
