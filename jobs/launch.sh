@@ -65,9 +65,11 @@ kind_of_launcher() {
 srun_command() {
   local protocol=$LOCKSTEP_SRUN_MPI
   if [ -z "$protocol" ]; then
-    case $(kind_of_launcher mpirun) in
-      open-mpi) protocol=pmix ;;
-      hydra) protocol=pmi2 ;;
+    # The mpirun on the PATH may belong to another MPI than the trainer, and a Cray has none.
+    case $(trainer --version 2>&1 || true) in
+      *"Open MPI"*) protocol=pmix ;;
+      *CRAY*) ;;
+      *MPICH* | *"Intel(R) MPI"*) protocol=pmi2 ;;
     esac
   fi
   # Some SLURM versions do not pass --cpus-per-task on to srun, or do not end a step whose task has failed.

@@ -61,7 +61,11 @@ def make_two_nodes(folder, stack):
     (folder / "hosts").write_text("127.0.0.1 localhost\n10.0.0.1 alpha\n10.0.0.2 beta\n")
     nodes, holders = [], []
     for number, name in enumerate(("alpha", "beta"), 1):
-        hold = f"hostname {name} && mount --bind {folder}/hosts /etc/hosts && echo ready && exec sleep infinity"
+        (folder / name).mkdir()
+        # MPICH looks for the node's interfaces in /sys, and SLURM for the machine's cgroups.
+        mounts = f"mount -t sysfs own {folder}/{name} && mount --rbind /sys/fs {folder}/{name}/fs"
+        mounts += f" && mount --rbind {folder}/{name} /sys && mount --bind {folder}/hosts /etc/hosts"
+        hold = f"hostname {name} && {mounts} && echo ready && exec sleep infinity"
         holder = stack.enter_context(Live(["unshare", "--net", "--uts", "--mount", "sh", "-c", hold]))
         holder.wait_for("ready")
         holders.append(holder.process.pid)
@@ -72,6 +76,9 @@ def make_two_nodes(folder, stack):
     for node, first in zip(nodes, (link, ""), strict=True):
         raise_link = f"ip link set lo up && ip address add {node.address}/24 dev link0 && ip link set link0 up"
         subprocess.run([*node.enter, "sh", "-c", f"PATH=$PATH:/usr/sbin; {first}{raise_link}"], check=True)
+    for node in nodes:  # The kernel may take a second to mark the link as up, and until then UCX ignores it.
+        state = [*node.enter, "cat", "/sys/class/net/link0/operstate"]
+        wait_for(lambda state=state: subprocess.check_output(state) == b"up\n")
     return nodes
 
 

@@ -25,6 +25,8 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 # Open MPI loads UCX, which spins for a third of a second in every process while it hooks mmap(). Only RDMA needs the
 # hooks, and the tests use shared memory and TCP.
 os.environ.setdefault("UCX_MEM_EVENTS", "no")
+# The tests start more ranks and threads than there are cores, so one that waits must not spin.
+os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
 
 # 16 x 16 images, and a model that takes a step in milliseconds.
 TINY = {

@@ -3,6 +3,7 @@
 
 #include "lib/bench/all_ranks.h"
 #include "lib/bench/doctor/probes.h"
+#include "lib/bench/doctor/verdict.h"
 #include "lib/core/clock.h"
 #include "lib/core/hash.h"
 #include "lib/core/process.h"
@@ -32,25 +33,34 @@ double read_rate(std::span<const Path> files, Block& block) {
   return static_cast<double>(bytes) / stopwatch.seconds();
 }
 
-Json rates_of_own_file(const Path& folder, Block& block) {
+double write_rate(File& file, const Block& block) {
   constexpr int kMostBlocks = 32;
-  Random random(1);  // Random data, so that the file system cannot compress it.
-  std::ranges::generate(block.bytes, [&] { return random.below(256); });
-  AtomicFile never_committed(folder / ("doctor-" + host_name()));
   const Stopwatch stopwatch;
   double bytes = 0;
   for (int i = 0; i < kMostBlocks && stopwatch.seconds() < kSeconds; ++i, bytes += sizeof block) {
-    never_committed.file().write(block.bytes);
-    if (i % 4 == 3) never_committed.file().sync();
+    file.write(block.bytes);
+    if (i % 4 == 3) file.sync();
   }
-  never_committed.file().sync();
-  const double written = bytes / stopwatch.seconds();
+  file.sync();
+  return bytes / stopwatch.seconds();
+}
+
+/// A fast disk needs so little time for one file that its rate would be chance, so it gets several in turn.
+Json rates_of_own_file(const Path& folder, Block& block) {
+  constexpr double kLeastSeconds = 1.5;
+  Random random(1);  // Random data, so that the file system cannot compress it.
+  std::ranges::generate(block.bytes, [&] { return random.below(256); });
   const uint64_t hash = hash_bytes(block.bytes);
-  block.bytes.fill(0);
-  const double read = read_rate({&never_committed.file().path(), 1}, block);
-  return {{"read_bytes_per_second", read},
-          {"write_bytes_per_second", written},
-          {"is_right", hash_bytes(block.bytes) == hash}};
+  std::vector<double> written, read;
+  bool is_right = true;
+  for (const Stopwatch stopwatch; is_right && stopwatch.seconds() < kLeastSeconds;) {
+    AtomicFile never_committed(folder / ("doctor-" + host_name()));
+    written.push_back(write_rate(never_committed.file(), block));
+    block.bytes.fill(0);
+    read.push_back(read_rate({&never_committed.file().path(), 1}, block));
+    is_right = hash_bytes(block.bytes) == hash;
+  }
+  return {{"read_bytes_per_second", median(read)}, {"write_bytes_per_second", median(written)}, {"is_right", is_right}};
 }
 
 }  // namespace
