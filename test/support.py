@@ -14,8 +14,8 @@ from PIL import Image
 from safetensors.torch import load_file
 
 ROOT = Path(__file__).resolve().parent.parent
-IS_MPICH = "HYDRA" in subprocess.run(["mpirun", "--version"], capture_output=True, text=True, check=True).stdout
-MPIRUN = ["mpirun"] if IS_MPICH else ["mpirun", "--oversubscribe", "--bind-to", "none"]
+MPIRUN_VERSION = subprocess.run(["mpirun", "--version"], capture_output=True, text=True, check=True).stdout
+MPIRUN = ["mpirun"] if "HYDRA" in MPIRUN_VERSION else ["mpirun", "--oversubscribe", "--bind-to", "none"]
 PAUSED = 75
 
 # Only the tests that ask for GPUs get to see them.

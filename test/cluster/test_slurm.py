@@ -10,7 +10,7 @@ import signal
 import pytest
 from live import Live, step_of, wait_for
 from slurm import private_slurm
-from support import ROOT, TINY, assert_same_run, trainer
+from support import MPIRUN_VERSION, ROOT, TINY, assert_same_run, trainer
 from volumes import make_case, write_nnunet
 
 RECIPE = TINY | {"train": TINY["train"] | {"steps": 1500, "log_every": 50}, "validate": {"every_epochs": 10}}
@@ -128,7 +128,10 @@ def test_some_ends_are_final(slurm, new_run, end):
 def test_plain_srun_is_refused_before_anything_is_written(slurm, new_run):
     run = new_run()
     with Live(["srun", "-n2", "--mpi=none", "trainer", *run.arguments()], slurm.env) as job:
-        assert "srun --mpi=pmix" in job.error(2)
+        if "(Open MPI) 4." in MPIRUN_VERSION:  # It refuses by itself, before the trainer can.
+            assert "SLURM's PMIx support" in job.finish(1)
+        else:
+            assert "srun --mpi=pmix" in job.error(2)
     assert not run.folder.exists()
 
 

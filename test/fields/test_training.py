@@ -174,7 +174,8 @@ def test_held_out_windows_share_no_trajectory_with_training(new_run, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "naming"),
     [
-        (["data.train.crop=[10,10]"], ["data.train.crop", "[9, 14]"]),
+        (["data.train.crop=10"], ["data.train.crop is [10, 10]", "[9, 14]"]),
+        (["data.train.crop=[4,4,4]"], ["data.train.crop", "2 axes"]),
         (["data.train.crop=[4,4]", "model.padding=circular"], ["circular", "data.train.crop"]),
         (["model.arch=fno", "model.modes=6"], ["too coarse", "model.modes"]),
         (["validate.rollout=2"], ["--next-step"]),

@@ -81,7 +81,10 @@ void Settings::resolve(const Plan& plan) {
   channels = inputs;
   outputs = targets;
 
-  if (!crop.empty() && (crop.size() != axes || !std::ranges::equal(crop, plan.grid, std::less_equal())))
+  if (crop.size() == 1) crop.resize(axes, int64_t{crop[0]});
+  if (!crop.empty() && crop.size() != axes)
+    bad_input("data.train.crop must have one size, or one for each of the grid's {} axes", axes);
+  if (!crop.empty() && !std::ranges::equal(crop, plan.grid, std::less_equal()))
     bad_input("data.train.crop is {}, which does not fit into the grid of {} cells", crop, plan.grid);
   if (!crop.empty() && arch == "fno")
     bad_input("data.train.crop cannot be used with model.arch=fno, whose frequencies belong to the whole grid");
