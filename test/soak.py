@@ -1,6 +1,6 @@
 """Kills a random rank at a random moment, again and again, and restarts on a random rank count.
 
-    python test/soak.py [--kills 1000] [--seed 1] [--only NAME ...]
+    . jobs/env.sh && python test/soak.py [--kills 1000] [--seed 1] [--only NAME ...]
 
 The kills are spread over all families and an exported model. Every restart must work, and each run must end as the
 unbroken one does, bit for bit.
@@ -16,7 +16,8 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from exported import save
+import lockstep_export
+import torch
 from live import Live, step_of, wait_for
 from small_networks import Convolutional
 from support import TINY, Run, assert_same_run, command
@@ -94,7 +95,7 @@ def kill_once(run, chance):
 def soak(folder, name, kills, seed):
     chosen = RECIPES[name]
     if name == "exported":
-        save(Convolutional(7, 0.2), (3, 16, 16), folder / "net.pt2")
+        lockstep_export.save(Convolutional(7, 0.2), (torch.zeros(2, 3, 16, 16),), folder / "net.pt2")
         chosen = chosen | {"model": chosen["model"] | {"file": str(folder / "net.pt2")}}
     chance, run = random.Random(f"{seed} {name}"), Run(folder / "soaked", chosen)
     met = Counter(kill_once(run, chance) for _ in range(kills))
