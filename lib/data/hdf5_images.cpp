@@ -136,7 +136,7 @@ void Hdf5Images::survey_values(const ImportRequest& request, Values& values) con
                found.are_levels_to_1 && value <= 1 && is_a_level(value, 1),
                found.are_levels_to_65535 && is_a_level(value, UINT16_MAX)};
     }
-    return Json(found);
+    return Json(nlohmann::json(found));  // Before version 3.12, the library's macro knows only its default type.
   };
   for (const Json& found : request.survey(divide_up(count_, each), 8 * kValuesAtOnce, of_block)) values.add(found);
 }

@@ -105,8 +105,9 @@ void find_mask_encoding(const std::vector<const Pair*>& pairs, const ImportReque
     if (!looks.could_be_black_and_white() && !looks.have_even_colour) return;
   }
   looks = {};
-  for (const Json& each : request.survey(count, 0, [&](int64_t i) { return Json(look_at(pairs[i]->mask)); }))
-    looks.add(each);
+  // Before version 3.12, the JSON library's macro knows only its default type.
+  const auto of_pair = [&](int64_t i) { return Json(nlohmann::json(look_at(pairs[i]->mask))); };
+  for (const Json& each : request.survey(count, 0, of_pair)) looks.add(each);
 
   const bool gives_255_a_class = table.by_value.at(kIgnored) != kIgnored;
   if (looks.have_even_colour && looks.has_shape_in_alpha && looks.highest_alpha < 128) {
