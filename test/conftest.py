@@ -1,4 +1,5 @@
 import fcntl
+import gc
 import hashlib
 import os
 import shutil
@@ -11,6 +12,8 @@ from machine_load import why_busy
 from support import TINY, Run, trainer, write_image_folder
 
 torch.set_num_threads(1)
+if "PYTEST_XDIST_WORKER" in os.environ:  # The workers share the cores, so a thread that waits must not spin.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 def pytest_addoption(parser):
@@ -28,6 +31,10 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not is_left_out[item]]
     # A long test that started last would leave the other workers idle.
     items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each garbage collection walks through all of PyTorch's modules.
 
 
 @pytest.fixture(autouse=True)

@@ -8,15 +8,19 @@
 #include "lib/core/hash.h"
 #include "lib/core/process.h"
 #include "lib/core/random.h"
+#include "lib/device/arena.h"
 
 namespace lockstep::doctor {
 namespace {
 
 constexpr double kSeconds = 2;
 
-/// A buffer with the alignment that O_DIRECT needs.
-struct alignas(4096) Block {
-  std::array<uint8_t, 4 << 20> bytes;
+/// O_DIRECT needs an aligned buffer. On scattered small pages, it splits a read into many requests, which can make a
+/// disk seem six times slower, so the buffer lies on the arena's huge pages.
+struct Block {
+  static constexpr size_t kBytes = 4 << 20;
+  Arena arena;
+  std::span<uint8_t> bytes{static_cast<uint8_t*>(arena.allocate(kBytes)), kBytes};
 };
 
 double read_rate(std::span<const Path> files, Block& block) {
@@ -37,7 +41,7 @@ double write_rate(File& file, const Block& block) {
   constexpr int kMostBlocks = 32;
   const Stopwatch stopwatch;
   double bytes = 0;
-  for (int i = 0; i < kMostBlocks && stopwatch.seconds() < kSeconds; ++i, bytes += sizeof block) {
+  for (int i = 0; i < kMostBlocks && stopwatch.seconds() < kSeconds; ++i, bytes += Block::kBytes) {
     file.write(block.bytes);
     if (i % 4 == 3) file.sync();
   }
@@ -56,7 +60,7 @@ Json rates_of_own_file(const Path& folder, Block& block) {
   for (const Stopwatch stopwatch; is_right && stopwatch.seconds() < kLeastSeconds;) {
     AtomicFile never_committed(folder / ("doctor-" + host_name()));
     written.push_back(write_rate(never_committed.file(), block));
-    block.bytes.fill(0);
+    std::ranges::fill(block.bytes, 0);
     read.push_back(read_rate({&never_committed.file().path(), 1}, block));
     is_right = hash_bytes(block.bytes) == hash;
   }

@@ -53,24 +53,26 @@ void measure_compute(int threads, World& world, SuiteResult& result) {
   check_entries(by_rank, "matrix multiplication", world, result);
 }
 
-// STREAM's triad, on arrays that together are far larger than a host's caches.
+// STREAM's triad, on arrays that together are far larger than a host's caches. As in STREAM, the best pass counts.
 void measure_memory(World& world, SuiteResult& result) {
   const Device& device = world.devices.device();
   constexpr int64_t kElementsOfHost = int64_t{1} << 27;
   const int64_t elements =
       device.is_gpu() ? kElementsOfHost : kElementsOfHost / std::ssize(world.topology.ranks_beside(world.comm.rank()));
+  const int triads = device.is_gpu() ? 100 : 1;  // A GPU's pass must be much longer than the wait for its end.
   const at::Tensor ones = at::ones({elements}, at::dtype(at::kFloat).device(device.id()));
   const at::Tensor twos = 2 * ones;
   at::Tensor sums = at::zeros_like(ones);
   device.wait_until_idle();
   barrier(world.comm, kBench);
-  const Stopwatch stopwatch;
-  double bytes = 0;
-  for (; stopwatch.seconds() < kSeconds; bytes += 3 * static_cast<double>(sums.nbytes())) {
-    at::add_out(sums, ones, twos, 3);
+  const Stopwatch whole;
+  double rate = 0;
+  do {  // The ranks begin each pass together, so that none has the memory to itself.
+    const Stopwatch pass;
+    for (int i = 0; i < triads; ++i) at::add_out(sums, ones, twos, 3);
     device.wait_until_idle();
-  }
-  const double rate = bytes / stopwatch.seconds();
+    rate = std::max(rate, 3 * triads * static_cast<double>(sums.nbytes()) / pass.seconds());
+  } while (!on_any_rank(world.comm, whole.seconds() > 2 * kSeconds, kBench));
   const Json by_rank = gather_json(world.comm, {{"rate", rate}, {"is_right", sums.eq(7).all().item<bool>()}}, kBench);
   add_sums(result.figure("memory_bandwidth", "B/s"), by_rank, "rate", world);
   check_entries(by_rank, "its memory", world, result);
