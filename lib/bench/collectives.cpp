@@ -54,10 +54,15 @@ Json measure(const Trial& trial, int64_t most_rounds, World& world) {
     world.devices.device().wait_until_idle();
     return AllRanks({{"seconds", stopwatch.seconds() / static_cast<double>(rounds)}}, world.comm).largest("seconds");
   };
-  const double first = time(1);
+  double seconds = time(1);
   const AllRanks wrong({{"wrong", trial.result.ne(trial.expected.round()).sum().item<int64_t>()}}, world.comm);
   trial.result.zero_();  // Otherwise repeated sums would overflow.
-  const double seconds = time(std::clamp<int64_t>(std::llround(kSecondsASize / first), 1, most_rounds));
+  // On a disturbed node, one call can be a hundred times faster than the next, so the number of calls grows in steps.
+  int64_t rounds = 1;
+  do {
+    rounds = std::clamp<int64_t>(std::llround(kSecondsASize / seconds), 1, std::min(32 * rounds, most_rounds));
+    seconds = time(rounds);
+  } while (rounds < most_rounds && static_cast<double>(rounds) * seconds < kSecondsASize / 2);
   const double bandwidth = static_cast<double>(trial.result.nbytes()) / seconds;
   return {{"bytes", trial.result.nbytes()},
           {"seconds", seconds},
