@@ -15,11 +15,12 @@ from reframe.core.builtins import run_after, run_before, sanity_function, variab
 
 @rfm.simple_test
 class LockstepSuite(rfm.RunOnlyRegressionTest):
-    valid_systems = ("*",)
-    valid_prog_environs = ("*",)
+    # ruff: noqa: RUF012 (ReFrame requires lists, and copies them for each test.)
+    valid_systems = ["*"]
+    valid_prog_environs = ["*"]
     executable = "trainer"
     time_limit = "30m"
-    keep_files = ("suite.json",)
+    keep_files = ["suite.json"]
 
     repeats = variable(int, value=5)
     baseline = variable(str, value="")
