@@ -13,6 +13,7 @@ namespace {
 std::atomic<bool> halves = false;
 bool is_forced = false;
 bool can_halve = false;
+bool is_over_tcp = false;
 
 int64_t count_tcp_bytes() {
   int64_t total = 0;
@@ -40,6 +41,8 @@ std::string all_reduce_method(const Communicator& comm) {
   return comm.name().starts_with("NCCL") ? "nccl" : all_reduce_method();
 }
 
+bool is_mpi_over_tcp() { return is_over_tcp; }
+
 void keep_all_reduce_method(const std::string& method) {
   if (!is_forced) halves = method == "halving";
 }
@@ -55,7 +58,8 @@ void choose_all_reduce_method(int hosts) {
   check_mpi(MPI_Bcast(&initial, 1, MPI_CHAR, 0, comm), "start-up");
   is_forced = initial != 0;
   can_halve = suits_halving(ranks);
-  halves = is_forced ? initial == 'h' : hosts > 1 && runs_over_tcp(comm, rank, ranks);
+  is_over_tcp = hosts > 1 && runs_over_tcp(comm, rank, ranks);
+  halves = is_forced ? initial == 'h' : is_over_tcp;
   MPI_Comm_free(&comm);
 }
 

@@ -12,6 +12,9 @@ std::string all_reduce_method();
 /// The same for results, in which it is "nccl" if that is the communicator's transport.
 std::string all_reduce_method(const Communicator& comm);
 
+/// Whether MPI's messages between hosts travel over TCP, as choose_all_reduce_method() has found.
+bool is_mpi_over_tcp();
+
 /// Continues with the method that a run began with, unless LOCKSTEP_ALL_REDUCE forces one. All ranks call it, while no
 /// collective is in flight.
 void keep_all_reduce_method(const std::string& method);

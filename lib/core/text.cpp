@@ -87,12 +87,15 @@ std::optional<double> parse_any_real(std::string_view text) { return parse_whole
 std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
   const std::string lower = to_lower(word);
   const std::string* nearest = nullptr;
-  size_t least = std::max<size_t>(2, word.size() * 2 / 5) + 1;
+  size_t least = SIZE_MAX;
   for (const std::string& candidate : known) {
+    // Two settings of one section are alike only if their own names are.
+    const size_t section = lower.rfind('.') + 1;
+    const size_t compared = lower.size() - (candidate.starts_with(lower.substr(0, section)) ? section : 0);
     // The right name in the wrong section counts as much as a typo of two letters.
     const size_t distance =
         std::min(edit_distance(lower, candidate), last_part(lower) == last_part(candidate) ? 2 : least);
-    if (distance < least) {
+    if (distance < least && distance <= std::max<size_t>(2, compared * 2 / 5)) {
       least = distance;
       nearest = &candidate;
     }

@@ -198,7 +198,7 @@ double TrainingLoop::take_step() {
   const TimeSpent before = steps_.time_spent();
   steps_.take_step();
   const TimeSpent spent = steps_.time_spent() - before;
-  state_.seconds["computing"] += spent.computing();
+  state_.seconds["computing"] += spent.computing() + spent.shared_work;
   state_.seconds["waiting for data"] += spent.data;
   state_.seconds["waiting for other ranks"] += spent.waiting;
   training_log_.add_step();

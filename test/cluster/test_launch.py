@@ -112,6 +112,13 @@ def test_hosts_stage_in_turns(new_run, packed, tmp_path):
     assert_same_run(run, new_run("in place").train(settings[0], ranks=2))
 
 
+def test_muon_is_not_divided_on_a_slow_network_and_gives_the_same_bits(new_run):
+    run, together = new_run(), new_run("together").train("optimizer.name=muon", ranks=2)
+    output = output_of(on_two_hosts("mpirun", "trainer", *run.arguments("optimizer.name=muon")))
+    assert ["the ranks divide Muon's tensors" in text for text in (output, together.output)] == [False, True]
+    assert_same_run(run, together)
+
+
 def test_only_rank_0_reads_the_manifest_and_the_weights(new_run, reference_run, packed, tmp_path):
     """The other rank works in a folder that has the shards, but neither of those files."""
     trainer("export", "--ckpt", reference_run().folder, "-o", tmp_path / "start.pth")

@@ -160,6 +160,7 @@ def test_all_features_give_the_same_bits_on_any_rank_count_and_across_a_pause(ne
     settings = [*EVERYTHING, f"optimizer.name={name}", "train.reproducible=true", "train.steps=9"]
     resumed = new_run("three").pause_at(2, *settings, ranks=3).pause_at(6, *settings, ranks=2).train(*settings, ranks=3)
     assert_same_run(resumed, new_run("one").train(*settings))
+    assert ("the ranks divide Muon's tensors" in resumed.output) == (name == "muon")
 
 
 @pytest.mark.parametrize("name", ["adamw", "lars", "muon"])

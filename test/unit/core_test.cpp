@@ -5,6 +5,7 @@
 #include "lib/core/random.h"
 #include "lib/core/recent_cache.h"
 #include "lib/core/schema.h"
+#include "lib/core/text.h"
 #include "test/unit/support.h"
 
 namespace lockstep::test {
@@ -41,6 +42,12 @@ TEST_CASE("settings survive being printed and read") {
   CHECK(second.name == "null: \"é\" #");
   CHECK(second.pair == std::vector{0.1, 3.0});
   CHECK(!second.limit);
+}
+
+TEST_CASE("a setting is not suggested only because it is in the same section") {
+  CHECK(suggestion("predict.pictures", {"predict.classes"}).empty());
+  CHECK(suggestion("predict.clases", {"predict.batch", "predict.classes"}) == "; did you mean 'predict.classes'?");
+  CHECK(suggestion("prediction.classes", {"predict.classes"}) == "; did you mean 'predict.classes'?");
 }
 
 TEST_CASE("a bad setting is named, with its line") {

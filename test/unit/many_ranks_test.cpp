@@ -7,6 +7,7 @@
 #include "data_hdf5/batch_plan.h"
 #include "lib/comm/halving_plan.h"
 #include "lib/comm/verdict.h"
+#include "lib/train/step/shared_directions.h"
 #include "lib/train/step/tree_sum.h"
 #include "test/unit/support.h"
 
@@ -53,6 +54,12 @@ constexpr int64_t kElements = 1 << 21;  // A bucket of 8 MiB.
 constexpr int64_t kBytes = 4 * kElements;
 
 int64_t rounds_for(int ranks) { return std::bit_width(static_cast<unsigned>(ranks - 1)); }
+
+TEST_CASE("work is divided evenly among few ranks, and one piece for each among many") {
+  const std::vector<double> costs{1, 5, 0, 3, 3, 4};
+  CHECK(divide_among_ranks(costs, 2) == std::vector{1, 0, 0, 1, 0, 1});
+  CHECK(divide_among_ranks(costs, 8192) == std::vector{4, 0, 5, 2, 3, 1});
+}
 
 CountingCommunicator count_tree_sum(int rank, int ranks, int64_t micro_batches) {
   CountingCommunicator comm(rank, ranks);

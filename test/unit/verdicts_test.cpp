@@ -113,6 +113,9 @@ TEST_CASE("find_straggler names the rank that is clearly slower, and the cause")
     bool on_gpus = false;
   };
   const std::vector<Row> rows{{"all ranks are alike", spent(10), spent(10)},
+                              {"time in shared work",
+                               {.total = 4, .waiting = 2, .samples = 100},
+                               {.total = 4, .samples = 100, .shared_work = 2}},
                               {"a quarter slower", spent(8), spent(10)},
                               {"slower only by its larger share", spent(5), spent(10, 0, 0, 200)},
                               {"a rank without samples", spent(1), spent(10, 0, 0, 0)},

@@ -15,11 +15,13 @@ struct TimeSpent {
   double waiting = 0;  ///< Waiting for other ranks.
   int64_t samples = 0;
   double loading = 0;  ///< Making batches, on the loader's threads; it is not part of `total`.
+  /// The optimiser's work that the ranks divide, with the wait for its end. Their parts of it are unequal by design.
+  double shared_work = 0;
 
-  double computing() const { return total - data - waiting; }
+  double computing() const { return total - data - waiting - shared_work; }
   TimeSpent operator-(const TimeSpent& earlier) const {
-    return {total - earlier.total, data - earlier.data, waiting - earlier.waiting, samples - earlier.samples,
-            loading - earlier.loading};
+    return {total - earlier.total,     data - earlier.data,       waiting - earlier.waiting,
+            samples - earlier.samples, loading - earlier.loading, shared_work - earlier.shared_work};
   }
 };
 

@@ -88,8 +88,11 @@ void take_lamb_direction(const ParameterViews& p, const MomentRule& rule) {
   p.gradients.mul_(unless_zero(of_weights / of_direction, of_weights, of_direction));
 }
 
-void take_muon_direction(const ParameterViews& p, const MomentRule& rule) {
+void update_muon_momentum(const ParameterViews& p, const MomentRule& rule) {
   move_towards(p.first_moments, p.gradients, rule.first_share, rule);
+}
+
+void take_muon_direction(const ParameterViews& p, const MomentRule& rule) {
   p.gradients.lerp_(p.first_moments, rule.first_decay);
   // The order of the columns does not matter, so filters are taken as they are stored, with channels last.
   const at::Tensor stored = p.gradients.is_contiguous() ? p.gradients : p.gradients.movedim(1, -1);
@@ -98,6 +101,14 @@ void take_muon_direction(const ParameterViews& p, const MomentRule& rule) {
       matrix.size(0) > matrix.size(1) ? orthogonalise(matrix.t().contiguous()).t() : orthogonalise(matrix);
   stored.copy_(direction.reshape(stored.sizes()));
   p.gradients.mul_(0.2 * std::sqrt(std::max(matrix.size(0), matrix.size(1)))).add_(p.weights, p.weight_decay);
+}
+
+double muon_cost(const at::Tensor& weights) {
+  const auto outputs = static_cast<double>(weights.size(0));
+  const double inputs = static_cast<double>(weights.numel()) / outputs;
+  const auto [rows, columns] = std::minmax(outputs, inputs);
+  // These count the matrix products in the two branches of orthogonalise().
+  return rows * rows * (columns < 2 * rows ? 10 * columns + 5 * rows : 2 * columns + 17 * rows);
 }
 
 }  // namespace lockstep

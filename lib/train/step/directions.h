@@ -34,8 +34,12 @@ struct MomentRule {
 void take_lars_direction(const ParameterViews& parameter, double trust_coefficient, double epsilon);
 void take_lamb_direction(const ParameterViews& parameter, const MomentRule& rule);
 void take_adamw_direction(const ParameterViews& parameter, const MomentRule& rule);
+/// Every rank takes this part of Muon's step, so that each holds the optimiser's whole state.
+void update_muon_momentum(const ParameterViews& parameter, const MomentRule& rule);
 /// Orthogonalises the Nesterov momentum as a matrix with one row for each output, and scales it to the size of AdamW's
 /// updates, so that both can share one learning rate.
 void take_muon_direction(const ParameterViews& parameter, const MomentRule& rule);
+/// The number of multiplications that take_muon_direction() needs for these weights on a CPU.
+double muon_cost(const at::Tensor& weights);
 
 }  // namespace lockstep

@@ -3,8 +3,10 @@
 #include <ATen/ATen.h>
 
 #include "lib/core/error.h"
+#include "lib/core/pulse.h"
 #include "lib/core/text.h"
 #include "lib/train/step/directions.h"
+#include "lib/train/step/shared_directions.h"
 
 namespace lockstep {
 namespace {
@@ -136,7 +138,11 @@ void Optimizer::step(const at::Tensor& gradients, const at::Tensor& rate, const 
     steps_.add_(1);
     if (skip) steps_.sub_(*skip);
   }
-  if (has_own_direction(s.name)) take_directions(gradients, skip, momentum);
+  if (sharing_with_ != nullptr) {
+    take_shared_directions(gradients, skip, momentum);
+  } else if (has_own_direction(s.name)) {
+    take_directions(gradients, skip, momentum);
+  }
   if (is_dampened(s)) dampen(gradients);
   if (!has_adam_state(s.name)) {
     update.rule = s.nesterov ? Rule::nesterov : Rule::sgd;
@@ -181,11 +187,32 @@ void Optimizer::take_directions(const at::Tensor& gradients, const std::optional
     } else if (s.name == "lamb") {
       take_lamb_direction(parameter, of_adam);
     } else if (is_orthogonalised_[i]) {
-      take_muon_direction(parameter, of_muon);
+      update_muon_momentum(parameter, of_muon);
+      if (sharing_with_ == nullptr || owners_[i] == sharing_with_->rank()) take_muon_direction(parameter, of_muon);
     } else {
       take_adamw_direction(parameter, of_adam);
     }
   }
+}
+
+// A GPU multiplies the matrices in less time than an all-reduce of the result would take.
+void Optimizer::share_work(Communicator& comm) {
+  if (comm.size() == 1 || !parameters_.values().is_cpu() || std::ranges::count(is_orthogonalised_, true) < 2) return;
+  std::vector<double> costs(options_.size());
+  for (size_t i = 0; i < costs.size(); ++i)
+    if (is_orthogonalised_[i]) costs[i] = muon_cost(parameters_.entries()[i].parameter);
+  owners_ = divide_among_ranks(costs, comm.size());
+  sharing_with_ = &comm;
+}
+
+void Optimizer::take_shared_directions(const at::Tensor& gradients, const std::optional<at::Tensor>& skip,
+                                       std::optional<double> momentum) {
+  const Stopwatch stopwatch;
+  const double waited_before = pulse::read().seconds_waited;
+  take_directions(gradients, skip, momentum);
+  exchange_directions(parameters_, gradients, owners_, *sharing_with_);
+  shared_time_.waiting += pulse::read().seconds_waited - waited_before;
+  shared_time_.total += stopwatch.seconds();
 }
 
 void Optimizer::dampen(const at::Tensor& gradients) const {
@@ -205,6 +232,7 @@ std::vector<std::string> Optimizer::describe() const {
   const int64_t matrices = std::count(is_orthogonalised_.begin(), is_orthogonalised_.end(), true);
   lines.push_back(fmt::format("Muon updates {}, and AdamW the other {}", format_count(matrices, "tensor"),
                               format_count(std::ssize(options_) - matrices)));
+  if (sharing_with_ != nullptr) lines.back() += "; the ranks divide Muon's tensors among them";
   return lines;
 }
 

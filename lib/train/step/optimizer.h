@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/comm/communicator.h"
 #include "lib/core/schema.h"
 #include "lib/ops/weight_update.h"
 #include "lib/train/step/flat_parameters.h"
@@ -49,6 +50,17 @@ class Optimizer {
   /// From now on, each step also writes the new weights into `lowered`, a 16-bit buffer with the same layout.
   void also_write(at::Tensor lowered) { lowered_ = std::move(lowered); }
 
+  /// From now on, Muon on CPUs orthogonalises each matrix on only one rank of `comm`, which makes step() collective.
+  /// The results keep every bit. `comm` must outlive the optimiser.
+  void share_work(Communicator& comm);
+
+  /// This rank's total time in work that the ranks share, and the part of that time in which it waited for the others.
+  struct SharedTime {
+    double total = 0;
+    double waiting = 0;
+  };
+  SharedTime shared_time() const { return shared_time_; }
+
   /// Puts the next step's `momentum` on the device. Called before each step and outside its CUDA graph, it lets a
   /// replayed step use the current momentum instead of the captured one.
   void upload_momentum(double momentum);
@@ -63,6 +75,8 @@ class Optimizer {
  private:
   void take_directions(const at::Tensor& gradients, const std::optional<at::Tensor>& skip,
                        std::optional<double> momentum) const;
+  void take_shared_directions(const at::Tensor& gradients, const std::optional<at::Tensor>& skip,
+                              std::optional<double> momentum);
   /// Turns the gradients into what SGD with dampening adds to its momentum, weight decay included.
   void dampen(const at::Tensor& gradients) const;
 
@@ -75,6 +89,9 @@ class Optimizer {
   std::vector<ParameterOptions> options_;  // For each entry of the parameters, as is the next member.
   std::vector<bool> is_orthogonalised_;
   ops::UpdateGroups groups_;
+  Communicator* sharing_with_ = nullptr;
+  std::vector<int> owners_;  // If the work is shared, the rank that finds each entry's direction.
+  SharedTime shared_time_;
 };
 
 /// Scales `gradients` down to an L2 norm of `limit` if their norm is larger, without waiting for the GPU.

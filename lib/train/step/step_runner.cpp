@@ -1,5 +1,6 @@
 #include "lib/train/step/step_runner.h"
 
+#include "lib/comm/all_reduce_method.h"
 #include "lib/core/clock.h"
 #include "lib/core/pulse.h"
 #include "lib/core/text.h"
@@ -72,6 +73,8 @@ StepRunner::StepRunner(const RunSettings& settings, FamilyModel& model, const Re
     require_agreement(world.comm, {{"the kind of hardware", rounding_hardware(settings, world.devices.device())}},
                       "train.reproducible needs the same kind on all ranks");
   }
+  // Over TCP, a second all-reduce in each step can take longer than the work that it saves.
+  if (!is_mpi_over_tcp()) replica_.optimizer().share_work(comm);
   if (!world.devices.device().is_gpu()) return;
   const auto lowered_type = Precision::named(settings.train.precision, world.devices.device().id().type()).lowered;
   if (lowered_type && settings.train.tuned_kernels)
@@ -117,6 +120,7 @@ void StepRunner::take_step() try {
   const timeline::Scope scope("step");
   const Stopwatch stopwatch;
   const double waited_before = pulse::read().seconds_waited;
+  const Optimizer::SharedTime shared_before = replica_.optimizer().shared_time();
   // The first step gets the longer timeout, because it fills the loader and cuDNN may time its algorithms.
   const bool is_first = spent_.total == 0;
   const pulse::Pace pace = is_first ? pulse::Pace::slow : pulse::Pace::brisk;
@@ -140,7 +144,9 @@ void StepRunner::take_step() try {
   check_use_of_generator(input.batches);
   if (is_first) warn_of_dropped_outputs(model_.module(), log_);
   ++step_;
-  spent_.waiting += pulse::read().seconds_waited - waited_before;
+  const Optimizer::SharedTime shared = replica_.optimizer().shared_time();
+  spent_.shared_work += shared.total - shared_before.total;
+  spent_.waiting += pulse::read().seconds_waited - waited_before - (shared.waiting - shared_before.waiting);
   spent_.total += stopwatch.seconds();
 } catch (const c10::OutOfMemoryError&) {
   explain_lack_of_memory();
