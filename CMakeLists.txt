@@ -54,10 +54,10 @@ lockstep_library(points TORCH DIRECTORY lib/families/points LAYERS train imaging
 lockstep_library(volume TORCH DIRECTORY lib/families/volume LAYERS train imaging)
 lockstep_library(forecasting TORCH DIRECTORY lib/families/forecasting LAYERS train imaging USES pugixml::pugixml)
 lockstep_library(fields TORCH DIRECTORY lib/families/fields LAYERS train imaging)
-lockstep_library(app TORCH DIRECTORY app EXCLUDE main.cpp LAYERS bench predict formats USES Boost::program_options ZLIB::ZLIB)
+lockstep_library(app TORCH DIRECTORY app EXCLUDE main.cpp early_heap.cpp LAYERS bench predict formats USES Boost::program_options ZLIB::ZLIB)
 lockstep_add_version(lockstep_core)
 
-lockstep_program(trainer TORCH SOURCES app/main.cpp LAYERS app classification segmentation points volume forecasting fields)
+lockstep_program(trainer TORCH SOURCES app/main.cpp app/early_heap.cpp LAYERS app classification segmentation points volume forecasting fields)
 add_executable(lockstep-shield app/shield/main.cpp)
 add_dependencies(trainer lockstep-shield)
 lockstep_program(bench_chamfer TORCH SOURCES bench/chamfer.cpp LAYERS ops)

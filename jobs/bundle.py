@@ -110,7 +110,7 @@ def write_bundle(environment: Environment, programs: list[Path], path: Path) -> 
         [*(file for file in files if file.suffix != ".pyc"), *environment.boost_headers()]
     )
     sources = source_files()
-    with tarfile.open(path, "w:xz", preset=3) as archive:
+    with tarfile.open(path, "w:xz", preset=1) as archive:
         for file in sources:
             archive.add(file, f"lockstep/{file.relative_to(ROOT)}", filter=without_owner)
         for file in sorted(chosen):

@@ -9,7 +9,7 @@ lockstep_program(kernel_tests TORCH SOURCES ${kernel_test_sources} LAYERS nn ima
 set_target_properties(kernel_tests PROPERTIES EXCLUDE_FROM_ALL ON)
 
 lockstep_library(test_families TORCH DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/families EXCLUDE main.cpp LAYERS classification segmentation points volume forecasting fields)
-lockstep_program(test_trainer TORCH SOURCES families/main.cpp LAYERS app test_families)
+lockstep_program(test_trainer TORCH SOURCES families/main.cpp ../app/early_heap.cpp LAYERS app test_families)
 
 # The simulation's gpu.h functions, NCCL communicator and kernels take the place of those in the libraries.
 find_package(Boost CONFIG QUIET COMPONENTS context)
@@ -22,7 +22,7 @@ if(TARGET Boost::context)
   # GCC does not know `#pragma unroll`. Device code may read any memory as a Pack.
   set_source_files_properties(${gpu_kernel_sources} PROPERTIES LANGUAGE CXX SKIP_PRECOMPILE_HEADERS ON
                               COMPILE_OPTIONS "-fsanitize=alignment;-fno-strict-aliasing;-Wno-unknown-pragmas;-Wno-pass-failed")
-  lockstep_program(simulated_trainer TORCH SOURCES simulated_gpu/main.cpp LAYERS app test_families USES simulation)
+  lockstep_program(simulated_trainer TORCH SOURCES simulated_gpu/main.cpp ../app/early_heap.cpp LAYERS app test_families USES simulation)
   lockstep_program(simulated_kernel_tests TORCH SOURCES gpu/kernels/parity.cpp gpu/kernels/precision.cpp gpu/kernels/on_fibres.cpp
                    gpu/kernels/counted_work.cpp unit/main.cpp LAYERS train USES simulation doctest::doctest)
 else()

@@ -212,9 +212,9 @@ def test_a_large_cloud_goes_by_patches(new_run, tmp_path):
 
 @pytest.mark.long
 def test_the_small_recipe_learns_real_meshes(real_data, tmp_path):
-    """Its first epoch. Four copies of the input would score 1."""
+    """In half an epoch. Four copies of the input would score 1."""
     trainer("pack", "meshes", real_data("shapes-obj"), "-o", tmp_path / "data/shapes")
-    trainer("-f", ROOT / "config/points/small.yaml", "train.epochs=1", cwd=tmp_path, ranks=2)
+    trainer("-f", ROOT / "config/points/small.yaml", "train.steps=45", cwd=tmp_path, ranks=2)
     scores = Run(tmp_path / "runs/small", {}).summary()["val"]
     assert (scores["samples"], len(scores["class_chamfer"])) == (40, 11)
     assert scores["chamfer"] < 0.9 * scores["chamfer_input"]

@@ -23,6 +23,7 @@ namespace {
 void in_every_way(const std::function<void()>& action) {
   const Bf16Unit usual = bf16_unit();
   for (const Bf16Unit unit : supported_bf16_units()) {
+    if (unit == Bf16Unit::emulated_amx && !HWY_ARCH_X86) continue;  // It stands in for a unit that only x86 has.
     INFO(std::string(name_of(unit)));
     use_bf16_unit(unit);
     at::set_num_threads(1);

@@ -249,10 +249,10 @@ def test_files_of_brats_are_taken_in_the_order_of_the_models_channels(new_run, t
 
 @pytest.mark.long
 def test_the_small_recipe_learns_the_hippocampus(real_data, tmp_path):
-    """A tenth of it."""
+    """In 60 steps."""
     packed = trainer("pack", "decathlon", real_data("Task04_Hippocampus"), "-o", tmp_path / "data/hippocampus")
     assert "data.patch=[40, 56, 40]" in packed.stdout
-    trainer("-f", ROOT / "config/volume/small.yaml", "train.steps=100", cwd=tmp_path, ranks=2)
+    trainer("-f", ROOT / "config/volume/small.yaml", "train.steps=60", cwd=tmp_path, ranks=2)
     scores = Run(tmp_path / "runs/small", {}).summary()["val"]
     assert (scores["samples"], scores["class_names"]) == (45, ["Anterior", "Posterior"])
     assert scores["dice"] > 0.6
