@@ -27,6 +27,9 @@ TCMALLOC = Path(sys.prefix) / "lib/libtcmalloc_minimal.so"
 KEEP_UNUSED_SECONDS = 30 * 24 * 3600
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 TORCH_INCLUDE = re.compile(r"#\s*include\s*<(ATen|c10|torch)/")
+TORCH_PCH = BUILD / "CMakeFiles/lockstep_torch_pch.dir/cmake_pch.hxx.pch"
+# Templates in these headers call the project's generic lambdas, which clang-tidy sees whole only when they are called.
+HEADERS_WITH_BODIES = ("algorithm", "functional", "memory", "numeric", "optional", "ranges", "variant", "vector")
 
 Entry = dict[str, str]  # One element of compile_commands.json.
 
@@ -68,6 +71,20 @@ def without_unused_torch(source: Path, entry: Entry, plain: Entry) -> Entry:
     return entry | {"command": plain["command"].replace(plain["file"], entry["file"])}
 
 
+def precompile_declarations(entries: dict[Path, Entry], folder: Path) -> Path:
+    """LibTorch's precompiled header without the bodies of the libraries' functions. clang-tidy reports nothing in
+    those, but would spend a third of its time on indexing them."""
+    entry = entries[TORCH_PCH.with_suffix(".cxx")]
+    compiler = [*shlex.split(entry["command"].partition(" -Winvalid-pch")[0]), "-c", "-x", "c++-header"]
+    (folder / "whole.h").write_text("".join(f"#include <{name}>\n" for name in HEADERS_WITH_BODIES))
+    (folder / "declarations.h").write_text(f'#include "{TORCH_PCH.with_suffix("")}"\n')
+    without_bodies = ["-include-pch", str(folder / "whole.pch"), "-Xclang", "-skip-function-bodies"]
+    for name, flags in (("whole", []), ("declarations", without_bodies)):
+        files = [str(folder / f"{name}.h"), "-o", str(folder / f"{name}.pch")]
+        subprocess.run([*compiler, *flags, *files], cwd=entry["directory"], check=True)
+    return folder / "declarations.pch"
+
+
 @cache
 def describe_tools() -> str:
     """The exact builds of the environment's packages stand for all headers from outside the project."""
@@ -86,11 +103,12 @@ def record_of(source: Path, entry: Entry) -> Path:
     return PASSED / hashlib.sha256(described.encode()).hexdigest()
 
 
-def check(source: Path, entry: Entry, record: Path) -> bool:
+def check(source: Path, entry: Entry, record: Path, pch: Path) -> bool:
     # Most of the time goes into indexing LibTorch's headers, which tcmalloc speeds up by a fifth.
     allocator = {"LD_PRELOAD": str(TCMALLOC)} if TCMALLOC.exists() else {}
     with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / "compile_commands.json").write_text(json.dumps([entry]))
+        with_pch = entry | {"command": entry["command"].replace(str(TORCH_PCH), str(pch))}
+        (Path(folder) / "compile_commands.json").write_text(json.dumps([with_pch]))
         command = ["clang-tidy", "--quiet", "-p", folder, entry["file"]]
         done = subprocess.run(command, env=os.environ | allocator, capture_output=True, text=True, check=False)
     if done.returncode != 0:
@@ -123,8 +141,10 @@ def main() -> None:
             record.unlink(missing_ok=True)
 
     changed = [source for source, record in records.items() if not record.exists()]
-    with ThreadPoolExecutor(int(os.environ.get("LOCKSTEP_JOBS") or min(len(os.sched_getaffinity(0)), 16))) as pool:
-        results = list(pool.map(lambda source: check(source, entries[source], records[source]), changed))
+    jobs = int(os.environ.get("LOCKSTEP_JOBS") or min(len(os.sched_getaffinity(0)), 16))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(jobs) as pool:
+        pch = precompile_declarations(entries, Path(folder)) if changed else TORCH_PCH
+        results = list(pool.map(lambda source: check(source, entries[source], records[source], pch), changed))
     unchanged = len(records) - len(changed)
     print(f"clang-tidy: {len(changed)} files checked, {results.count(False)} failed, {unchanged} had already passed")
     sys.exit(not all(results))

@@ -59,6 +59,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_executable(fuzz EXCLUDE_FROM_ALL fuzz/fuzz.cpp ${parsers})
   set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
   target_compile_options(fuzz PRIVATE ${sanitizers} -O1 -g1)
+  # The shared precompiled header has other flags. The fuzzer's own file does without, so that clang-tidy needs no build of it.
+  target_compile_options(fuzz PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+  target_precompile_headers(fuzz PRIVATE <fmt/format.h> <nlohmann/json.hpp> <ATen/ATen.h> <torch/nn/module.h>)
+  set_source_files_properties(fuzz/fuzz.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
   target_link_options(fuzz PRIVATE ${sanitizers})
   target_link_libraries(fuzz PRIVATE lockstep_classification lockstep_segmentation lockstep_points lockstep_volume
                                      lockstep_forecasting lockstep_fields)
