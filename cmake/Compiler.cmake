@@ -14,6 +14,8 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Release flags" FORCE)
 endif()
 
+set(LOCKSTEP_KERNEL_OPTIONS "" CACHE STRING "Further flags for the SIMD kernels, such as -O2 in an unoptimised build")
+
 set(LOCKSTEP_COMPILE_OPTIONS -Wall -Wextra -Wno-missing-field-initializers)
 if(LOCKSTEP_WARNINGS_AS_ERRORS)
   list(APPEND LOCKSTEP_COMPILE_OPTIONS -Werror)
