@@ -122,8 +122,10 @@ struct Ensemble : std::vector<Model*> {
 // A family may also have these members:
 //   MetricTotals score_ensemble(const Ensemble<Model>&, const Batch&) const
 //   std::unique_ptr<Predictor> make_predictor(const Ensemble<Model>&) const
+//   static std::unique_ptr<Reader> samples_of(const Settings&, std::unique_ptr<Reader> records)
 // The first lets `trainer eval` score several checkpoints together. With the second, `trainer predict` uses a Predictor
-// (lib/family/predictor.h) instead of predict().
+// (lib/family/predictor.h) instead of predict(). The third turns a stored split into samples that span several records,
+// such as windows of time steps.
 template <class F>
 concept Family =
     std::derived_from<typename F::Model, torch::nn::Module> &&
