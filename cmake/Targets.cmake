@@ -36,7 +36,7 @@ foreach(kind plain torch)
   target_link_libraries(lockstep_${kind}_pch PRIVATE lockstep_${kind})
   target_compile_options(lockstep_${kind}_pch PRIVATE ${LOCKSTEP_COMPILE_OPTIONS})
   target_precompile_headers(lockstep_${kind}_pch PRIVATE <algorithm> <chrono> <filesystem> <functional> <map> <mutex>
-                            <span> <thread> <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)
+                            <span> <thread> <cmake/common_templates.h>)
 endforeach()
 target_precompile_headers(lockstep_torch_pch PRIVATE <ATen/ATen.h> <torch/autograd.h> <torch/nn/module.h>)
 

@@ -61,7 +61,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   target_compile_options(fuzz PRIVATE ${sanitizers} -O1 -g1)
   # The shared precompiled header has other flags. The fuzzer's own file does without, so that clang-tidy needs no build of it.
   target_compile_options(fuzz PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
-  target_precompile_headers(fuzz PRIVATE <fmt/format.h> <nlohmann/json.hpp> <ATen/ATen.h> <torch/nn/module.h>)
+  target_precompile_headers(fuzz PRIVATE <cmake/common_templates.h> <ATen/ATen.h> <torch/nn/module.h>)
   set_source_files_properties(fuzz/fuzz.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
   target_link_options(fuzz PRIVATE ${sanitizers})
   target_link_libraries(fuzz PRIVATE lockstep_classification lockstep_segmentation lockstep_points lockstep_volume
