@@ -23,13 +23,8 @@ ROOT = Path(os.environ["LOCKSTEP_ROOT"])
 BUILD = Path(os.environ["LOCKSTEP_BUILD_DIR"])
 ENVIRONMENT = Path(os.environ["LOCKSTEP_ENV"])
 PASSED = Path(os.environ["LOCKSTEP_HOME"]) / "clang-tidy"
-TCMALLOC = Path(sys.prefix) / "lib/libtcmalloc_minimal.so"
 KEEP_UNUSED_SECONDS = 30 * 24 * 3600
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
-TORCH_INCLUDE = re.compile(r"#\s*include\s*<(ATen|c10|torch)/")
-TORCH_PCH = BUILD / "CMakeFiles/lockstep_torch_pch.dir/cmake_pch.hxx.pch"
-# Templates in these headers call the project's generic lambdas, which clang-tidy sees whole only when they are called.
-HEADERS_WITH_BODIES = ("algorithm", "functional", "memory", "numeric", "optional", "ranges", "variant", "vector")
 
 Entry = dict[str, str]  # One element of compile_commands.json.
 
@@ -62,35 +57,13 @@ def inputs_of(source: Path, command: str) -> list[Path]:
     return list(found)
 
 
-def without_unused_torch(source: Path, entry: Entry, plain: Entry) -> Entry:
-    """Indexing LibTorch's precompiled header takes most of a check's time, so a file that includes no header of
-    LibTorch takes the command of `plain`, a file of a layer that is compiled without LibTorch."""
-    inputs = [path for path in inputs_of(source, entry["command"]) if path.name != "cmake_pch.hxx"]
-    if "lockstep_torch_pch" not in entry["command"] or any(TORCH_INCLUDE.search(path.read_text()) for path in inputs):
-        return entry
-    return entry | {"command": plain["command"].replace(plain["file"], entry["file"])}
-
-
-def precompile_declarations(entries: dict[Path, Entry], folder: Path) -> Path:
-    """LibTorch's precompiled header without the bodies of the libraries' functions. clang-tidy reports nothing in
-    those, but would spend a third of its time on indexing them."""
-    entry = entries[TORCH_PCH.with_suffix(".cxx")]
-    compiler = [*shlex.split(entry["command"].partition(" -Winvalid-pch")[0]), "-c", "-x", "c++-header"]
-    (folder / "whole.h").write_text("".join(f"#include <{name}>\n" for name in HEADERS_WITH_BODIES))
-    (folder / "declarations.h").write_text(f'#include "{TORCH_PCH.with_suffix("")}"\n')
-    without_bodies = ["-include-pch", str(folder / "whole.pch"), "-Xclang", "-skip-function-bodies"]
-    for name, flags in (("whole", []), ("declarations", without_bodies)):
-        files = [str(folder / f"{name}.h"), "-o", str(folder / f"{name}.pch")]
-        subprocess.run([*compiler, *flags, *files], cwd=entry["directory"], check=True)
-    return folder / "declarations.pch"
-
-
 @cache
 def describe_tools() -> str:
     """The exact builds of the environment's packages stand for all headers from outside the project."""
     version = subprocess.check_output(["clang-tidy", "--version"], text=True)
     packages = sorted(path.name for path in ENVIRONMENT.glob("conda-meta/*.json"))
-    return "\n".join([Path(__file__).read_text(), *re.findall(r"version \S+", version), *packages])
+    scripts = [(ROOT / ".ci" / name).read_text() for name in ("tidy.py", "tidy_scope.cpp")]
+    return "\n".join([*scripts, *re.findall(r"version \S+", version), *packages])
 
 
 def portable(text: str) -> str:
@@ -103,14 +76,11 @@ def record_of(source: Path, entry: Entry) -> Path:
     return PASSED / hashlib.sha256(described.encode()).hexdigest()
 
 
-def check(source: Path, entry: Entry, record: Path, pch: Path) -> bool:
-    # Most of the time goes into indexing LibTorch's headers, which tcmalloc speeds up by a fifth.
-    allocator = {"LD_PRELOAD": str(TCMALLOC)} if TCMALLOC.exists() else {}
+def check(source: Path, entry: Entry, record: Path, plugin: str) -> bool:
     with tempfile.TemporaryDirectory() as folder:
-        with_pch = entry | {"command": entry["command"].replace(str(TORCH_PCH), str(pch))}
-        (Path(folder) / "compile_commands.json").write_text(json.dumps([with_pch]))
-        command = ["clang-tidy", "--quiet", "-p", folder, entry["file"]]
-        done = subprocess.run(command, env=os.environ | allocator, capture_output=True, text=True, check=False)
+        (Path(folder) / "compile_commands.json").write_text(json.dumps([entry]))
+        command = ["clang-tidy", "--quiet", "--load", plugin, "-p", folder, entry["file"]]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         print(f"clang-tidy failed on {source}:\n{done.stdout}{done.stderr}", flush=True)
     elif record == record_of(source, entry):  # A file that was edited meanwhile has to be checked again.
@@ -127,8 +97,6 @@ def main() -> None:
     entries, sources = compile_commands(), [path.resolve() for path in given.sources]
     if not given.skip_unbuilt and (missing := [str(path) for path in sources if path not in entries]):
         sys.exit(f"error: {BUILD} does not compile {', '.join(missing)}")
-    plain = entries[ROOT / "lib/core/text.cpp"]
-    entries |= {source: without_unused_torch(source, entries[source], plain) for source in sources if source in entries}
     records = {source: record_of(source, entries[source]) for source in sources if source in entries}
     if not records:
         sys.exit(f"error: {BUILD} compiles none of these files; run jobs/setup.sh all")
@@ -142,9 +110,9 @@ def main() -> None:
 
     changed = [source for source, record in records.items() if not record.exists()]
     jobs = int(os.environ.get("LOCKSTEP_JOBS") or min(len(os.sched_getaffinity(0)), 16))
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(jobs) as pool:
-        pch = precompile_declarations(entries, Path(folder)) if changed else TORCH_PCH
-        results = list(pool.map(lambda source: check(source, entries[source], records[source], pch), changed))
+    plugin = subprocess.check_output([ROOT / ".ci/tidy-plugin"], text=True).strip() if changed else ""
+    with ThreadPoolExecutor(jobs) as pool:
+        results = list(pool.map(lambda source: check(source, entries[source], records[source], plugin), changed))
     unchanged = len(records) - len(changed)
     print(f"clang-tidy: {len(changed)} files checked, {results.count(False)} failed, {unchanged} had already passed")
     sys.exit(not all(results))
