@@ -31,6 +31,9 @@ dependencies:
   # With CUDA: gxx_linux-64=14
   # Building
   - clangxx=22.1
+  # The standard library of the GCC that CUDA needs, so that builds for CPUs and for GPUs compile the same code
+  - libgcc-devel_linux-64=14
+  - libstdcxx-devel_linux-64=14
   - lld=22.1
   - cmake=4.4
   - ninja=1.13

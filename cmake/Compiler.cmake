@@ -14,8 +14,6 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Release flags" FORCE)
 endif()
 
-set(LOCKSTEP_KERNEL_OPTIONS "" CACHE STRING "Further flags for the SIMD kernels, such as -O2 in an unoptimised build")
-
 set(LOCKSTEP_COMPILE_OPTIONS -Wall -Wextra -Wno-missing-field-initializers)
 if(LOCKSTEP_WARNINGS_AS_ERRORS)
   list(APPEND LOCKSTEP_COMPILE_OPTIONS -Werror)
@@ -37,3 +35,6 @@ if(LOCKSTEP_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER AND CMAKE_CXX_COMPILER_ID
         ${LOCKSTEP_CCACHE} namespace=${CMAKE_CXX_COMPILER} base_dir=${PROJECT_SOURCE_DIR} hash_dir=false)
   endif()
 endif()
+
+set(LOCKSTEP_COMPILER_WRAPPER "" CACHE STRING "A command that is given each C++ compiler command to run, ccache included")
+list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER ${LOCKSTEP_COMPILER_WRAPPER})

@@ -61,7 +61,7 @@ function(_lockstep_configure target)
   # Highway includes a kernel file once for each instruction set; the big header would only slow that down.
   list(FILTER arg_SOURCES INCLUDE REGEX "_simd\\.cpp$")
   if(arg_SOURCES)
-    set_source_files_properties(${arg_SOURCES} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "${LOCKSTEP_KERNEL_OPTIONS}")
+    set_source_files_properties(${arg_SOURCES} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
   endif()
 endfunction()
 
