@@ -1,5 +1,6 @@
 #include "app/run.h"
 
+#include <omp.h>
 #include <torch/version.h>
 
 #include <algorithm>
@@ -96,6 +97,11 @@ int run(int argc, char** argv, Families families) {
 void exit_quickly(int status) {
   if (gpu::toolkit()) std::exit(status);
   std::fflush(nullptr);
+#ifdef KMP_VERSION_MAJOR
+  // LLVM's OpenMP keeps a file for each process in /dev/shm, which its skipped destructor would have removed. GNU's
+  // keeps none, and lacks this function before GCC 9.
+  omp_pause_resource_all(omp_pause_hard);
+#endif
   std::_Exit(status);
 }
 

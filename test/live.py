@@ -103,6 +103,14 @@ def error_of(command, status=1, env=None):
         return job.error(status)
 
 
+def in_own_mounts(script, *arguments):
+    """Runs the shell script where it may mount file systems that nobody else sees."""
+    unshare = ["unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*unshare, "true"], check=False).returncode != 0:
+        pytest.skip("needs user namespaces")
+    return [*unshare, "bash", "-c", script, "script", *arguments]
+
+
 def on_two_hosts(*command, rate=None):
     launcher = [ROOT / "bench/two-hosts", *(["--rate", rate] if rate else [])]
     if subprocess.run([*launcher, "true"], capture_output=True, check=False).returncode != 0:

@@ -1,11 +1,10 @@
 import fcntl
 import re
 import shutil
-import subprocess
 import threading
 
 import pytest
-from live import FAULTY, Live, error_of, output_of, with_faults
+from live import FAULTY, Live, error_of, in_own_mounts, output_of, with_faults
 from support import MPIRUN, assert_same_run, assert_same_tensors, command, flip_bit, refused, snapshot, trainer
 
 FINDINGS = {
@@ -51,14 +50,6 @@ def test_a_replica_that_departs_is_named(new_run, fault):
     assert re.search(
         "after step 2, the weights of rank 0 on [^,]* differ", error_of(with_faults(arguments, fault, "", ""))
     )
-
-
-def in_own_mounts(script, *arguments):
-    """Runs the shell script where it may mount file systems that nobody else sees."""
-    unshare = ["unshare", "--map-root-user", "--mount"]
-    if subprocess.run([*unshare, "true"], check=False).returncode != 0:
-        pytest.skip("needs user namespaces")
-    return [*unshare, "bash", "-c", script, "script", *arguments]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from live import on_two_hosts, output_of
+from live import in_own_mounts, on_two_hosts, output_of
 from support import MPIRUN, ROOT, TINY, assert_same_run, refused, trainer
 
 CPUS = sorted(os.sched_getaffinity(0))[:2]
@@ -86,6 +86,14 @@ def test_the_program_searches_no_strange_folders_and_leaves_libc_alone():
     folders = re.search(r"Library r(?:un)?path: \[(.*)\]", listing)[1].split(":")
     assert [folder for folder in folders if not folder.startswith("$ORIGIN/") and not Path(folder).is_dir()] == []
     assert all(" UND " in line for line in listing.splitlines() if "sched_yield" in line)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_finished_run_leaves_nothing_in_shared_memory(new_run, threads):
+    arguments = new_run().arguments(f"train.threads={threads}")
+    script = 'mount -t tmpfs own /dev/shm && "$@" >/dev/null && echo left: $(ls -A /dev/shm)'
+    output = output_of(in_own_mounts(script, *MPIRUN, "-np", 2, "trainer", *arguments))
+    assert output.splitlines()[-1] == "left:"
 
 
 def test_the_all_reduce_is_mpis_own_unless_forced_and_a_resumed_run_keeps_its_method(new_run):
